@@ -1,0 +1,48 @@
+PYTHON ?= python3
+VENV := $(CURDIR)/.venv
+INSTALL := "$(VENV)/bin/python" -m pip install --quiet --disable-pip-version-check -c constraints.txt
+IN_VENV := PATH="$(VENV)/bin:$$PATH"
+
+export DVC_NO_ANALYTICS := 1
+export MLFLOW_DISABLE_TELEMETRY := true
+
+.PHONY: run test lint ui track setup
+
+run: setup
+	$(IN_VENV) dvc repro
+	@echo; cat results/summary.txt
+	@echo; echo "Report:    results/report.html"; echo "MLflow UI: make ui"
+
+test: lint
+	$(IN_VENV) pytest -n 2 --dist loadgroup
+
+lint: .venv/.dev
+	$(IN_VENV) ruff check .
+	$(IN_VENV) ruff format --check .
+	$(IN_VENV) mypy
+	$(IN_VENV) lint-imports
+
+ui: setup
+	@$(IN_VENV) demur ui
+
+# Log the present result again, after MLFLOW_TRACKING_URI has changed or a store was lost.
+track: setup
+	@rm -f results/tracked.json
+	$(IN_VENV) dvc repro
+
+# DVC needs telling when there is no git repository, as in an unpacked archive.
+setup: .venv/.workflow
+	@if [ ! -e .git ]; then $(IN_VENV) dvc config --local core.no_scm true; \
+	elif grep -qs no_scm .dvc/config.local; then $(IN_VENV) dvc config --local -u core.no_scm; fi
+
+.venv/bin/python:
+	@$(PYTHON) -c 'import sys; sys.exit(None if sys.version_info >= (3, 11) else "demur needs Python 3.11 or later: make PYTHON=python3.11")'
+	$(PYTHON) -m venv .venv
+
+.venv/.workflow: pyproject.toml constraints.txt | .venv/bin/python
+	$(INSTALL) -e '.[workflow]'
+	@touch $@
+
+.venv/.dev: pyproject.toml constraints.txt | .venv/bin/python
+	$(INSTALL) -e '.[dev]'
+	@touch $@ .venv/.workflow

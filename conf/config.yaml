@@ -1,0 +1,44 @@
+# Defaults for every run. params.yaml holds one run's choices, and those keys are ??? here.
+defaults:
+  - calibrator: newton
+  - policy: standard
+  - engine: local
+  - tracking: full
+  - _self_
+
+inputs:
+  columns:                 # your own names for demur's columns
+    image: null
+    receipt_id: null
+    label: null
+    source: null
+    split: null
+    logit_prefix: null     # such as score_, for the columns score_<class>
+    prob_prefix: null
+  labels: auto             # or name, or index
+  probability_floor: null  # needed only if a true class has probability 0
+  skip_unreadable: false   # true leaves such images out, and counts them in the report
+
+split:
+  calibration: 0.2
+  validation: 0.4
+  test: 0.4
+  salt: demur              # another salt deals every receipt again
+  group: receipt_id        # or a coarser column, such as merchant
+
+score:
+  split: ???
+
+audit:
+  bins: 15
+  slices: []               # further columns to slice by
+  high_confidence: 0.99    # accepted mistakes above this are listed
+
+stress:
+  blur: [0.5, 1, 2, 4]     # radius, in percent of the shorter side
+  dark: [0.5, 0.2]         # the share of light that is left
+  jpeg: [15, 3]            # quality
+  max_receipts: 5000       # a larger split is sampled down to this
+
+report:
+  thumbnails: true

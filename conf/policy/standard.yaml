@@ -1,0 +1,8 @@
+reviews_per_100: ???
+max_risk: ???
+unit: ???
+assurance: ???
+batch_receipts: 1000    # the batch size that the number to staff for is about
+unseen_source: global   # or review
+spot_check_share: 0.0   # of accepted receipts, marked so that live risk can be measured
+spot_check_salt: demur

@@ -1,0 +1,4 @@
+uri: ???
+experiment: demur
+registered_model: demur
+log_logits: true

@@ -1,0 +1,33 @@
+"""Decide which of a frozen classifier's answers to trust and which to send to a person.
+
+The names below are the public interface. The subpackages are internal.
+"""
+
+from demur.errors import DemurWarning, InputError
+from demur.serving.bundle import Bundle
+from demur.serving.decisions import Decision, Decisions, ReceiptDecision
+from demur.statistics.ranking import aurc
+from demur.statistics.reliability import ece
+from demur.statistics.softmax import confidences, nll
+from demur.statistics.temperature import Calibration, calibrate, fit_temperature
+from demur.statistics.threshold import ThresholdChoice, choose_threshold
+from demur.version import __version__
+
+__all__ = [
+    "Bundle",
+    "Calibration",
+    "Decision",
+    "Decisions",
+    "DemurWarning",
+    "InputError",
+    "ReceiptDecision",
+    "ThresholdChoice",
+    "__version__",
+    "aurc",
+    "calibrate",
+    "choose_threshold",
+    "confidences",
+    "ece",
+    "fit_temperature",
+    "nll",
+]

@@ -1,0 +1,34 @@
+"""Make a project in which `dvc repro` runs: on the synthetic demo, or on your own files.
+
+No existing file is overwritten.
+"""
+
+import shlex
+from argparse import ArgumentParser, Namespace
+from pathlib import Path
+
+from demur.errors import InputError, require_extra
+
+EXAMPLE = "demur init study --model models/v1 --receipts data/receipts"
+
+
+def add_arguments(parser: ArgumentParser) -> None:
+    parser.add_argument("folder", type=Path, metavar="DIR")
+    parser.add_argument("--model", type=Path, metavar="DIR", help="a model folder")
+    parser.add_argument("--receipts", type=Path, metavar="DIR", help="a receipts folder")
+    parser.add_argument("--predictions", type=Path, metavar="FILE", help="in place of those two")
+
+
+def run(arguments: Namespace) -> bool:
+    require_extra("workflow", "dvc", "mlflow")
+    from demur.project.init import init
+
+    model, receipts, saved = arguments.model, arguments.receipts, arguments.predictions
+    if bool(model) != bool(receipts) or (saved and model):
+        raise InputError("Give --model with --receipts, or --predictions, or none for the demo.")
+    for note in init(arguments.folder, saved or model, saved or receipts):
+        print(note)
+    print(
+        f"Made a project. With this environment active, run:\n  cd {shlex.quote(str(arguments.folder))} && dvc repro"
+    )
+    return True

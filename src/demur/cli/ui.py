@@ -1,0 +1,30 @@
+"""Open this project's runs in the MLflow UI, on 127.0.0.1."""
+
+import os
+import sys
+from argparse import ArgumentParser, Namespace
+
+from demur.errors import require_extra
+
+EXAMPLE = "demur ui --port 5000"
+
+
+def add_arguments(parser: ArgumentParser) -> None:
+    parser.add_argument("--port", type=int, default=5000, help="default: %(default)s")
+
+
+def run(arguments: Namespace) -> bool:
+    require_extra("workflow", "mlflow")
+    from demur.project.stage import tracking_config
+    from demur.tracking.store import open_store, runs_page
+
+    with open_store(tracking_config()) as store:
+        uri, experiment = store.uri, store.experiment_id()
+    if uri.startswith("http"):
+        print(f"The runs are on your server: {runs_page(uri, experiment)}")
+        return True
+    print(f"Open {runs_page(f'http://127.0.0.1:{arguments.port}', experiment)}", flush=True)
+    options = ["--backend-store-uri", uri, "--host", "127.0.0.1", "--port", str(arguments.port)]
+    # Background jobs serve MLflow's tracing features, and cost several processes.
+    os.environ.setdefault("MLFLOW_SERVER_ENABLE_JOB_EXECUTION", "false")
+    os.execv(sys.executable, [sys.executable, "-m", "mlflow", "server", "--workers", "1", *options])

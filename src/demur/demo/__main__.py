@@ -1,0 +1,51 @@
+"""Render synthetic receipts, or train the example CNN on any receipts folder."""
+
+import argparse
+import sys
+from pathlib import Path
+
+from demur.errors import InputError, require_extra
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser("python -m demur.demo", description=__doc__)
+    commands = parser.add_subparsers(dest="command", required=True)
+    rendering = commands.add_parser("render", help="write a folder of synthetic receipts")
+    rendering.add_argument("out", type=Path)
+    rendering.add_argument("--count", type=int, required=True, help="how many receipts")
+    rendering.add_argument("--prefix", required=True, help="starts the ids, and seeds the receipts")
+    training = commands.add_parser("train", help="write a model folder")
+    training.add_argument("receipts", type=Path)
+    training.add_argument("out", type=Path)
+    training.add_argument("--share", type=float, default=1.0, help="of the receipts to train on")
+    training.add_argument("--epochs", type=int, default=12)
+    training.add_argument("--channels", type=int, default=8, help="of the first convolution")
+    training.add_argument(
+        "--size", type=int, nargs=2, default=[96, 64], metavar=("HEIGHT", "WIDTH")
+    )
+    training.add_argument("--resize", choices=["stretch", "crop", "pad"], default="stretch")
+    given = parser.parse_args()
+    if given.command == "render":
+        from demur.demo.receipts import render
+
+        render(given.out, given.count, given.prefix)
+        return
+    require_extra("workflow", "torch", "safetensors")
+    from demur.demo.train import Recipe, train
+    from demur.models.preprocessing import Preprocessing
+
+    height, width = given.size
+    preprocessing = Preprocessing(
+        height=height, width=width, colour="grey", resize=given.resize, mean=[0.5], std=[0.25]
+    )
+    train(
+        given.receipts, given.out, Recipe(given.share, given.epochs, given.channels, preprocessing)
+    )
+
+
+if __name__ == "__main__":
+    try:
+        main()
+    except InputError as error:
+        print(f"demur: {error}", file=sys.stderr)
+        sys.exit(2)

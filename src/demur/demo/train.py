@@ -1,0 +1,80 @@
+"""Train the example CNN on a receipts folder, and write a model folder."""
+
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+import torch
+import yaml
+from safetensors.torch import save_file
+from tqdm import trange
+
+from demur.demo.cnn import SmallCNN
+from demur.errors import InputError
+from demur.files import write_text
+from demur.inputs.images import Unreadable, decode
+from demur.inputs.receipts import ImageStore, manifest_rows, read_manifest
+from demur.inputs.table import Columns
+from demur.models.preprocessing import Preprocessing
+from demur.statistics.splitting import lottery
+
+BATCH = 64
+
+
+@dataclass(frozen=True)
+class Recipe:
+    """`share` of the receipts are trained on, picked by a hash of their ids."""
+
+    share: float
+    epochs: int
+    channels: int
+    preprocessing: Preprocessing
+
+
+def _fit(model: SmallCNN, images: torch.Tensor, labels: torch.Tensor, epochs: int) -> None:
+    optimiser = torch.optim.Adam(model.parameters())
+    steps = epochs * -(-len(labels) // BATCH)
+    schedule = torch.optim.lr_scheduler.OneCycleLR(optimiser, 0.01, total_steps=steps)
+    for _ in trange(epochs, unit=" epochs", disable=None):
+        for batch in torch.randperm(len(labels)).split(BATCH):
+            optimiser.zero_grad()
+            loss = torch.nn.functional.cross_entropy(model(images[batch]), labels[batch])
+            torch.autograd.backward(loss)
+            optimiser.step()
+            schedule.step()
+
+
+def train(receipts: Path, out: Path, recipe: Recipe) -> None:
+    manifest, store = read_manifest(receipts, Columns()), ImageStore(receipts)
+    classes = sorted(set(manifest.text("label").to_pylist()) - {""})
+    rows = manifest_rows(manifest, classes, "name")
+    rows = rows.filter(lottery(rows["receipt_id"].to_pylist(), "train") < recipe.share)
+    if not len(rows) or recipe.epochs < 1:
+        raise InputError("There is nothing to train on. Raise --share or --epochs.")
+    images = []
+    for name in rows["image"].to_pylist():
+        try:
+            images.append(recipe.preprocessing(decode(store.read(name))))
+        except Unreadable as error:
+            raise InputError(f"{receipts}: the image {name!r} cannot be read: {error}.") from None
+    torch.manual_seed(0)
+    model, labels = SmallCNN(len(classes), recipe.channels), rows["_label"].to_pylist()
+    _fit(model, torch.from_numpy(np.stack(images)), torch.tensor(labels), recipe.epochs)
+    card = {
+        "classes": classes,
+        "preprocessing": recipe.preprocessing.model_dump(),
+        "module": {
+            "_target_": "demur.demo.cnn.SmallCNN",
+            "classes": len(classes),
+            "width": recipe.channels,
+        },
+        "weights": "weights.safetensors",
+        "trained_on": "trained_on.txt",
+    }
+    write_text(out / "model.yaml", yaml.safe_dump(card, sort_keys=False, allow_unicode=True))
+    write_text(
+        out / "trained_on.txt", "\n".join(sorted(set(rows["receipt_id"].to_pylist()))) + "\n"
+    )
+    save_file(
+        {k: v.contiguous() for k, v in model.state_dict().items()}, out / "weights.safetensors"
+    )

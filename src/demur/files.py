@@ -1,0 +1,66 @@
+"""Writing, reading and hashing the files that demur keeps."""
+
+import hashlib
+import json
+import uuid
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import TypeVar
+
+from pydantic import TypeAdapter, ValidationError
+
+from demur.errors import InputError, explain
+
+T = TypeVar("T")
+
+
+@contextmanager
+def replacing(path: Path) -> Iterator[Path]:
+    """Yield a scratch path that takes the place of `path` only once it is written whole."""
+    path.parent.mkdir(parents=True, exist_ok=True)
+    scratch = path.with_name(f".{uuid.uuid4().hex}.{path.name}")
+    try:
+        yield scratch
+        scratch.replace(path)
+    finally:
+        scratch.unlink(missing_ok=True)
+
+
+def write_text(path: Path, text: str) -> None:
+    with replacing(path) as scratch:
+        scratch.write_text(text, encoding="utf-8", newline="\n")
+
+
+def write_json(path: Path, value: object) -> None:
+    """Write a dataclass, a pydantic model or plain data. Infinity becomes null."""
+    write_text(path, TypeAdapter(type(value)).dump_json(value, indent=2).decode() + "\n")
+
+
+def read_json(path: Path, kind: type[T]) -> T:
+    try:
+        return TypeAdapter(kind).validate_json(path.read_bytes())
+    except ValidationError as error:
+        raise InputError(f"{path} is damaged ({explain(error)}). Make it again.") from None
+
+
+def digest(value: object) -> str:
+    """SHA-256 of plain data, whatever the order of its keys."""
+    return hashlib.sha256(json.dumps(value, sort_keys=True).encode()).hexdigest()
+
+
+def file_digest(path: Path, algorithm: str = "sha256") -> str:
+    with path.open("rb") as file:
+        return hashlib.file_digest(file, algorithm).hexdigest()
+
+
+def folder_digest(folder: Path) -> str:
+    """A hash of names and contents, blind to what tools leave behind in a folder."""
+    return digest({name: file_digest(folder / name) for name in visible_files(folder)})
+
+
+def visible_files(folder: Path) -> Iterable[str]:
+    for path in sorted(folder.rglob("*")):
+        name = path.relative_to(folder)
+        if path.is_file() and not any(p[0] == "." or p == "__pycache__" for p in name.parts):
+            yield name.as_posix()

@@ -1,0 +1,1 @@
+"""Readers for what users bring: tables, manifests, saved predictions, records and images."""

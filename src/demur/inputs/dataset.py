@@ -1,0 +1,99 @@
+"""Labelled logits on disk: the form in which one stage hands data to the next."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.parquet as pq
+
+from demur.files import read_json, write_json
+from demur.statistics.arrays import Array, Ints
+from demur.statistics.slices import Categories
+from demur.statistics.units import Grouping
+
+
+def categories(column: Any) -> Categories:
+    encoded = column.combine_chunks().dictionary_encode()
+    return Categories(encoded.indices.to_numpy().astype(np.intp), encoded.dictionary.to_pylist())
+
+
+def codes(column: Any) -> Ints:
+    """Number the distinct values from 0, in order of appearance."""
+    return np.asarray(column.combine_chunks().dictionary_encode().indices, np.intp)
+
+
+@dataclass(frozen=True)
+class Signature:
+    """What is known of the model behind some logits, and which columns came with them."""
+
+    classes: list[str]
+    model_revision: str | None
+    preprocessing: dict[str, Any] | None
+    has_receipt_ids: bool
+    has_sources: bool
+    lone_score: bool = False
+    probability_floor: float | None = None
+
+
+@dataclass(frozen=True)
+class Dataset:
+    """`rows` has `image`, `receipt_id`, `source` and the user's own columns, all as text.
+
+    demur's own columns start with an underscore: `_row` (the place in the input), `_label` (a
+    class index), and where they apply `_digest` (of the image file), `_trained` and `_cluster`.
+    """
+
+    logits: Array
+    rows: Any
+    signature: Signature
+
+    def __len__(self) -> int:
+        return len(self.logits)
+
+    @cached_property
+    def labels(self) -> Ints:
+        return np.asarray(self.rows["_label"], np.intp)
+
+    @cached_property
+    def grouping(self) -> Grouping:
+        receipt = codes(self.rows["receipt_id"])
+        alone = self.rows["_cluster"].equals(self.rows["receipt_id"])
+        return Grouping(receipt, receipt if alone else codes(self.rows["_cluster"]))
+
+    @cached_property
+    def sources(self) -> Categories | None:
+        return categories(self.rows["source"]) if self.signature.has_sources else None
+
+    @classmethod
+    def load(cls, folder: Path) -> "Dataset":
+        """The logits are memory-mapped, not read."""
+        with pq.ParquetFile(folder / "rows.parquet") as file:
+            rows = file.read()
+        signature = read_json(folder / "signature.json", Signature)
+        return cls(map_logits(folder / "logits.npy"), rows, signature)
+
+
+def map_logits(path: Path) -> Array:
+    return np.asarray(np.load(path, mmap_mode="r"))
+
+
+def write_logits(path: Path, blocks: Iterable[Array], shape: tuple[int, int], dtype: Any) -> None:
+    """Write an .npy file block by block."""
+    path.parent.mkdir(parents=True, exist_ok=True)
+    header = {"descr": np.dtype(dtype).str, "fortran_order": False, "shape": shape}
+    with path.open("wb") as file:
+        np.lib.format.write_array_header_1_0(file, header)
+        for block in blocks:
+            file.write(np.ascontiguousarray(block, dtype).tobytes())
+
+
+def write_dataset(
+    folder: Path, blocks: Iterable[Array], dtype: Any, rows: Any, signature: Signature
+) -> None:
+    write_logits(folder / "logits.npy", blocks, (len(rows), len(signature.classes)), dtype)
+    pq.write_table(pa.table(rows).combine_chunks(), folder / "rows.parquet")
+    write_json(folder / "signature.json", signature)

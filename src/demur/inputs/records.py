@@ -1,0 +1,120 @@
+"""A file of live predictions, checked against a bundle's contract."""
+
+import json
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from demur import limits
+from demur.inputs.arrays import read_arrays
+from demur.inputs.dataset import categories
+from demur.inputs.labels import label_indices
+from demur.inputs.predictions import refuse_disguised_probabilities
+from demur.inputs.table import SCORES, Columns, Table, read_table
+from demur.serving.bundle import Bundle
+from demur.serving.contract import IMPROPER, Batch, Breach, Contract
+from demur.serving.decisions import Decisions, apply_policy
+from demur.serving.monitor import LiveBatch
+from demur.statistics.arrays import Array, recode
+
+NESTED = ("logits", "probabilities")
+
+
+def _parsed(text: str) -> Any:
+    try:
+        return json.loads(text)
+    except (ValueError, RecursionError):
+        return text
+
+
+def _one_by_one(contract: Contract, table: Table) -> Batch:
+    """For scores held as a list or mapping in one cell, whose classes can differ by row."""
+    columns = {name: table.text(name).to_pylist() for name in table.columns}
+    return contract.check_records(
+        {
+            name: _parsed(cells[row]) if name in NESTED else cells[row]
+            for name, cells in columns.items()
+            if cells[row]
+        }
+        for row in range(len(table))
+    )
+
+
+def _declaration_faults(contract: Contract, table: Table) -> dict[int, str]:
+    """Each distinct value is checked once."""
+    faults: dict[int, str] = {}
+    for name, check in contract.declaration_checks.items():
+        values = categories(table.text(name)) if name in table.columns else None
+        for value, rows in values.groups() if values else [("", np.arange(len(table)))]:
+            try:
+                check(value)
+            except Breach as breach:
+                faults = dict.fromkeys(rows.tolist(), str(breach)) | faults
+    return faults
+
+
+def _by_column(
+    contract: Contract, table: Table, kind: str, scores: Array, names: list[str] | None
+) -> Batch:
+    # One-hot rows are fair logits, so only fractions give probabilities away.
+    if kind == "logit" and (scores[:1000] % 1 > 0).any():
+        refuse_disguised_probabilities(table.path, scores)
+    faults = _declaration_faults(contract, table)
+    try:
+        logits = contract.arrange(scores, names, kind)
+        if kind == "prob":
+            faults = (
+                dict.fromkeys(np.flatnonzero(np.isnan(logits[:, 0])).tolist(), IMPROPER) | faults
+            )
+    except Breach as breach:
+        logits = np.zeros((len(table), contract.width))
+        faults = dict.fromkeys(range(len(table)), str(breach)) | faults
+    receipt_ids, sources, images = (
+        table.text(name).to_pylist() if name in table.columns else None
+        for name in ("receipt_id", "source", "image")
+    )
+    return contract.complete(Batch(logits, faults, receipt_ids, sources, images))
+
+
+@np.errstate(invalid="ignore")
+def decide_file(bundle: Bundle, path: Path, names: Columns) -> tuple[Table, Decisions]:
+    """One decision for each row of the file. A row that cannot be read is a reject."""
+    contract = Contract(bundle)
+    if path.suffix.lower() == ".npz":
+        arrays = read_arrays(path)
+        table = arrays.table
+        classes = None if arrays.scores.shape[1] == 1 else arrays.classes
+        batch = _by_column(contract, table, arrays.kind, arrays.scores, classes)
+    else:
+        table = read_table(path, [SCORES], names)
+        kind, named = table.score_columns()
+        # In JSON Lines each record has keys of its own, and an odd one must not sink the rest.
+        if path.suffix.lower() in (".jsonl", ".ndjson") or not named:
+            batch = _one_by_one(contract, table)
+        else:
+            batch = _by_column(contract, table, kind, table.numbers_in([*named]), [*named.values()])
+    for row, fault in table.faults.items():
+        batch.faults[row] = f"malformed_record: row {table.numbers[row]}: {fault}"
+    return table, apply_policy(bundle, batch)
+
+
+def live_batch(bundle: Bundle, table: Table, decisions: Decisions) -> LiveBatch:
+    """A record without a receipt id counts as a receipt of its own."""
+    if not len(table):
+        table.refuse_faults()
+    receipt, label, sources = np.arange(len(table)), np.full(len(table), -1), None
+    if "receipt_id" in table.columns:
+        ids = categories(table.text("receipt_id"))
+        named = np.array([bool(name) for name in ids.names])[ids.codes]
+        receipt = recode(np.where(named, ids.codes, len(table) + receipt))
+    if "source" in table.columns:
+        sources = categories(table.text("source"))
+        remedy = "A source is a device or a channel."
+        limits.check_limit(len(sources.names), limits.SLICE_VALUES, "sources", table.path, remedy)
+    if "label" in table.columns:
+        # A rejected record may be anything, and its label is of no use.
+        valid, columns = ~decisions.rejected, table.columns.items()
+        kept = Table(table.path, {n: c.filter(valid) for n, c in columns}, table.numbers[valid], {})
+        label[valid] = label_indices(kept, bundle.classes, "auto", optional=True)
+    return LiveBatch(decisions, receipt, sources, label)

@@ -1,0 +1,94 @@
+"""model.yaml: what a model folder says about its model."""
+
+from pathlib import Path
+from typing import Any, Literal, Self
+
+import yaml
+from omegaconf import OmegaConf
+from omegaconf.errors import OmegaConfBaseException
+from pydantic import BaseModel, ConfigDict, ValidationError, model_validator
+
+from demur import limits
+from demur.errors import InputError, explain
+from demur.models.preprocessing import Preprocessing
+
+Format = Literal["torch", "export", "torchscript", "onnx", "huggingface"]
+
+
+class Card(BaseModel):
+    model_config = ConfigDict(extra="forbid", frozen=True)
+
+    format: Format = "torch"
+    classes: list[str] | None = None
+    preprocessing: Preprocessing | None = None
+    weights: str | None = None
+    module: dict[str, Any] | None = None
+    name: str | None = None
+    revision: str | None = None
+    trained_on: list[str] | str = []
+
+    @model_validator(mode="after")
+    def _fits_format(self) -> Self:
+        own = ["classes", "preprocessing", "weights"]
+        if self.format == "huggingface":
+            if given := [key for key in own if getattr(self, key)]:
+                raise ValueError(f"a Hugging Face model brings its own {given[0]}; remove the key")
+            return self
+        needed = [*own, "module"] if self.format == "torch" else own
+        if missing := [key for key in needed if not getattr(self, key)]:
+            raise ValueError(f"the format {self.format} needs {', '.join(missing)}")
+        classes = self.classes or []
+        if not 2 <= len(set(classes) - {""}) == len(classes) <= limits.CLASSES:
+            raise ValueError(f"classes must be 2 to {limits.CLASSES:,} different names")
+        if self.module is not None and "_target_" not in self.module:
+            raise ValueError("module needs a _target_, such as my_code.MyNet")
+        return self
+
+
+def read_card(folder: Path) -> Card:
+    path = folder / "model.yaml"
+    if not path.is_file():
+        if (folder / "config.json").is_file():
+            return Card(format="huggingface")
+        raise InputError(f"{folder} has no model.yaml. Give a model folder; see docs/models.md.")
+    try:
+        text = path.read_text(encoding="utf-8-sig")
+        # Names stay as typed: YAML would read the class `no` as false and the id 007 as 7.
+        typed = yaml.load(text, yaml.BaseLoader)
+        content = (
+            OmegaConf.to_container(OmegaConf.create(text)) if isinstance(typed, dict) else None
+        )
+        if not isinstance(content, dict):
+            raise InputError(f"{path} must hold keys and values; see docs/models.md.")
+        for key in ("classes", "trained_on", "revision"):
+            if content.get(key) is not None:
+                content[key] = typed[key]
+        return Card.model_validate(content)
+    except ValidationError as error:
+        raise InputError(f"{path}: {explain(error)}. See docs/models.md.") from None
+    except (yaml.YAMLError, OmegaConfBaseException, UnicodeError) as error:
+        raise InputError(f"{path} is not valid YAML in UTF-8: {error}") from None
+
+
+def file_in(folder: Path, name: str | None, key: str) -> Path:
+    """Outside the folder, a file could change without changing the model's revision."""
+    parts = Path(str(name).replace("\\", "/")).parts
+    path = folder.joinpath(*parts)
+    if any(part[0] in "./" for part in parts) or not path.is_file():
+        raise InputError(
+            f"{folder / 'model.yaml'}: {key} is {name!r}. Name a file that is inside the model "
+            "folder and not hidden."
+        )
+    return path
+
+
+def trained_receipts(folder: Path, card: Card) -> set[str]:
+    """The ids listed in the card, or in the text file that it names, one a line."""
+    ids = card.trained_on
+    if isinstance(ids, str):
+        path = file_in(folder, ids, "trained_on")
+        try:
+            ids = path.read_text(encoding="utf-8-sig").splitlines()
+        except UnicodeError:
+            raise InputError(f"{path} has another encoding than UTF-8. Save it as UTF-8.") from None
+    return {name.strip() for name in ids} - {""}

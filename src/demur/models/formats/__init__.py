@@ -1,0 +1,35 @@
+"""One module a model format. Each has `load(folder, card, device) -> Network`."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+from PIL import Image
+
+from demur.models.card import Card
+from demur.statistics.arrays import Array
+
+Forward = Callable[[Array], Array]
+
+
+@dataclass(frozen=True)
+class Network:
+    """`forward` takes a stack of `prepare`d images, exactly `fixed_batch` of them if that is set.
+
+    `outside_hash` covers any content that does not lie in the model folder.
+    """
+
+    forward: Forward
+    prepare: Callable[[Image.Image], Array]
+    classes: list[str]
+    preprocessing: dict[str, Any]
+    fixed_batch: int | None = None
+    outside_hash: str = ""
+
+    @classmethod
+    def described_by(cls, card: Card, forward: Forward, batch: object = None) -> "Network":
+        assert card.classes and card.preprocessing  # the card has checked this
+        fixed = batch if isinstance(batch, int) else None
+        return cls(
+            forward, card.preprocessing, card.classes, card.preprocessing.model_dump(), fixed
+        )

@@ -1,0 +1,78 @@
+"""Run a model over named images, decoding the next batches while it works on this one."""
+
+import hashlib
+from collections import deque
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor
+from dataclasses import dataclass
+
+import numpy as np
+
+from demur.inputs.images import Unreadable, decode
+from demur.models.degrading import Degradation
+from demur.models.loading import Model
+from demur.statistics.arrays import Array
+
+Read = Callable[[str], bytes]
+
+
+@dataclass(frozen=True)
+class Inferred:
+    """One entry an image. An unreadable one has NaN logits and its cause in `errors`."""
+
+    logits: Array
+    digests: list[str]
+    errors: list[str]
+
+
+def content_digest(content: bytes) -> str:
+    return hashlib.sha256(content).hexdigest()[:32]
+
+
+@dataclass(frozen=True)
+class Runner:
+    model: Model
+    read: Read
+    batch_size: int = 64
+    threads: int = 1
+    degradation: Degradation | None = None
+
+    def _prepare(self, names: Sequence[str]) -> tuple[list[Array], list[str], list[str]]:
+        images, digests, errors = [], [""] * len(names), [""] * len(names)
+        for index, name in enumerate(names):
+            try:
+                content = self.read(name)
+                digests[index] = content_digest(content)
+                image = decode(content)
+            except Unreadable as error:
+                errors[index] = str(error)
+                continue
+            images.append(
+                self.model.network.prepare(self.degradation(image) if self.degradation else image)
+            )
+        return images, digests, errors
+
+    def _prepared(self, names: Sequence[str]) -> Iterator[tuple[list[Array], list[str], list[str]]]:
+        batches = (names[at : at + self.batch_size] for at in range(0, len(names), self.batch_size))
+        if not self.threads:
+            yield from map(self._prepare, batches)
+            return
+        with ThreadPoolExecutor(self.threads) as pool:
+            ahead: deque[Future[tuple[list[Array], list[str], list[str]]]] = deque()
+            for batch in batches:
+                ahead.append(pool.submit(self._prepare, batch))
+                if len(ahead) > self.threads:
+                    yield ahead.popleft().result()
+            for future in ahead:
+                yield future.result()
+
+    def __call__(self, names: Sequence[str]) -> Inferred:
+        logits = np.full((len(names), len(self.model.network.classes)), np.nan, np.float32)
+        done = Inferred(logits, [], [])
+        for images, digests, errors in self._prepared(names):
+            if images:
+                rows = [len(done.errors) + i for i, error in enumerate(errors) if not error]
+                logits[rows] = self.model.logits(images)
+            done.digests.extend(digests)
+            done.errors.extend(errors)
+        return done

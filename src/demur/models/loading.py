@@ -1,0 +1,83 @@
+"""A model folder, loaded and held to its label map."""
+
+import importlib
+from collections.abc import Sequence
+from dataclasses import dataclass
+from os import PathLike
+from pathlib import Path
+
+import numpy as np
+
+from demur.errors import InputError, require_extra
+from demur.files import digest, folder_digest
+from demur.models.card import read_card, trained_receipts
+from demur.models.formats import Network
+from demur.serving.scores import are_probabilities
+from demur.statistics.arrays import Array, with_zero_column
+
+
+def _cause(error: BaseException) -> str:
+    while error.__cause__:
+        error = error.__cause__
+    return f"{type(error).__name__}: {' '.join(str(error).split()):.600}"
+
+
+@dataclass(frozen=True)
+class Model:
+    """A frozen model. `revision` is a hash of its folder's content."""
+
+    folder: Path
+    revision: str
+    trained_on: set[str]
+    network: Network
+
+    def logits(self, images: Sequence[Array]) -> Array:
+        """Float32 logits of shape (len(images), classes), for prepared images."""
+        size = self.network.fixed_batch or len(images)
+        padded = [*images, *[images[-1]] * (-len(images) % size)]
+        parts = [self._forward(padded[at : at + size]) for at in range(0, len(padded), size)]
+        return np.concatenate(parts)[: len(images)]
+
+    def _forward(self, images: Sequence[Array]) -> Array:
+        classes = len(self.network.classes)
+        try:
+            output = np.asarray(self.network.forward(np.stack(images)), np.float32)
+        except Exception as error:  # the user's code can raise anything
+            raise InputError(
+                f"{self.folder}: the model failed on a batch of shape "
+                f"{(len(images), *images[0].shape)} ({_cause(error)}). "
+                "Check the preprocessing in model.yaml, or lower engine.batch_size."
+            ) from None
+        if classes == 2 and output.shape in ((len(images),), (len(images), 1)):
+            return with_zero_column(output)
+        if output.shape != (len(images), classes):
+            raise InputError(
+                f"{self.folder}: the model gives outputs of shape {output.shape[1:]} an image, but "
+                f"its label map has {classes} classes. List one class an output, in their order."
+            )
+        if are_probabilities(output, 1e-3).all() and (len(images) > 1 or output.max() < 1):
+            raise InputError(
+                f"{self.folder}: the model's outputs are non-negative and sum to 1, so it ends in "
+                "a softmax. Remove that last layer: calibration needs the raw logits."
+            )
+        return output
+
+
+def load_model(folder: str | PathLike[str], device: str = "auto") -> Model:
+    """Load a model folder. It can run code, so trust it as you would code."""
+    path = Path(folder)
+    card = read_card(path)
+    if card.format != "onnx":
+        require_extra("workflow", "torch", "safetensors")
+    try:
+        loader = importlib.import_module(f"demur.models.formats.{card.format}")
+        network: Network = loader.load(path, card, device)
+    except InputError:
+        raise
+    except Exception as error:  # the user's code can raise anything
+        raise InputError(
+            f"{path} cannot be loaded in the format {card.format} ({_cause(error)}). "
+            "Check that model.yaml describes these weights."
+        ) from None
+    revision = digest([folder_digest(path), network.outside_hash])[:16]
+    return Model(path, revision, trained_receipts(path, card), network)

@@ -1,0 +1,90 @@
+"""The result that a project has on record: its dvc.lock, and the files that this describes."""
+
+import hashlib
+import json
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import yaml
+from dvc.api import DVCFileSystem
+from dvc.exceptions import DvcException
+
+from demur.errors import InputError
+from demur.project.tools import run
+
+Stages = dict[str, dict[str, Any]]
+IN_GIT = ("results/metrics.json",)
+
+
+def hashes(stage: dict[str, Any], kind: str) -> dict[str, str]:
+    """The MD5 of each of a locked stage's "deps" or "outs"."""
+    return {entry["path"]: entry.get("md5", "") for entry in stage.get(kind, [])}
+
+
+def parse_lock(text: str) -> Stages:
+    try:
+        return dict(yaml.safe_load(text)["stages"])
+    except (yaml.YAMLError, KeyError, TypeError, ValueError):
+        raise InputError("dvc.lock is damaged. Restore it from git, or run `dvc repro`.") from None
+
+
+def _at_head(root: Path, name: str) -> str | None:
+    shown = run(root, "git", "show", f"HEAD:./{name}")
+    return shown.stdout if shown.returncode == 0 else None
+
+
+@dataclass(frozen=True)
+class Committed:
+    """`revision` is "HEAD", or None where dvc.lock is not in git and the workspace's stands in."""
+
+    root: Path
+    revision: str | None
+    stages: Stages
+    is_workspace: bool
+
+    @classmethod
+    def load(cls, root: Path) -> "Committed":
+        path, committed = root / "dvc.lock", _at_head(root, "dvc.lock")
+        working = path.read_text("utf-8") if path.is_file() else None
+        if not (text := committed or working):
+            raise InputError(f"{root} has no dvc.lock. Run `dvc repro` and commit it first.")
+        return cls(root, "HEAD" if committed else None, parse_lock(text), text == working)
+
+    @property
+    def outputs(self) -> dict[str, str]:
+        return {k: v for stage in self.stages.values() for k, v in hashes(stage, "outs").items()}
+
+    def _copies(self, name: str) -> list[str]:
+        """The file as git has it, and as the workspace has it if that is at the same result."""
+        copies = [_at_head(self.root, name)] if self.revision else []
+        if self.is_workspace and (self.root / name).is_file():
+            copies.append((self.root / name).read_text("utf-8", errors="replace"))
+        return [copy for copy in copies if copy is not None]
+
+    def edited(self, name: str) -> bool:
+        """A file that git holds is not the one that its stage wrote."""
+        written = (
+            {hashlib.md5(copy.encode()).hexdigest() for copy in self._copies(name)}
+            if name in IN_GIT
+            else set()
+        )
+        return bool(written - {self.outputs[name]})
+
+    def environment(self) -> dict[str, str]:
+        try:
+            return dict(json.loads(self._copies("results/environment.json")[0]))
+        except (IndexError, ValueError, TypeError):
+            return {}
+
+    def fetch(self, name: str, folder: Path) -> Path | None:
+        """A copy of an output, from git, DVC's cache or its remote; None if none has it."""
+        target = folder / name
+        target.parent.mkdir(parents=True, exist_ok=True)
+        try:
+            DVCFileSystem(str(self.root), rev=self.revision).get(
+                f"/{name}", str(target), recursive=True
+            )
+        except (DvcException, OSError):
+            return None
+        return target

@@ -1,0 +1,22 @@
+"""Running git and DVC from the environment that demur itself runs in."""
+
+import os
+import shutil
+import subprocess
+import sys
+import sysconfig
+from pathlib import Path
+
+from demur.errors import InputError
+
+
+def run(folder: Path, *command: str, **variables: str) -> subprocess.CompletedProcess[str]:
+    """A stage's `python` is the first on PATH, so this environment's is put first."""
+    path = os.pathsep.join([sysconfig.get_path("scripts"), os.environ.get("PATH", "")])
+    inherited = {name: value for name, value in os.environ.items() if name != "DVC_ROOT"}
+    environment = inherited | {"PATH": path, "DVC_NO_ANALYTICS": "1", **variables}
+    if command[0] == "dvc":
+        command = (sys.executable, "-m", *command)
+    elif not shutil.which(command[0]):
+        raise InputError(f"This needs {command[0]}, which is not on PATH. Install it.")
+    return subprocess.run(command, cwd=folder, env=environment, capture_output=True, text=True)

@@ -1,0 +1,140 @@
+"""`demur verify`: recompute the committed result in a scratch copy, and compare stage by stage."""
+
+import os
+import shutil
+from collections.abc import Iterator
+from dataclasses import dataclass
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import Literal
+
+from demur.errors import InputError
+from demur.project.committed import Committed, Stages, hashes, parse_lock
+from demur.project.stage import CONF, PARAMS, VERIFYING, environment
+from demur.project.tolerance import first_difference
+from demur.project.tools import run
+from demur.steps.configure import from_params
+
+Status = Literal["identical", "within tolerance", "different"]
+LAST_STAGE = "report"
+# These describe the machine, not the result.
+ENVIRONMENT = ("results/environment.json", "results/config/library", "results/config/tracking.json")
+
+
+@dataclass(frozen=True)
+class StageCheck:
+    stage: str
+    status: Status
+    detail: str = ""
+
+
+@dataclass(frozen=True)
+class Verification:
+    committed: Committed
+    checks: list[StageCheck]
+    causes: list[str]
+
+    @property
+    def first_different(self) -> StageCheck | None:
+        return next((check for check in self.checks if check.status == "different"), None)
+
+    @property
+    def status(self) -> Status:
+        if self.first_different:
+            return "different"
+        return (
+            "identical" if all(c.status == "identical" for c in self.checks) else "within tolerance"
+        )
+
+
+def _copy_project(root: Path, scratch: Path, inputs: list[str]) -> Path:
+    """Code and config are copied, the model and data linked. No earlier stage can remake them."""
+    relative = [Path(os.path.normpath(name)) for name in inputs if not os.path.isabs(name)]
+    copy = scratch.joinpath(
+        *["project"] * (1 + max((p.parts.count("..") for p in relative), default=0))
+    )
+    for name in ("conf", "stages", "src"):
+        if (root / name).is_dir():
+            shutil.copytree(root / name, copy / name, ignore=shutil.ignore_patterns("__pycache__"))
+    for name in ("dvc.yaml", "params.yaml", ".dvcignore"):
+        if (root / name).is_file():
+            shutil.copy(root / name, copy)
+    for path in sorted(relative):
+        if not (link := Path(os.path.normpath(copy / path))).exists():
+            link.parent.mkdir(parents=True, exist_ok=True)
+            link.symlink_to((root / path).resolve())
+    (copy / ".dvc").mkdir()
+    settings = "no_scm = true\nanalytics = false\ncheck_update = false"
+    (copy / ".dvc/config").write_text(f"[core]\n{settings}\nsite_cache_dir = {scratch / 'site'}\n")
+    return copy
+
+
+def _check(name: str, committed: Committed, fresh: Stages, copy: Path, old: Path) -> StageCheck:
+    before, after = hashes(committed.stages[name], "outs"), hashes(fresh[name], "outs")
+    changed = [
+        path for path in before if before[path] != after.get(path) and path not in ENVIRONMENT
+    ]
+    for path in before:
+        if committed.edited(path):
+            return StageCheck(name, "different", f"{path} was edited after the run that wrote it")
+    for path in changed:
+        original = committed.fetch(path, old) if path in after else None
+        if original is None:
+            detail = "its hash differs, and the committed file is not at hand (try `dvc pull`)"
+            return StageCheck(name, "different", f"{path}: {detail}")
+        if difference := first_difference(original, copy / path):
+            return StageCheck(name, "different", f"{path}: {difference}")
+    return StageCheck(name, "within tolerance" if changed else "identical")
+
+
+def _causes(committed: Committed, fresh: Stages, kinds: dict[str, str]) -> Iterator[str]:
+    """What differs among the things that a result is made from, the likeliest first."""
+    before, after = (
+        {path: md5 for stage in stages.values() for path, md5 in hashes(stage, "deps").items()}
+        for stages in (committed.stages, fresh)
+    )
+    changed = [path for path in after if before.get(path) != after[path]]
+    if any(map(committed.edited, committed.outputs)):
+        yield "a committed result was edited"
+    if config := [p for p in changed if p.startswith("results/config/") and p not in ENVIRONMENT]:
+        yield f"config ({', '.join(Path(path).stem for path in config)})"
+    yield from (f"{kinds[path]} ({path})" for path in changed if path in kinds)
+    if code := [path for path in changed if path.startswith(("src/", "stages/"))]:
+        yield f"code ({', '.join(code)})"
+    then, now = committed.environment(), environment()
+    if moved := [
+        f"{k} {v} is now {now.get(k, 'absent')}" for k, v in then.items() if now.get(k) != v
+    ]:
+        yield f"package versions ({'; '.join(moved)})"
+
+
+def verify(root: Path) -> Verification:
+    committed, inputs = Committed.load(root), from_params(root / CONF, root / PARAMS).inputs
+    if LAST_STAGE not in committed.stages:
+        raise InputError("dvc.lock holds no finished result. Run `dvc repro` and commit it first.")
+    paths = {inputs.model: "weights", inputs.receipts: "data"}
+    for path in paths:
+        if not (root / path).exists():
+            raise InputError(f"{path} is not here. Run `dvc pull`, or correct params.yaml.")
+    with TemporaryDirectory(prefix="demur-verify-") as scratch:
+        copy = _copy_project(root, Path(scratch), list(paths))
+        done = run(
+            copy, "dvc", "repro", "--no-commit", "--no-run-cache", LAST_STAGE, **{VERIFYING: "1"}
+        )
+        fresh = (
+            parse_lock((copy / "dvc.lock").read_text("utf-8"))
+            if (copy / "dvc.lock").exists()
+            else {}
+        )
+        checks = [
+            _check(name, committed, fresh, copy, Path(scratch) / "committed")
+            for name in fresh
+            if name in committed.stages
+        ]
+    if done.returncode:
+        failed = next((name for name in committed.stages if name not in fresh), LAST_STAGE)
+        lines = [line for line in done.stderr.splitlines() if line.strip()]
+        own = [line for line in lines if line.startswith("demur ")]
+        checks.append(StageCheck(failed, "different", f"it failed: {' '.join(own or lines[-3:])}"))
+    kinds = {Path(os.path.normpath(path)).as_posix(): kind for path, kind in paths.items()}
+    return Verification(committed, checks, list(_causes(committed, fresh, kinds)))

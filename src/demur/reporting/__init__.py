@@ -1,0 +1,1 @@
+"""Results as people read them: the summary, the report, its charts and its tables."""

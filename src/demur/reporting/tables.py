@@ -1,0 +1,87 @@
+"""The report's tables and curves as CSV files, for spreadsheets, MLflow and `dvc plots`."""
+
+import csv
+import io
+from collections.abc import Iterable, Mapping
+from dataclasses import asdict
+from typing import Any
+
+from demur.reporting.findings import Findings
+from demur.reporting.text import spreadsheet_cell
+from demur.statistics.figures import ConfidenceAudit
+from demur.statistics.intervals import Estimate
+
+Row = dict[str, Any]
+
+
+def cells(values: Mapping[str, Any], suffix: str = "") -> Row:
+    """Each estimate becomes three cells: its value, `_low` and `_high`."""
+    row: Row = {}
+    for name, value in values.items():
+        if isinstance(value, Estimate) or (value is None and name == "selective_risk"):
+            for end, part in (("", "value"), ("_low", "low"), ("_high", "high")):
+                row[name + suffix + end] = getattr(value, part, None)
+        else:
+            row[name + suffix] = value
+    return row
+
+
+def _scalars(audit: ConfidenceAudit) -> Row:
+    others = {
+        name: value for name, value in vars(audit).items() if isinstance(value, float | Estimate)
+    }
+    return vars(audit.scores) | others
+
+
+def _scalings(found: Findings) -> Iterable[tuple[str, ConfidenceAudit]]:
+    return (("before", found.scored.before), ("after", found.scored.after))
+
+
+def tables(found: Findings) -> dict[str, list[Row]]:
+    return {
+        "headline": [
+            {"split": name}
+            | cells(vars(split.policy) | _scalars(split.after))
+            | cells(_scalars(split.before), "_before")
+            for name, split in found.audit.splits.items()
+        ],
+        "slices": [
+            {"column": part.column, "value": part.value}
+            | cells(vars(part.policy) | vars(part.after))
+            | cells(vars(part.before), "_before")
+            | {name: getattr(part, name) for name in ("thin", "over_budget", "worse_than_rest")}
+            for part in found.audit.slices
+        ],
+        "capacity": [cells(vars(level)) for level in found.plan.capacity],
+        "reliability": [
+            {"scaling": scaling, "bins": kind} | asdict(each)
+            for scaling, audit in _scalings(found)
+            for kind, bins in (("fixed", audit.fixed_bins), ("adaptive", audit.adaptive_bins))
+            for each in bins
+        ],
+        "sources": [{"source": name} | asdict(each) for name, each in found.bundle.sources.items()],
+        "confident_mistakes": [asdict(mistake) for mistake in found.audit.mistakes.worst],
+        "operating_limit": [
+            {name: value for name, value in vars(each).items() if name != "policy"}
+            | cells(vars(each.policy))
+            for each in found.stress.conditions
+        ],
+        "skipped_images": [{"image": k, "cause": v} for k, v in found.provenance.skipped.items()],
+    }
+
+
+def plots(found: Findings) -> dict[str, list[Row]]:
+    """One file a series, as `dvc plots` wants them."""
+    series = {"capacity": [cells(vars(level)) for level in found.plan.capacity]}
+    for scaling, audit in _scalings(found):
+        series[f"reliability_{scaling}"] = [asdict(each) for each in audit.adaptive_bins]
+        series[f"risk_coverage_{scaling}"] = [asdict(point) for point in audit.curve]
+    return series
+
+
+def as_csv(rows: list[Row]) -> str:
+    text = io.StringIO()
+    writer = csv.writer(text, lineterminator="\n")
+    writer.writerows([list(rows[0])] if rows else [])
+    writer.writerows(map(spreadsheet_cell, row.values()) for row in rows)
+    return text.getvalue()

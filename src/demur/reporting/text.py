@@ -1,0 +1,68 @@
+"""Numbers and users' names as text, for terminals, Markdown and spreadsheets."""
+
+import math
+import re
+from collections.abc import Sequence
+
+from demur.statistics.intervals import Estimate
+from demur.statistics.threshold import Budget
+
+PERCENT, COUNT, SCORE = ".2%", ".1f", ".4f"
+_NUMBER = re.compile(r"[+-]?\d+(\.\d*)?([eE][+-]?\d+)?")
+
+
+def number(value: Estimate | float | None, style: str) -> str:
+    if isinstance(value, Estimate):
+        value = value.value
+    return "undefined" if value is None else format(value, style)
+
+
+def interval(estimate: Estimate | None, style: str) -> str:
+    return f"{estimate.low:{style}} to {estimate.high:{style}}" if estimate else ""
+
+
+def with_interval(estimate: Estimate | None, style: str) -> str:
+    return f"{number(estimate, style)} ({interval(estimate, style)})" if estimate else "undefined"
+
+
+def threshold_text(threshold: float) -> str:
+    """With enough digits to tell it from 1."""
+    if math.isinf(threshold):
+        return "none (review everything)"
+    return f"{threshold:.{4 if threshold >= 1 else max(4, 2 - int(math.log10(1 - threshold)))}f}"
+
+
+def budget_text(budget: Budget) -> str:
+    parts = []
+    if budget.reviews_per_100 is not None:
+        parts.append(f"{budget.reviews_per_100:g} reviews per 100 receipts")
+    if budget.max_risk is not None:
+        parts.append(f"{100 * budget.max_risk:g}% selective risk")
+    return "at most " + " and ".join(parts)
+
+
+def shown(name: str) -> str:
+    """A user's name for something, with no control characters to upset a terminal or an SVG."""
+    return "".join(c if c.isprintable() else " " for c in name) or "(none)"
+
+
+def spreadsheet_cell(value: object) -> object:
+    """An apostrophe keeps a spreadsheet from running text as a formula."""
+    formula = isinstance(value, str) and value.startswith(("=", "+", "-", "@", "\t", "\r"))
+    return f"'{value}" if formula and not _NUMBER.fullmatch(str(value)) else value
+
+
+def markdown(text: str) -> str:
+    return re.sub(r"([\\`*_\[\]<>|$~&#@!])", r"\\\1", shown(text)) if text else ""
+
+
+def grid(rows: Sequence[Sequence[str]]) -> str:
+    """Aligned columns. The first row is the header."""
+    cells = [[shown(cell) if cell else "" for cell in row] for row in rows]
+    widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
+    return "\n".join("  ".join(map(str.ljust, row, widths)).rstrip() for row in cells)
+
+
+def markdown_grid(rows: Sequence[Sequence[str]]) -> str:
+    header, *body = ([markdown(cell) for cell in row] for row in rows)
+    return "\n".join(f"| {' | '.join(row)} |" for row in [header, ["---"] * len(header), *body])

@@ -1,0 +1,227 @@
+"""Test a batch of live decisions against the bundle's budget and validation figures."""
+
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from demur.errors import InputError
+from demur.serving.bundle import Bundle
+from demur.serving.decisions import Decisions
+from demur.statistics.arrays import Bools, Ints, recode, sum_by
+from demur.statistics.figures import Outcomes
+from demur.statistics.intervals import Estimate, Mean, Share
+from demur.statistics.profile import Profile, profile
+from demur.statistics.slices import Categories
+from demur.statistics.units import Grouping
+
+FALSE_ALARMS = 0.05
+TOLERATED_SHARE = 0.01
+KINDS = ("reviews", "confidence", "classes", "risk")
+BLIND_SPOT = (
+    "Unlabelled data cannot reveal answers that are confident and wrong: risk can rise while "
+    "reviews, confidence and the mix of classes stay the same. Only labelled spot checks show that."
+)
+
+
+@dataclass(frozen=True)
+class Alarm:
+    """`source` is None for the whole batch."""
+
+    kind: str
+    source: str | None
+    message: str
+
+
+@dataclass(frozen=True)
+class LiveFigures:
+    """`labelled` counts the accepted units behind `selective_risk`."""
+
+    source: str | None
+    records: int
+    receipts: int
+    reject_rate: float
+    reviews_per_100: Estimate | None = None
+    validation_reviews_per_100: float | None = None
+    coverage: float | None = None
+    mean_confidence: float | None = None
+    validation_mean_confidence: float | None = None
+    labelled: int = 0
+    selective_risk: Estimate | None = None
+
+
+@dataclass(frozen=True)
+class Monitoring:
+    alarms: list[Alarm]
+    reviews_per_100_budget: float | None
+    max_risk: float | None
+    overall: LiveFigures
+    by_source: list[LiveFigures]
+    new_sources: list[str]
+    reject_reasons: dict[str, int]
+    notes: list[str]
+
+
+@dataclass(frozen=True)
+class LiveBatch:
+    """Decisions with each row's receipt, source and true class index (-1 for none)."""
+
+    decisions: Decisions
+    receipt: Ints
+    sources: Categories | None
+    label: Ints
+
+
+def _p_above(live: Share | Mean, known: Share | Mean) -> float:
+    if isinstance(live, Share) and isinstance(known, Share):
+        return live.p_above_share(known)
+    assert isinstance(live, Mean) and isinstance(known, Mean)  # both follow the bundle's unit
+    return live.p_above_mean(known)
+
+
+def _largest_shift(pairs: Sequence[tuple[Share, Share]]) -> tuple[float, int]:
+    """The Bonferroni p-value that any of the shares moved either way, and the clearest one."""
+    p_values = [min(live.p_above_share(old), old.p_above_share(live)) for live, old in pairs]
+    clearest = int(np.argmin(p_values))
+    return 2 * len(pairs) * p_values[clearest], clearest
+
+
+def _moved(live: Share, known: Share) -> str:
+    return f"{live.hits / live.total:.1%} of images, against {known.hits / known.total:.1%}"
+
+
+def _tests(
+    bundle: Bundle, edges: list[float], live: Profile, known: Profile, risk: Share, overall: bool
+) -> list[tuple[str, float, str]]:
+    """Each kind of alarm with its p-value and what it would say.
+
+    A poor device is always above the overall budget, so a source is held to its own past.
+    """
+    budget, tests = bundle.budget, []
+    reviews = f"{100 * live.reviews.estimate().value:.1f} reviews per 100 is above"
+    if overall and budget.reviews_per_100 is not None:
+        limit = budget.reviews_per_100
+        tests.append((live.reviews.p_above(limit / 100), f"{reviews} the budget of {limit:g}"))
+    else:
+        past = f"{reviews} validation's {100 * known.reviews.estimate().value:.1f}"
+        tests.append((_p_above(live.reviews, known.reviews), past))
+    p_value, at = _largest_shift(list(zip(live.below, known.below, strict=True)))
+    moved = _moved(live.below[at], known.below[at])
+    tests.append((p_value, f"confidence is below {edges[at]:.4f} for {moved} in validation"))
+    classes = sorted({*live.predicted, *known.predicted})
+    pairs = [(live.predicted_share(index), known.predicted_share(index)) for index in classes]
+    p_value, at = _largest_shift(pairs)
+    name = bundle.classes[classes[at]]
+    tests.append((p_value, f"{name!r} is predicted for {_moved(*pairs[at])} in validation"))
+    wrong = f"{risk.hits} of {risk.total} labelled accepts are wrong, which is above"
+    if risk.total and overall and budget.max_risk is not None and bundle.budget_met:
+        tests.append(
+            (risk.p_above(budget.max_risk), f"{wrong} the budget of {budget.max_risk:.2%}")
+        )
+    elif risk.total and known.risk.total:
+        past = f"{wrong} validation's {known.risk.hits / known.risk.total:.2%}"
+        tests.append((risk.p_above_share(known.risk), past))
+    return [(kind, *test) for kind, test in zip(KINDS, tests, strict=False)]
+
+
+def _risk_sample(bundle: Bundle, batch: LiveBatch) -> tuple[Bools, list[str]]:
+    """The accepted rows whose labels measure risk without bias, and any caveats."""
+    decisions, labelled, notes = batch.decisions, batch.label >= 0, []
+    if bundle.unit == "receipt":
+        labelled = (sum_by(batch.receipt, ~labelled) == 0)[batch.receipt]
+    sample = decisions.accepted & labelled
+    if unused := int((decisions.accepted & (batch.label >= 0) & ~labelled).sum()):
+        notes.append(f"{unused} labels were not used: other images of their receipts have none.")
+    if not sample.any():
+        notes.append("No accepted record has a label, so the real selective risk is unknown.")
+    elif np.array_equal(sample, decisions.accepted):
+        pass
+    elif bundle.spot_check_share:
+        if extra := int((sample & ~decisions.spot_check).sum()):
+            notes.append(
+                f"{extra} labels outside the spot checks were not used: they may be biased."
+            )
+        if missing := int((decisions.spot_check & ~sample).sum()):
+            notes.append(f"{missing} spot-check records have no usable label, which may bias risk.")
+        sample &= decisions.spot_check
+    else:
+        notes.append(
+            "The bundle marks no spot checks, so the risk shown is unbiased only if the labelled "
+            "receipts were picked at random."
+        )
+    return sample, notes
+
+
+def _outcomes(batch: LiveBatch, rows: Ints) -> Outcomes:
+    receipt, decisions = recode(batch.receipt[rows]), batch.decisions
+    wrong = decisions.predicted_index[rows] != batch.label[rows]
+    return Outcomes(wrong, decisions.accepted[rows], Grouping(receipt, receipt))
+
+
+def monitor(
+    bundle: Bundle, batch: LiveBatch, tolerated_share: float = TOLERATED_SHARE
+) -> Monitoring:
+    """If nothing has changed, the chance of any statistical alarm is at most FALSE_ALARMS.
+
+    Rejects and new sources need no test: they alarm above `tolerated_share` of the records.
+    """
+    past, decisions = bundle.validation, batch.decisions
+    if past is None or not len(decisions):
+        raise InputError("There is nothing to monitor. Give records, and a bundle from a full run.")
+    sample, notes = _risk_sample(bundle, batch)
+    parts: list[tuple[str | None, Ints]] = [(None, np.arange(len(decisions)))]
+    parts += batch.sources.groups() if batch.sources else []
+    tested = sum(name in past.by_source for name, _ in parts)
+    alarms, figures = [], []
+    for source, rows in parts:
+        valid, checked = rows[~decisions.rejected[rows]], rows[sample[rows]]
+        counts = (
+            source,
+            len(rows),
+            len(np.unique(batch.receipt[rows])),
+            1 - len(valid) / len(rows),
+        )
+        if not len(valid):
+            figures.append(LiveFigures(*counts))
+            continue
+        outcomes, predicted = _outcomes(batch, valid), decisions.predicted_index[valid]
+        live = profile(outcomes, decisions.confidence[valid], predicted, past.edges, bundle.unit)
+        risk = _outcomes(batch, checked).tally(bundle.unit).risk if len(checked) else Share(0, 0, 1)
+        known = past.overall if source is None else past.by_source.get(source)
+        tally = outcomes.tally(bundle.unit)
+        figures.append(
+            LiveFigures(
+                *counts,
+                reviews_per_100=live.reviews.estimate().times(100),
+                validation_reviews_per_100=100 * known.reviews.estimate().value if known else None,
+                coverage=float(tally.accepted.sum() / tally.units.sum()),
+                mean_confidence=live.mean_confidence,
+                validation_mean_confidence=known.mean_confidence if known else None,
+                labelled=risk.total,
+                selective_risk=risk.estimate() if risk.total else None,
+            )
+        )
+        if known:
+            # Half of the false alarms go to the whole batch, and the sources share the rest.
+            level = FALSE_ALARMS / len(KINDS) / (2 if source is None else 2 * tested)
+            tests = _tests(bundle, past.edges, live, known, risk, overall=source is None)
+            alarms += [Alarm(kind, source, text) for kind, p, text in tests if p <= level]
+    new = [each for each in figures[1:] if each.source and each.source not in bundle.sources]
+    new = new if bundle.sources else []
+    if sum(each.records for each in new) > tolerated_share * len(decisions):
+        text = "{:,} records come from a source that needs a calibration study"
+        alarms += [Alarm("new_source", each.source, text.format(each.records)) for each in new]
+    if (rate := figures[0].reject_rate) > tolerated_share:
+        alarms.append(Alarm("rejects", None, f"{rate:.1%} of the records were rejected"))
+    rejects = (decisions[row].reason for row in np.flatnonzero(decisions.rejected).tolist())
+    return Monitoring(
+        alarms=alarms,
+        reviews_per_100_budget=bundle.budget.reviews_per_100,
+        max_risk=bundle.budget.max_risk,
+        overall=figures[0],
+        by_source=figures[1:],
+        new_sources=[str(each.source) for each in new],
+        reject_reasons=dict(Counter(reason.split(":")[0] for reason in rejects)),
+        notes=[*notes, BLIND_SPOT],
+    )

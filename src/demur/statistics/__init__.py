@@ -1,0 +1,1 @@
+"""The mathematics, on arrays. Nothing here knows of files, DVC or MLflow."""

@@ -1,0 +1,79 @@
+"""A temperature for each source that has the data for one."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+
+import numpy as np
+
+from demur.errors import InputError
+from demur.statistics.arrays import Array, Ints, recode, sum_by
+from demur.statistics.blocks import Subset, spans
+from demur.statistics.intervals import holm
+from demur.statistics.paired import Difference, difference, ratio
+from demur.statistics.slices import ALPHA, Categories
+from demur.statistics.softmax import losses
+from demur.statistics.temperature import Solver, fit
+
+
+@dataclass(frozen=True)
+class SourceFit:
+    """`temperature` is None where the source cannot have its own, and `reason` says why."""
+
+    receipts: int
+    receipts_with_errors: int
+    temperature: float | None
+    reason: str
+
+
+def fit_sources(
+    logits: Array,
+    labels: Ints,
+    receipt: Ints,
+    sources: Categories,
+    solver: Solver,
+    *,
+    min_receipts: int,
+    min_errors: int,
+) -> dict[str, SourceFit]:
+    wrong = np.concatenate([logits[span].argmax(axis=1) for span in spans(logits)]) != labels
+    fits = {}
+    for name, rows in sources.groups():
+        receipts, errors = (len(np.unique(receipt[part])) for part in (rows, rows[wrong[rows]]))
+        temperature, reason = None, f"{receipts:,} calibration receipts, {errors:,} with errors"
+        if receipts < min_receipts or errors < min_errors:
+            reason = f"thin: {reason}; it needs {min_receipts} and {min_errors}"
+        else:
+            try:
+                result = fit(Subset(logits, rows), labels[rows], solver)
+                status = result.status
+            except InputError:
+                status = "no better than chance"
+            if status == "converged":
+                temperature = result.temperature
+            else:
+                reason = f"degenerate fit: {status.replace('_', ' ')}"
+        fits[name] = SourceFit(receipts, errors, temperature, reason)
+    return fits
+
+
+def source_gains(
+    logits: Array,
+    labels: Ints,
+    cluster: Ints,
+    sources: Categories,
+    fits: Mapping[str, SourceFit],
+    shared: float,
+) -> dict[str, Difference]:
+    """The sources whose own temperature credibly lowers their NLL on these held-out rows."""
+    changes = {}
+    for name, rows in sources.groups():
+        if name in fits and (own := fits[name].temperature) is not None:
+            part, codes = Subset(logits, rows), recode(cluster[rows])
+            before, after = (
+                ratio(sum_by(codes, losses(part, labels[rows], temperature)), sum_by(codes))
+                for temperature in (shared, own)
+            )
+            if change := difference(before, after):
+                changes[name] = change
+    one_sided = [c.p_value / 2 if c.change < 0 else 1.0 for c in changes.values()]
+    return {n: changes[n] for n, p in zip(changes, holm(one_sided), strict=True) if p <= ALPHA}

@@ -1,0 +1,191 @@
+"""The figures of a policy on a set of labelled images, each with a receipt-level interval."""
+
+import math
+from dataclasses import dataclass
+
+import numpy as np
+
+from demur.statistics.arrays import Array, Bools, Floats, Ints, recode, sum_by
+from demur.statistics.intervals import TAIL, Estimate, Mean, Share, student
+from demur.statistics.ranking import CurvePoint, aurc_influence
+from demur.statistics.reliability import Bin, bin_index, ece, reliability
+from demur.statistics.softmax import RowScores
+from demur.statistics.units import Grouping, Units
+
+
+@dataclass(frozen=True)
+class Outcomes:
+    """One entry an image: whether it was wrong, and whether it or its receipt was accepted."""
+
+    wrong: Bools
+    accepted: Bools
+    grouping: Grouping
+
+    def take(self, rows: Ints) -> "Outcomes":
+        receipt = recode(self.grouping.receipt[rows])
+        same = self.grouping.cluster is self.grouping.receipt
+        grouping = Grouping(receipt, receipt if same else recode(self.grouping.cluster[rows]))
+        return Outcomes(self.wrong[rows], self.accepted[rows], grouping)
+
+    def per_cluster(self, values: Array | None = None) -> Floats:
+        return sum_by(self.grouping.cluster, values)
+
+    def tally(self, unit: str) -> "Tally":
+        grouping = self.grouping
+        if unit == "image":
+            cluster, accepted, wrong = grouping.cluster, self.accepted, self.wrong
+        else:
+            cluster = grouping.cluster_of_receipt
+            accepted, wrong = ~grouping.any(~self.accepted), grouping.any(self.wrong)
+        return Tally(
+            grouping.receipts_in_cluster,
+            *(sum_by(cluster, flags) for flags in (None, accepted, accepted & wrong)),
+        )
+
+
+@dataclass(frozen=True)
+class Tally:
+    """Counts for each cluster: its receipts, its units, those accepted, those wrongly so."""
+
+    receipts: Floats
+    units: Floats
+    accepted: Floats
+    wrongly_accepted: Floats
+
+    @property
+    def risk(self) -> Share:
+        return Share.of(self.wrongly_accepted, self.accepted)
+
+    @property
+    def reviewed(self) -> Floats:
+        return self.units - self.accepted
+
+    @property
+    def reviews(self) -> Share | Mean:
+        """Reviews a receipt: a share when each receipt is one unit, and otherwise a mean."""
+        if np.array_equal(self.units, self.receipts):
+            return Share.of(self.reviewed, self.receipts)
+        return self.mean_reviews
+
+    @property
+    def mean_reviews(self) -> Mean:
+        typical = float(np.square(self.units).sum() / self.units.sum())
+        return Mean.of(self.reviewed, self.receipts, 1.0 if self.reviewed.sum() > 5 else typical)
+
+
+@dataclass(frozen=True)
+class PolicyFigures:
+    """`accepted` and `wrongly_accepted` are the counts behind `selective_risk`."""
+
+    images: int
+    receipts: int
+    accuracy: Estimate
+    coverage: Estimate
+    accepted: int
+    wrongly_accepted: int
+    selective_risk: Estimate | None
+    reviews_per_100: Estimate
+
+
+def policy_figures(outcomes: Outcomes, unit: str, *, counting: str | None = None) -> PolicyFigures:
+    """Reviews are counted in `unit`; coverage and risk in `counting`, by default the same."""
+    reviews = outcomes.tally(unit)
+    tally = reviews if counting in (None, unit) else outcomes.tally(str(counting))
+    risk = tally.risk
+    return PolicyFigures(
+        images=len(outcomes.wrong),
+        receipts=int(tally.receipts.sum()),
+        accuracy=Share.of(outcomes.per_cluster(~outcomes.wrong), outcomes.per_cluster()).estimate(),
+        coverage=Share.of(tally.accepted, tally.units).estimate(),
+        accepted=risk.total,
+        wrongly_accepted=risk.hits,
+        selective_risk=risk.estimate() if risk.total else None,
+        reviews_per_100=reviews.reviews.estimate().times(100),
+    )
+
+
+def ece_estimate(confidence: Floats, outcomes: Outcomes, bins: int) -> Estimate:
+    """Noise only ever inflates the ECE, so its interval reaches further down than up.
+
+    The true value is at least the observed one less the summed size of the bins' noise.
+    """
+    rows, gap = len(confidence), ~outcomes.wrong - confidence
+    value = ece(confidence, ~outcomes.wrong, bins)
+    index = bin_index(confidence, bins)
+    centred = gap - (sum_by(index, gap) / np.maximum(sum_by(index), 1))[index]
+    sizes = outcomes.per_cluster()
+    if len(sizes) == rows:
+        variance = sum_by(index, np.square(centred))
+        together = variance.sum()
+    else:
+        cells, cell = np.unique(outcomes.grouping.cluster * bins + index, return_inverse=True)
+        totals = sum_by(cell, centred)
+        variance = sum_by(cells % bins, np.square(totals))
+        together = max(variance.sum(), np.square(outcomes.per_cluster(centred)).sum())
+    # A bin without errors shows no variance; calibration itself implies this much.
+    variance = np.maximum(variance, sum_by(index, confidence * (1 - confidence)))
+    margin = float(student(len(sizes))) * math.sqrt(max(together, variance.sum()) + 1) / rows
+    noise = math.sqrt(2 / math.pi) * float(np.sqrt(variance).sum()) / rows
+    return Estimate(
+        value, max(value - max(noise + 0.6 * margin, margin), 0), min(value + margin, 1)
+    )
+
+
+@dataclass(frozen=True)
+class ProperScores:
+    nll: Estimate
+    brier: Estimate
+    ece: Estimate
+
+
+def proper_scores(
+    scores: RowScores, rows: Ints | slice, outcomes: Outcomes, bins: int
+) -> ProperScores:
+    """`outcomes` holds just the chosen `rows` of `scores`."""
+    sizes = outcomes.per_cluster()
+    return ProperScores(
+        nll=Mean.of(outcomes.per_cluster(scores.nll[rows]), sizes).estimate(),
+        brier=Mean.of(outcomes.per_cluster(scores.brier[rows]), sizes).estimate(),
+        ece=ece_estimate(scores.confidence[rows], outcomes, bins),
+    )
+
+
+@dataclass(frozen=True)
+class ConfidenceAudit:
+    """How good the confidences are, whatever the threshold. The curve is in the policy's unit."""
+
+    scores: ProperScores
+    adaptive_ece: float
+    classwise_ece: float
+    aurc: Estimate
+    augrc: float
+    fixed_bins: list[Bin]
+    adaptive_bins: list[Bin]
+    curve: list[CurvePoint]
+
+
+def _aurc_estimate(units: Units) -> Estimate:
+    count, value = len(units.confidence), units.curve.aurc
+    influence = sum_by(units.cluster, aurc_influence(units.curve, units.confidence, units.wrong))
+    # One more error among the most confident few adds about this much.
+    jump = max(float(influence.max()), math.log1p(count) / 2 / len(influence))
+    mean = Mean(value, 1, float(np.square(influence).sum()), jump, len(influence))
+    return Estimate(value, min(mean.lower(TAIL), value), min(mean.upper(TAIL), 1))
+
+
+def audit_confidence(
+    scores: RowScores, outcomes: Outcomes, unit: str, bins: int
+) -> ConfidenceAudit:
+    correct = ~outcomes.wrong
+    units = Units.of(scores.confidence, outcomes.wrong, outcomes.grouping, unit)
+    adaptive = reliability(scores.confidence, correct, bins, adaptive=True)
+    return ConfidenceAudit(
+        scores=proper_scores(scores, slice(None), outcomes, bins),
+        adaptive_ece=sum(b.count * abs(b.accuracy - b.confidence) for b in adaptive) / len(correct),
+        classwise_ece=scores.classwise_ece,
+        aurc=_aurc_estimate(units),
+        augrc=units.curve.augrc,
+        fixed_bins=reliability(scores.confidence, correct, bins, adaptive=False),
+        adaptive_bins=adaptive,
+        curve=units.curve.points(),
+    )

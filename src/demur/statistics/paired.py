@@ -1,0 +1,74 @@
+"""Differences between two policies on the same receipts, linearised over clusters."""
+
+import math
+from dataclasses import dataclass
+
+import numpy as np
+from scipy import special
+
+from demur.statistics.arrays import Floats, sum_by
+from demur.statistics.figures import Outcomes
+from demur.statistics.intervals import student
+from demur.statistics.ranking import aurc_influence
+from demur.statistics.units import Units
+
+
+@dataclass(frozen=True)
+class Linearised:
+    """A figure, each cluster's share of its sampling error, and what one more event would add."""
+
+    value: float
+    influence: Floats
+    event: float
+
+
+@dataclass(frozen=True)
+class Difference:
+    """`b - a`, with its 95% interval and two-sided p-value."""
+
+    a: float
+    b: float
+    low: float
+    high: float
+    p_value: float
+
+    @property
+    def change(self) -> float:
+        return self.b - self.a
+
+
+def ratio(amounts: Floats, sizes: Floats, scale: float = 1.0) -> Linearised | None:
+    total = float(sizes.sum())
+    if total == 0:
+        return None
+    value = float(amounts.sum()) / total
+    return Linearised(scale * value, scale * (amounts - value * sizes) / total, scale / total)
+
+
+def difference(a: Linearised | None, b: Linearised | None) -> Difference | None:
+    if a is None or b is None:
+        return None
+    clusters = len(a.influence)
+    # Two imaginary disagreements: no or few observed ones then give about the sign test's answer.
+    variance = float(np.square(b.influence - a.influence).sum()) + a.event**2 + b.event**2
+    error = math.sqrt(variance * clusters / max(clusters - 1, 1))
+    change, margin = b.value - a.value, float(student(clusters)) * error
+    p_value = 2 * float(special.stdtr(max(clusters - 1, 1), -abs(change) / error))
+    return Difference(a.value, b.value, change - margin, change + margin, p_value)
+
+
+def linearise(
+    outcomes: Outcomes, confidence: Floats, nll: Floats, *, unit: str, counting: str
+) -> dict[str, Linearised | None]:
+    """The compared figures. Reviews are counted in `unit`; risk and coverage in `counting`."""
+    reviews, tally, images = outcomes.tally(unit), outcomes.tally(counting), outcomes.per_cluster()
+    units = Units.of(confidence, outcomes.wrong, outcomes.grouping, counting)
+    influence = aurc_influence(units.curve, units.confidence, units.wrong)
+    return {
+        "selective_risk": ratio(tally.wrongly_accepted, tally.accepted),
+        "coverage": ratio(tally.accepted, tally.units),
+        "reviews_per_100": ratio(reviews.reviewed, reviews.receipts, 100),
+        "accuracy": ratio(outcomes.per_cluster(~outcomes.wrong), images),
+        "nll": ratio(outcomes.per_cluster(nll), images),
+        "aurc": Linearised(units.curve.aurc, sum_by(units.cluster, influence), 1 / len(influence)),
+    }

@@ -1,0 +1,35 @@
+"""Assign receipts to sides by a salted hash, so that each keeps its side as the data grows."""
+
+import hashlib
+from collections.abc import Iterable
+
+import numpy as np
+
+from demur.statistics.arrays import Floats, Ints
+
+SIDES = ("calibration", "validation", "test")
+
+
+def lottery(ids: Iterable[str], salt: str) -> Floats:
+    """A uniform number in [0, 1) that depends on the id and the salt alone."""
+    prefix, sha256 = f"{salt}\0", hashlib.sha256
+    digests = b"".join([sha256((prefix + name).encode()).digest()[:8] for name in ids])
+    return (np.frombuffer(digests, ">u8") >> np.uint64(11)) / 2.0**53
+
+
+def sides(ids: Iterable[str], salt: str, calibration: float, validation: float) -> Ints:
+    """Each id's index into SIDES."""
+    return np.searchsorted([calibration, calibration + validation], lottery(ids, salt), "right")
+
+
+def linked(group: Ints, image: Ints) -> Ints:
+    """For each group, a number that it shares with every group that holds one of its images."""
+    groups = int(group.max()) + 1
+    if int(image.max()) + 1 == len(image):
+        return np.arange(groups)
+    from scipy.sparse import coo_array
+    from scipy.sparse.csgraph import connected_components
+
+    nodes = groups + int(image.max()) + 1
+    edges = coo_array((np.ones(len(group)), (group, groups + image)), shape=(nodes, nodes))
+    return connected_components(edges, directed=False)[1][:groups].astype(np.intp)

@@ -1,0 +1,114 @@
+"""Temperature scaling (Guo et al., 2017): one T > 0 that minimises the NLL."""
+
+import warnings
+from dataclasses import dataclass
+from typing import Any
+
+from demur.errors import DemurWarning, InputError
+from demur.statistics import adam, golden, newton
+from demur.statistics.arrays import Ints, as_labels, as_logits
+from demur.statistics.blocks import Logits
+from demur.statistics.softmax import losses
+
+SOLVERS = ("newton", "golden", "adam")
+CAVEATS = {
+    "separable": "Every answer in the calibration data is right, so no temperature is best and "
+    "T stays 1. Calibrate on more receipts, enough to include errors.",
+    "at_bound": "The temperature search ended at a bound, so the best T probably lies outside "
+    "[lo, hi]. Widen them, or use the newton solver.",
+    "not_converged": "The solver stopped short of the best temperature. Give it more steps, or "
+    "use the newton solver.",
+}
+
+
+@dataclass(frozen=True)
+class Calibration:
+    """`status` is "converged", "separable", "at_bound" or "not_converged"."""
+
+    temperature: float
+    status: str
+    nll_before: float
+    nll_after: float
+
+
+@dataclass(frozen=True)
+class Solver:
+    name: str = "newton"
+    lo: float = 0.05
+    hi: float = 10.0
+    iters: int = 60
+    learning_rate: float = 0.05
+    steps: int = 2000
+
+
+def fit(logits: Logits, labels: Ints, solver: Solver) -> Calibration:
+    if solver.name not in SOLVERS:
+        raise InputError(f"solver is {solver.name!r}. Choose one of {', '.join(SOLVERS)}.")
+    found = newton.survey(logits, labels)
+    before = found.nll_at_one
+    if found.no_better_than_chance:
+        raise InputError(
+            "The logits favour the true class no more than any other, so no temperature fits. "
+            "Check the label map: the classes must be in the order of the model's outputs."
+        )
+    if found.separable:
+        return Calibration(1.0, "separable", before, before)
+    if solver.name == "newton":
+        temperature, after, converged = newton.solve(logits, labels, found)
+        status = "converged" if converged else "not_converged"
+        if converged and after >= before:  # only rounding can make the optimum worse than T = 1
+            after = before
+        return Calibration(temperature, status, before, after)
+
+    def loss(temperature: float) -> float:
+        return float(losses(logits, labels, temperature).mean())
+
+    if solver.name == "golden":
+        temperature, at_bound = golden.solve(logits, labels, solver.lo, solver.hi, solver.iters)
+        after, status = loss(temperature), "at_bound" if at_bound else "converged"
+    else:
+        temperature = adam.solve(logits, labels, solver.learning_rate, solver.steps)
+        after = loss(temperature)
+        lowest = after <= min(loss(temperature * 1.001), loss(temperature / 1.001))
+        status = "converged" if lowest else "not_converged"
+    if status == "converged" and after > before:
+        temperature, after = 1.0, before
+    return Calibration(temperature, status, before, after)
+
+
+def calibrate(
+    logits: Any,
+    labels: Any,
+    *,
+    solver: str = "newton",
+    lo: float = Solver.lo,
+    hi: float = Solver.hi,
+    iters: int = Solver.iters,
+    learning_rate: float = Solver.learning_rate,
+    steps: int = Solver.steps,
+) -> Calibration:
+    """Fit the temperature to logits of shape (n, classes) and class indices of shape (n,).
+
+    `solver` is "newton", "golden" (which reads `lo`, `hi` and `iters`) or "adam" (which reads
+    `learning_rate` and `steps`). Any status but "converged" comes with a DemurWarning.
+    """
+    checked = as_logits(logits)
+    options = Solver(solver, lo, hi, iters, learning_rate, steps)
+    result = fit(checked, as_labels(labels, *checked.shape), options)
+    if result.status in CAVEATS:
+        warnings.warn(CAVEATS[result.status], DemurWarning, stacklevel=2)
+    return result
+
+
+def fit_temperature(
+    logits: Any, labels: Any, lo: float = 0.05, hi: float = 10.0, iters: int = 60
+) -> float:
+    """Golden-section search on [lo, hi]: the midpoint of the interval left after `iters` steps.
+
+    It warns when it ends at a bound. `calibrate` is faster and needs no bounds.
+    """
+    checked = as_logits(logits)
+    temperature, at_bound = golden.solve(checked, as_labels(labels, *checked.shape), lo, hi, iters)
+    if at_bound:
+        warnings.warn(CAVEATS["at_bound"], DemurWarning, stacklevel=2)
+    return temperature

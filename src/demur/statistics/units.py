@@ -1,0 +1,90 @@
+"""Images gathered into the units that are reviewed and the clusters that are independent."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from demur.statistics.arrays import Array, Bools, Floats, Ints, sum_by
+from demur.statistics.ranking import Curve, risk_coverage
+
+
+@dataclass(frozen=True)
+class Grouping:
+    """Each image's receipt and cluster, numbered from 0 without gaps.
+
+    A cluster is one receipt, or several that may be dependent, such as a merchant's.
+    """
+
+    receipt: Ints
+    cluster: Ints
+
+    @cached_property
+    def cluster_of_receipt(self) -> Ints:
+        clusters = np.empty(self.receipt.max() + 1, np.intp)
+        clusters[self.receipt] = self.cluster
+        return clusters
+
+    @cached_property
+    def receipts_in_cluster(self) -> Floats:
+        return sum_by(self.cluster_of_receipt)
+
+    def lowest(self, confidence: Floats) -> Floats:
+        lowest = np.full(len(self.cluster_of_receipt), np.inf)
+        np.minimum.at(lowest, self.receipt, confidence)
+        return lowest
+
+    def any(self, flags: Bools) -> Bools:
+        return sum_by(self.receipt, flags) > 0
+
+
+@dataclass(frozen=True)
+class Units:
+    """What is accepted or reviewed as one: receipts, or single images."""
+
+    confidence: Floats
+    wrong: Bools
+    cluster: Ints
+    receipts_in_cluster: Floats
+
+    @classmethod
+    def of(cls, confidence: Floats, wrong: Bools, grouping: Grouping, unit: str) -> "Units":
+        if unit == "image":
+            return cls(confidence, wrong, grouping.cluster, grouping.receipts_in_cluster)
+        return cls(
+            grouping.lowest(confidence),
+            grouping.any(wrong),
+            grouping.cluster_of_receipt,
+            grouping.receipts_in_cluster,
+        )
+
+    @cached_property
+    def receipts(self) -> int:
+        return int(self.receipts_in_cluster.sum())
+
+    @property
+    def independent(self) -> bool:
+        """Each unit is a cluster of its own, so binomial bounds are exact."""
+        return len(self.confidence) == len(self.receipts_in_cluster)
+
+    @property
+    def by_receipt(self) -> bool:
+        """A receipt causes one review at most."""
+        return len(self.confidence) == self.receipts
+
+    @cached_property
+    def curve(self) -> Curve:
+        return risk_coverage(self.confidence, self.wrong)
+
+
+def running_totals(cluster: Ints, *columns: Array) -> list[Array]:
+    """For each row, the sum of each column over its cluster's rows up to and including it."""
+    order = np.argsort(cluster, kind="stable")
+    first = np.r_[0, np.cumsum(np.bincount(cluster))][cluster[order]]
+    totals = []
+    for column in columns:
+        cumulative = np.r_[0.0, np.cumsum(column[order], dtype=np.float64)]
+        total = np.empty(len(cluster))
+        total[order] = cumulative[1:] - cumulative[first]
+        totals.append(total)
+    return totals

@@ -1,0 +1,1 @@
+"""The steps of the workflow. The DVC stages and `demur audit` both call these."""

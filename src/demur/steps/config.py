@@ -1,0 +1,122 @@
+"""The typed config: one section for each group of stages. conf/ holds the defaults."""
+
+from typing import Annotated, Literal, Self
+
+from pydantic import BaseModel, ConfigDict, Field, PositiveFloat, PositiveInt, model_validator
+
+from demur.inputs.labels import LabelKind
+from demur.inputs.table import Columns
+from demur.models.engines import EngineConfig
+from demur.statistics.temperature import Solver
+from demur.statistics.threshold import Budget
+
+Fraction = Annotated[float, Field(gt=0, lt=1)]
+Number = Annotated[float, Field(strict=True)]
+
+
+class Section(BaseModel):
+    model_config = ConfigDict(
+        extra="forbid", frozen=True, coerce_numbers_to_str=True, allow_inf_nan=False
+    )
+
+
+class InputsConfig(Section):
+    model: str
+    receipts: str
+    columns: Columns
+    labels: LabelKind
+    probability_floor: Fraction | None
+    skip_unreadable: bool
+
+
+class SplitConfig(Section):
+    calibration: Fraction
+    validation: Fraction
+    test: Fraction
+    salt: str
+    group: str
+
+    @model_validator(mode="after")
+    def _whole(self) -> Self:
+        if abs((total := self.calibration + self.validation + self.test) - 1) > 1e-6:
+            raise ValueError(f"calibration, validation and test sum to {total:g}; make it 1")
+        return self
+
+
+class CalibratorConfig(Section):
+    solver: Literal["newton", "golden", "adam"]
+    by_source: bool
+    min_receipts: PositiveInt
+    min_errors: PositiveInt
+    lo: PositiveFloat
+    hi: PositiveFloat
+    iters: PositiveInt
+    learning_rate: PositiveFloat
+    steps: PositiveInt
+
+    @property
+    def options(self) -> Solver:
+        return Solver(self.solver, self.lo, self.hi, self.iters, self.learning_rate, self.steps)
+
+
+class PolicyConfig(Section):
+    """The first four stand in params.yaml, so their defaults here serve `demur audit`."""
+
+    reviews_per_100: Number | None = None
+    max_risk: Number | None = None
+    unit: Literal["receipt", "image"] = "receipt"
+    assurance: Number | None = 0.95
+    batch_receipts: Annotated[int, Field(gt=0, le=10_000_000)]
+    unseen_source: Literal["global", "review"]
+    spot_check_share: Annotated[float, Field(ge=0, le=1)]
+    spot_check_salt: str
+
+    @property
+    def budget(self) -> Budget:
+        return Budget.or_default(self.reviews_per_100, self.max_risk, self.assurance)
+
+    @model_validator(mode="after")
+    def _possible_budget(self) -> Self:
+        _ = self.budget
+        return self
+
+
+class ScoreConfig(Section):
+    split: Literal["test", "validation"] = "test"
+
+
+class AuditConfig(Section):
+    bins: Annotated[int, Field(gt=0, le=1000)]
+    slices: list[str]
+    high_confidence: Fraction
+
+
+class StressConfig(Section):
+    blur: list[Annotated[float, Field(gt=0, le=100)]]
+    dark: list[Fraction]
+    jpeg: list[Annotated[int, Field(ge=1, le=100)]]
+    max_receipts: PositiveInt
+
+
+class ReportConfig(Section):
+    thumbnails: bool
+
+
+class TrackingConfig(Section):
+    uri: str | None = None
+    experiment: Annotated[str, Field(min_length=1)]
+    registered_model: Annotated[str, Field(min_length=1)]
+    log_logits: bool
+
+
+class Config(Section):
+    inputs: InputsConfig
+    engine: EngineConfig
+    split: SplitConfig
+    calibrator: CalibratorConfig
+    policy: PolicyConfig
+    score: ScoreConfig
+    audit: AuditConfig
+    stress: StressConfig
+    report: ReportConfig
+    tracking: TrackingConfig

@@ -1,0 +1,99 @@
+"""Compose conf/ with params.yaml or with command-line overrides, and validate the result."""
+
+import difflib
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+import yaml
+from hydra import compose, initialize_config_dir
+from hydra.errors import HydraException
+from omegaconf import DictConfig, OmegaConf
+from omegaconf.errors import OmegaConfBaseException
+from pydantic import ValidationError
+
+from demur.errors import InputError, explain
+from demur.steps.config import Config
+
+PATH_KEYS = ("model", "receipts")
+
+
+def flatten(values: Mapping[str, Any], prefix: str = "") -> dict[str, Any]:
+    """Nested keys joined with dots."""
+    flat = {}
+    for key, value in values.items():
+        if isinstance(value, Mapping):
+            flat.update(flatten(value, f"{prefix}{key}."))
+        else:
+            flat[f"{prefix}{key}"] = value
+    return flat
+
+
+@contextmanager
+def _reading(place: str) -> Iterator[None]:
+    try:
+        yield
+    except (HydraException, OmegaConfBaseException, yaml.YAMLError, UnicodeError) as error:
+        cause = " ".join(str(error).split("Config search path")[0].split("See https")[0].split())
+        raise InputError(f"{place}: {cause or error.__cause__}") from None
+    except ValidationError as error:
+        raise InputError(f"{place}: {explain(error)}") from None
+
+
+def _compose(conf: Path, overrides: Sequence[str]) -> DictConfig:
+    with initialize_config_dir(str(conf.resolve()), version_base="1.3"):
+        return compose("config", list(overrides))
+
+
+def _plain(config: Any, resolve: bool = False) -> Any:
+    return OmegaConf.to_container(config, resolve=resolve)
+
+
+def _check_keys(keys: Sequence[str], known: Sequence[str], place: str) -> None:
+    for key in keys:
+        if key not in known:
+            close = difflib.get_close_matches(key, known, n=1, cutoff=0.5)
+            close = [name for name in known if name.endswith(f".{key}")] or close
+            hint = f"Did you mean {close[0]}?" if close else "docs/config.md lists the keys."
+            raise InputError(f"{place}: {key} is not a config key. {hint}")
+
+
+def _validate(config: Any, **paths: Any) -> Config:
+    """Keys still at ??? were given nowhere, and take the default of their type."""
+    sections = _plain(config, resolve=True)
+    for name, section in sections.items():
+        if isinstance(section, dict):
+            sections[name] = {key: value for key, value in section.items() if value != "???"}
+    sections["inputs"] |= {key: path for key, path in paths.items() if path is not None}
+    return Config.model_validate(sections)
+
+
+def from_params(conf: Path, params: Path) -> Config:
+    """params.yaml holds the two paths, the group options under `use`, and any overrides."""
+    with _reading(f"{params} with {conf}/"):
+        chosen = _plain(OmegaConf.load(params))
+        if not isinstance(chosen, dict) or not isinstance(use := chosen.pop("use", {}), dict):
+            raise InputError(f"{params} and its `use` must hold keys and values.")
+        _check_keys(list(use), _groups(conf), f"{params}, under use")
+        composed = _compose(conf, [f"{group}={option}" for group, option in use.items()])
+        _check_keys(list(flatten(chosen)), [*flatten(_plain(composed)), *PATH_KEYS], str(params))
+        paths = {key: chosen.pop(key, None) for key in PATH_KEYS}
+        return _validate(OmegaConf.merge(composed, chosen), **paths)
+
+
+def from_overrides(conf: Path, overrides: Sequence[str], predictions: Path) -> Config:
+    with _reading("The overrides"):
+        for override in overrides:
+            if "=" not in override:
+                raise InputError(f"{override!r} is not an override. Write it as key=value.")
+        overrides = [override.lstrip("+") for override in overrides]
+        keys, groups = [override.split("=")[0] for override in overrides], _groups(conf)
+        options = [each for each, key in zip(overrides, keys, strict=True) if key in groups]
+        _check_keys(keys, [*flatten(_plain(_compose(conf, options))), *groups], "The overrides")
+        paths = dict.fromkeys(PATH_KEYS, str(predictions))
+        return _validate(_compose(conf, overrides), **paths)
+
+
+def _groups(conf: Path) -> list[str]:
+    return sorted(path.name for path in conf.iterdir() if path.is_dir())

@@ -1,0 +1,143 @@
+"""The dump step: raw logits from a frozen model and its images, or from saved predictions."""
+
+import hashlib
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from demur.errors import InputError
+from demur.files import digest, file_digest, write_json
+from demur.inputs.dataset import Signature, write_dataset
+from demur.inputs.predictions import read_predictions
+from demur.inputs.receipts import manifest_rows, read_manifest
+from demur.models.engines import EngineConfig
+from demur.models.inference import Inferred
+from demur.models.loading import load_model
+from demur.models.shards import Shards
+from demur.statistics.blocks import spans
+from demur.steps.config import InputsConfig
+
+
+@dataclass(frozen=True)
+class Provenance:
+    """`skipped` holds each unreadable image with its cause."""
+
+    model_name: str
+    model_hash: str
+    data_hash: str
+    from_images: bool
+    skipped: dict[str, str]
+    notes: list[str]
+
+
+def refuse_unreadable(place: Path, causes: Mapping[str, str]) -> None:
+    if causes:
+        lines = "".join(f"\n  {name}: {cause}" for name, cause in causes.items())
+        raise InputError(
+            f"{place}: {len(causes):,} of the manifest's images cannot be read. Mend them, or set "
+            f"inputs.skip_unreadable=true to leave them out and have them counted.{lines}"
+        )
+
+
+def check_shards(shards: Iterable[Inferred], names: list[str], place: object) -> Inferred:
+    """All digests and errors, without the logits, which are only checked to be finite."""
+    found = Inferred(np.empty(0), [], [])
+    for shard in shards:
+        broken = ~np.isfinite(shard.logits).all(axis=1) & (np.array(shard.errors) == "")
+        if broken.any():
+            raise InputError(
+                f"{place}: the model gives non-finite logits for the image "
+                f"{names[len(found.errors) + int(broken.argmax())]!r}. "
+                "Check its weights, and the mean and std in model.yaml."
+            )
+        found.digests.extend(shard.digests)
+        found.errors.extend(shard.errors)
+    return found
+
+
+def _from_predictions(config: InputsConfig, out: Path) -> Provenance:
+    path = Path(config.receipts)
+    data = read_predictions(path, config.columns, config.labels, config.probability_floor)
+    logits, notes, hashed = data.logits, [], hashlib.sha256()
+    write_dataset(
+        out, (logits[s] for s in spans(logits, 1)), logits.dtype, data.rows, data.signature
+    )
+    for span in spans(logits, 1):
+        hashed.update(logits[span].tobytes())
+    if not data.signature.has_receipt_ids:
+        notes.append(
+            "There is no receipt_id, so each row counts as a receipt of its own. If several rows "
+            "show one receipt, add the column: the guarantees assume that receipts are independent."
+        )
+    if floor := data.signature.probability_floor:
+        notes.append(
+            f"Probabilities were raised to at least {floor:g}. The temperature depends on that."
+        )
+    model_hash = data.signature.model_revision or hashed.hexdigest()[:16]
+    return Provenance(path.stem, model_hash, file_digest(path)[:16], False, {}, notes)
+
+
+def _data_hash(manifest: Path, rows: Any) -> str:
+    return digest([file_digest(manifest), rows["_digest"].to_pylist()])[:16]
+
+
+def _from_images(config: InputsConfig, engine: EngineConfig, out: Path, work: Path) -> Provenance:
+    receipts = Path(config.receipts)
+    manifest = read_manifest(receipts, config.columns)
+    model = load_model(config.model, engine.device)
+    rows = manifest_rows(manifest, model.network.classes, config.labels)
+    names, shards = rows["image"].to_pylist(), Shards(work, model, receipts, engine)
+    if not any(name in shards.store for name in names):
+        manifest.refuse(
+            0,
+            f"neither the image {names[0]!r} nor any other is in {receipts} or its zip. "
+            "Give paths relative to the receipts folder.",
+        )
+    shards.run(names, [None])
+    found = check_shards(shards.results(names), names, config.model)
+    skipped = {name: error for name, error in zip(names, found.errors, strict=True) if error}
+    if not config.skip_unreadable or len(skipped) == len(names):
+        refuse_unreadable(receipts, skipped)
+    trained = pc.is_in(rows["receipt_id"], pa.array(sorted(model.trained_on), pa.string()))
+    rows = rows.append_column("_digest", pa.array(found.digests)).append_column("_trained", trained)
+    network, has_sources = model.network, "source" in manifest.columns
+    write_dataset(
+        out,
+        (shard.logits[np.array(shard.errors) == ""] for shard in shards.results(names)),
+        np.float32,
+        rows.filter([not error for error in found.errors]),
+        Signature(network.classes, model.revision, network.preprocessing, True, has_sources),
+    )
+    shards.discard()
+    notes = [f"{len(skipped):,} unreadable images were skipped."] if skipped else []
+    if not model.trained_on:
+        notes.append(
+            "The model folder does not list the receipts that it was trained on (trained_on). "
+            "If any of these receipts are among them, every figure is too good."
+        )
+    name, data_hash = Path(config.model).resolve().name, _data_hash(manifest.path, rows)
+    return Provenance(name, model.revision, data_hash, True, skipped, notes)
+
+
+def dump(
+    config: InputsConfig, engine: EngineConfig, out: Path, provenance_out: Path, work: Path
+) -> None:
+    """`work` keeps finished shards until the whole dump is written."""
+    receipts = Path(config.receipts)
+    if not receipts.exists():
+        raise InputError(f"{receipts} does not exist. Check the path.")
+    if receipts.is_file() and Path(config.model) != receipts:
+        raise InputError(
+            f"receipts is the file {receipts}, but model is {config.model}. Saved predictions "
+            "stand in for both, so set both to that file; otherwise give two folders."
+        )
+    if receipts.is_file():
+        provenance = _from_predictions(config, out)
+    else:
+        provenance = _from_images(config, engine, out, work)
+    write_json(provenance_out, provenance)

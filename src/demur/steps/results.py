@@ -1,0 +1,37 @@
+"""Where each result lies, in results/ and in an audit's folder alike."""
+
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TypeVar
+
+from demur.files import read_json, write_json
+from demur.inputs.dataset import Dataset
+from demur.statistics.splitting import SIDES
+from demur.steps import config
+
+FORMAT_VERSION = 1
+S = TypeVar("S")
+SECTIONS = {field.annotation: name for name, field in config.Config.model_fields.items()}
+
+
+@dataclass(frozen=True)
+class Results:
+    root: Path
+
+    def __truediv__(self, name: str) -> Path:
+        return self.root / name
+
+    def write_config(self, resolved: config.Config) -> None:
+        """A file a section, so that each stage depends on its own section alone."""
+        for name, section in resolved:
+            write_json(self / f"config/{name}.json", section)
+
+    def section(self, kind: type[S]) -> S:
+        return read_json(self / f"config/{SECTIONS[kind]}.json", kind)
+
+    def side(self, name: str) -> Dataset:
+        return Dataset.load(self / f"splits/{name}")
+
+    def sides(self, score: config.ScoreConfig) -> dict[str, Dataset]:
+        """The splits up to the one to be scored, so that a sweep never opens the test split."""
+        return {name: self.side(name) for name in SIDES[: SIDES.index(score.split) + 1]}

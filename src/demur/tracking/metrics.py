@@ -1,0 +1,69 @@
+"""A run's metrics under keys that MLflow takes and that line up between runs."""
+
+import re
+from collections.abc import Iterator, Mapping
+from typing import Any
+
+from demur.files import digest
+from demur.reporting.findings import Findings
+from demur.statistics.figures import PolicyFigures
+from demur.statistics.intervals import Estimate
+from demur.steps.configure import flatten
+
+MOST_SLICES = 30
+Point = tuple[str, float, int]
+
+
+def key_part(name: str) -> str:
+    """A user's name as part of a key. A hash keeps names apart once they are made safe."""
+    safe = re.sub(r"[^A-Za-z0-9_-]+", "_", name)[:60]
+    return safe if safe and safe == name else f"{safe}-{digest(name)[:6]}"
+
+
+def _policy(prefix: str, policy: PolicyFigures) -> Iterator[Point]:
+    for name in ("selective_risk", "coverage", "reviews_per_100", "accuracy"):
+        if estimate := getattr(policy, name):
+            yield f"{prefix}.{name}", estimate.value, 0
+    yield f"{prefix}.accepted", policy.accepted, 0
+
+
+def _curves(found: Findings) -> Iterator[Point]:
+    """Histories overlay in the UI, so each curve's x-axis is made its step."""
+    after = found.scored.after
+    curves = {
+        "risk_by_coverage_percent": {
+            round(100 * p.coverage): p.selective_risk for p in after.curve
+        },
+        "accuracy_by_confidence_percent": {
+            round(100 * b.confidence): b.accuracy for b in after.fixed_bins
+        },
+        "risk_by_capacity": {
+            int(level.capacity): level.selective_risk.value
+            for level in found.plan.capacity
+            if level.selective_risk and level.capacity.is_integer()
+        },
+    }
+    for name, points in curves.items():
+        split = "validation" if name == "risk_by_capacity" else found.audit.scored
+        yield from ((f"curves/{split}.{name}", value, step) for step, value in points.items())
+
+
+def points(metrics: Mapping[str, Any], found: Findings) -> Iterator[Point]:
+    """Headline keys are those of metrics.json. The rest sit behind a slash, in groups."""
+    yield from ((key, float(v), 0) for key, v in flatten(metrics).items() if v is not None)
+    yield "staff_for", found.plan.staff_for, 0
+    yield from _curves(found)
+    scored = found.audit.scored
+    for name, estimate in vars(found.scored.policy).items():
+        if isinstance(estimate, Estimate):
+            yield f"with_intervals/{scored}.{name}.low", estimate.low, 0
+            yield f"with_intervals/{scored}.{name}.high", estimate.high, 0
+    for condition in found.stress.conditions[1:]:
+        name = condition.name.replace("%", "").replace(" ", "_")
+        yield from _policy(f"with_degraded/{scored}.{name}", condition.policy)
+    for column in {part.column for part in found.audit.slices}:
+        parts = [part for part in found.audit.slices if part.column == column]
+        for part in sorted(parts, key=lambda part: -part.policy.images)[:MOST_SLICES]:
+            yield from _policy(
+                f"within_{key_part(column)}/{scored}.{key_part(part.value)}", part.policy
+            )

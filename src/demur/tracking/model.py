@@ -1,0 +1,58 @@
+"""Log a bundle as a pyfunc model that needs neither torch nor an installed demur."""
+
+import json
+import shutil
+import warnings
+from importlib.metadata import version
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+import mlflow
+import pandas as pd
+from mlflow.models import ModelSignature
+from mlflow.types import ColSpec, Schema
+
+from demur.serving.bundle import Bundle
+from demur.serving.decisions import COLUMNS
+
+REQUIREMENTS = ("mlflow-skinny", "numpy", "pandas", "pydantic", "scipy")
+TEXT_FIELDS = ("image", "receipt_id", "source", "model_revision", "preprocessing", "classes")
+
+
+def _example(bundle: Bundle) -> pd.DataFrame:
+    record: dict[str, object] = {"image": "example.jpg", "receipt_id": "example"}
+    if bundle.sources:
+        record["source"] = next(iter(bundle.sources))
+    if bundle.model_revision is not None:
+        record["model_revision"] = bundle.model_revision
+    if bundle.preprocessing is not None:
+        record["preprocessing"] = json.dumps(bundle.preprocessing)
+    logits = {f"logit_{name}": 4.5 if i == 0 else 0.5 for i, name in enumerate(bundle.classes)}
+    return pd.DataFrame([record | logits])
+
+
+def _signature(bundle: Bundle) -> ModelSignature:
+    inputs = [ColSpec("double", f"logit_{name}") for name in bundle.classes]
+    inputs += [ColSpec("string", f, required=f in bundle.required_fields) for f in TEXT_FIELDS]
+    outputs = [ColSpec("double" if name == "confidence" else "string", name) for name in COLUMNS]
+    return ModelSignature(Schema([*inputs]), Schema([*outputs]))
+
+
+def log_model(bundle: Bundle, path: Path) -> str:
+    """Log to the active run, and return the model's URI."""
+    package = Path(__file__).parents[1]
+    with TemporaryDirectory() as scratch, warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "(?s).*type hints")
+        # The code travels with the model: on PyPI, the name demur is not this project.
+        ignore = shutil.ignore_patterns("__pycache__", "template")
+        code = shutil.copytree(package, Path(scratch) / "demur", ignore=ignore)
+        info = mlflow.pyfunc.log_model(
+            name="model",
+            python_model=str(Path(__file__).with_name("pyfunc.py")),
+            artifacts={"bundle": str(path)},
+            code_paths=[str(code)],
+            signature=_signature(bundle),
+            input_example=_example(bundle),
+            pip_requirements=[f"{name}=={version(name)}" for name in REQUIREMENTS],
+        )
+    return str(info.model_uri)

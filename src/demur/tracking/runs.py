@@ -1,0 +1,172 @@
+"""One complete MLflow run for each distinct result, and a FAILED run for each failed stage."""
+
+import json
+import subprocess
+import time
+from os import environ
+from pathlib import Path
+from textwrap import indent
+from typing import Any
+
+import mlflow
+import yaml
+from mlflow.entities import Metric, Param
+
+from demur.errors import InputError
+from demur.files import file_digest
+from demur.reporting.findings import Findings
+from demur.reporting.text import shown
+from demur.steps.config import Config
+from demur.steps.configure import flatten
+from demur.steps.results import FORMAT_VERSION, Results
+from demur.tracking.identity import policy_digest, result_digest
+from demur.tracking.metrics import points
+from demur.tracking.model import log_model
+from demur.tracking.store import Store, without_password
+from demur.version import __version__
+
+FILES = (
+    *("report.html", "summary.txt", "metrics.json", "bundle.json", "predictions.parquet"),
+    *("audit.json", "calibration.json", "plan.json", "stress.json", "provenance.json"),
+    *("environment.json", "tables", "figures", "plots"),
+)
+Tags = dict[str, str]
+
+
+def _git(*arguments: str) -> str:
+    try:
+        return subprocess.run(["git", *arguments], capture_output=True, text=True).stdout.strip()
+    except FileNotFoundError:
+        return ""
+
+
+def _origin() -> Tags:
+    tags = {"demur.version": __version__, "git.commit": "none", "git.dirty": "true"}
+    if _git("ls-files", "dvc.yaml") and (commit := _git("rev-parse", "--verify", "-q", "HEAD")):
+        # The run's own outputs are no change to the code that made it.
+        changes = _git("status", "--porcelain", "--", ".", ":!results", ":!*dvc.lock")
+        tags |= {"git.commit": commit, "git.dirty": str(bool(changes)).lower()}
+        tags["mlflow.source.git.commit"] = commit
+    if name := environ.get("DVC_EXP_NAME"):
+        tags["dvc.experiment"] = name
+    return tags
+
+
+def _name(found: Findings, result: str) -> str:
+    bundle, budget = found.bundle, found.bundle.budget
+    parts = [
+        shown(found.provenance.model_name)[:60],
+        "" if budget.reviews_per_100 is None else f"{budget.reviews_per_100:g} per 100",
+        "" if budget.max_risk is None else f"risk {100 * budget.max_risk:g}%",
+        "by image" if bundle.unit == "image" else "",
+        "empirical" if budget.assurance is None else "",
+        "by source" if found.calibrated.by_source else "",
+        "" if found.audit.test_set else "validation only",
+        result[:6],
+    ]
+    return ", ".join(filter(None, parts))
+
+
+def _looks(store: Store, tags: Tags) -> tuple[int, int]:
+    """How many policies this test set has scored, this one included: the model's, and all."""
+    runs = store.tagged("demur.test_set", tags["demur.test_set"], everywhere=True)
+    seen = {(t["model_hash"], t["demur.policy"]) for t in [tags, *(run.data.tags for run in runs)]}
+    return sum(model == tags["model_hash"] for model, _ in seen), len(seen)
+
+
+def _log_artifacts(store: Store, results: Results, found: Findings, config: dict[str, Any]) -> None:
+    names = list(FILES)
+    if store.config.log_logits and found.audit.test_set:
+        names += ["dump", "splits", "degraded", "records.parquet"]
+    elif store.config.log_logits:
+        names += ["splits/calibration", "splits/validation", "degraded", "records.parquet"]
+    for name in names:
+        if (results / name).is_dir():
+            mlflow.log_artifacts(str(results / name), name)
+        else:
+            mlflow.log_artifact(str(results / name))
+    mlflow.log_text(without_password(Path("params.yaml").read_text("utf-8")), "params.yaml")
+    resolved = yaml.safe_dump(config, allow_unicode=True, sort_keys=False)
+    mlflow.log_text(without_password(resolved), "config.yaml")
+
+
+def _log(store: Store, results: Results, result: str) -> list[str]:
+    found, summary = Findings.load(results), (results / "summary.txt").read_text("utf-8")
+    config = {
+        n: json.loads((results / f"config/{n}.json").read_bytes()) for n in Config.model_fields
+    }
+    provenance, logged = (
+        found.provenance,
+        list(points(json.loads((results / "metrics.json").read_bytes()), found)),
+    )
+    hashes = {"model_hash": provenance.model_hash, "data_hash": provenance.data_hash}
+    tags = _origin() | hashes | {"demur.format": str(FORMAT_VERSION), "demur.result": result}
+    tags["demur.policy"], warnings = policy_digest(found.bundle, provenance.model_hash), []
+    if found.audit.test_set:
+        tags["demur.test_set"] = found.audit.test_set
+        own, everyone = _looks(store, tags)
+        logged += [("test_policies.this_model", own, 0), ("test_policies.all_models", everyone, 0)]
+        if own > 1:
+            tags["test_reuse"] = (
+                f"{own} policies of this model ({everyone} across models) have been scored on this "
+                "test set. Picking among them by test figures makes those optimistic: sweep with "
+                "score.split=validation."
+            )
+            warnings.append(f"Warning: {tags['test_reuse']}")
+    params = {"model": provenance.model_name, **hashes, **flatten(config)}
+    # Indented, the summary is a code block, so that users' names are not read as Markdown.
+    description = indent("\n".join([*warnings, summary])[:4000], "    ")
+    name, now = _name(found, result), int(time.time() * 1000)
+    with mlflow.start_run(
+        None, store.experiment_id(), name, tags=tags, description=description
+    ) as run:
+        _log_artifacts(store, results, found, config)
+        mlflow.set_tag("demur.model_uri", log_model(found.bundle, results / "bundle.json"))
+        store.client.log_batch(
+            run.info.run_id,
+            [Metric(key, value, now, step) for key, value, step in logged],
+            [Param(key, without_password(str(value))[:6000]) for key, value in params.items()],
+        )
+    return [*warnings, f"Logged the MLflow run '{name}' ({run.info.run_id})."]
+
+
+def workspace_digest(results: Results) -> str:
+    return result_digest(lambda name: file_digest(results / name, "md5"))
+
+
+def log_result(store: Store, results: Results) -> list[str]:
+    """Log the result unless the store has it, and say what happened."""
+    result = workspace_digest(results)
+    if run := store.finished(result):
+        return [f"This result is already the MLflow run '{run.info.run_name}' ({run.info.run_id})."]
+    for interrupted in store.tagged("demur.result", result):
+        store.client.delete_run(interrupted.info.run_id)
+    return _log(store, results, result)
+
+
+def log_failure(store: Store, stage: str, message: str, details: str) -> None:
+    tags = _origin() | {"failed_stage": stage, "error": message[:4000]}
+    tags["mlflow.note.content"] = indent(message[:3000], "    ")
+    run = store.client.create_run(store.experiment_id(), tags=tags, run_name=f"failed at {stage}")
+    try:
+        store.client.log_text(run.info.run_id, details, "error.txt")
+        params = Path("params.yaml").read_text("utf-8", errors="replace")
+        store.client.log_text(run.info.run_id, without_password(params), "params.yaml")
+    finally:
+        store.client.set_terminated(run.info.run_id, "FAILED")
+
+
+def log_verification(store: Store, result: str, status: str, conclusion: str, machine: Tags) -> str:
+    """Tags hold the latest verification, and the artifact folder verifications/ all of them."""
+    if not (run := store.finished(result)):
+        raise InputError(
+            f"{without_password(store.uri)} has no run of the committed result to record this on. "
+            "Point tracking.uri or MLFLOW_TRACKING_URI at the store that it was logged to."
+        )
+    now = time.strftime("%Y-%m-%dT%H%M%SZ", time.gmtime())
+    platform = ", ".join(f"{name} {value}" for name, value in machine.items())
+    note = {"verdict": status, "detail": conclusion[:4000], "platform": platform, "time": now}
+    for name, value in note.items():
+        store.client.set_tag(run.info.run_id, f"verify.{name}", value)
+    store.client.log_dict(run.info.run_id, note, f"verifications/{now}.json")
+    return f"Recorded on the MLflow run '{run.info.run_name}'."
