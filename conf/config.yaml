@@ -35,7 +35,7 @@ audit:
   high_confidence: 0.99    # accepted mistakes above this are listed
 
 stress:
-  blur: [0.5, 1, 2, 4]     # radius, in percent of the shorter side
+  blur: [1, 2, 4, 8]       # radius, in percent of the shorter side
   dark: [0.5, 0.2]         # the share of light that is left
   jpeg: [15, 3]            # quality
   max_receipts: 5000       # a larger split is sampled down to this

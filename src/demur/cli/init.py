@@ -28,7 +28,6 @@ def run(arguments: Namespace) -> bool:
         raise InputError("Give --model with --receipts, or --predictions, or none for the demo.")
     for note in init(arguments.folder, saved or model, saved or receipts):
         print(note)
-    print(
-        f"Made a project. With this environment active, run:\n  cd {shlex.quote(str(arguments.folder))} && dvc repro"
-    )
+    folder = shlex.quote(str(arguments.folder))
+    print(f"Made a project. With this environment active, run:\n  cd {folder} && dvc repro")
     return True

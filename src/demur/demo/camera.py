@@ -43,7 +43,8 @@ def photograph(paper: Image.Image, device: Device, random: np.random.Generator) 
         device.tilt * random.uniform(-1, 1), Image.Resampling.BILINEAR, fillcolor=table
     )
     frame = frame.filter(ImageFilter.GaussianBlur(device.blur * random.uniform(0.4, 1)))
-    light = np.linspace(*random.uniform(device.light, 1, 2), height)[:, None]
+    top, bottom = random.uniform(device.light, 1, 2)
+    light = np.linspace(top, bottom, height)[:, None]
     pixels = np.asarray(frame) * light + device.noise * random.standard_normal(
         (height, width), np.float32
     )

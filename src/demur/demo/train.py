@@ -36,7 +36,7 @@ def _fit(model: SmallCNN, images: torch.Tensor, labels: torch.Tensor, epochs: in
     steps = epochs * -(-len(labels) // BATCH)
     schedule = torch.optim.lr_scheduler.OneCycleLR(optimiser, 0.01, total_steps=steps)
     for _ in trange(epochs, unit=" epochs", disable=None):
-        for batch in torch.randperm(len(labels)).split(BATCH):
+        for batch in torch.split(torch.randperm(len(labels)), BATCH):
             optimiser.zero_grad()
             loss = torch.nn.functional.cross_entropy(model(images[batch]), labels[batch])
             torch.autograd.backward(loss)
@@ -45,6 +45,8 @@ def _fit(model: SmallCNN, images: torch.Tensor, labels: torch.Tensor, epochs: in
 
 
 def train(receipts: Path, out: Path, recipe: Recipe) -> None:
+    # A well-fitted model has subnormal gradients, which slow the processor severalfold.
+    torch.set_flush_denormal(True)
     manifest, store = read_manifest(receipts, Columns()), ImageStore(receipts)
     classes = sorted(set(manifest.text("label").to_pylist()) - {""})
     rows = manifest_rows(manifest, classes, "name")

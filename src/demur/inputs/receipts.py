@@ -4,7 +4,7 @@ import zipfile
 import zlib
 from collections.abc import Sequence
 from functools import cached_property
-from pathlib import Path, PurePosixPath, PureWindowsPath
+from pathlib import Path, PurePosixPath
 from typing import Any
 
 from demur.errors import InputError, listing
@@ -34,13 +34,12 @@ def read_manifest(folder: Path, names: Columns) -> Table:
 def manifest_rows(table: Table, classes: Sequence[str], label_kind: LabelKind) -> Any:
     rows = image_rows(table, label_indices(table, classes, label_kind))
     for row, name in enumerate(rows["image"].to_pylist()):
-        if name[0] == "/" or name[1:2] == ":" or ".." in name:
-            if (path := PureWindowsPath(name)).anchor or ".." in path.parts:
-                table.refuse(
-                    row,
-                    f"the image {name!r} is outside the receipts folder, where DVC would not see "
-                    "it change. Give a path inside the folder, relative to it.",
-                )
+        if name[0] == "/" or name[1:3] == ":/" or ".." in name.split("/"):
+            table.refuse(
+                row,
+                f"the image {name!r} is outside the receipts folder, where DVC would not see "
+                "it change. Give a path inside the folder, relative to it.",
+            )
     return rows
 
 

@@ -29,7 +29,7 @@ class EngineConfig(BaseModel):
     device: str
     batch_size: PositiveInt
     shard_size: PositiveInt
-    decode_threads: NonNegativeInt
+    decode_threads: NonNegativeInt | None
     address: str | None = None
     workers: PositiveInt = 2
 

@@ -1,6 +1,7 @@
 """Run a model over named images, decoding the next batches while it works on this one."""
 
 import hashlib
+import os
 from collections import deque
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
@@ -34,7 +35,7 @@ class Runner:
     model: Model
     read: Read
     batch_size: int = 64
-    threads: int = 1
+    threads: int | None = None
     degradation: Degradation | None = None
 
     def _prepare(self, names: Sequence[str]) -> tuple[list[Array], list[str], list[str]]:
@@ -54,14 +55,15 @@ class Runner:
 
     def _prepared(self, names: Sequence[str]) -> Iterator[tuple[list[Array], list[str], list[str]]]:
         batches = (names[at : at + self.batch_size] for at in range(0, len(names), self.batch_size))
-        if not self.threads:
+        threads = min((os.cpu_count() or 1) - 1, 8) if self.threads is None else self.threads
+        if not threads:
             yield from map(self._prepare, batches)
             return
-        with ThreadPoolExecutor(self.threads) as pool:
+        with ThreadPoolExecutor(threads) as pool:
             ahead: deque[Future[tuple[list[Array], list[str], list[str]]]] = deque()
             for batch in batches:
                 ahead.append(pool.submit(self._prepare, batch))
-                if len(ahead) > self.threads:
+                if len(ahead) > threads:
                     yield ahead.popleft().result()
             for future in ahead:
                 yield future.result()

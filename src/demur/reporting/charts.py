@@ -3,6 +3,7 @@
 import io
 import warnings
 from collections.abc import Callable, Sequence
+from typing import Any
 
 import matplotlib as mpl
 from matplotlib.axes import Axes
@@ -16,7 +17,7 @@ from demur.statistics.intervals import Estimate
 
 BEFORE, AFTER, GUIDE, ALERT = "#d98c21", "#1f5fa8", "#7a828c", "#b3261e"
 MOST_BARS = 10
-STYLE = {
+STYLE: dict[Any, Any] = {
     "svg.fonttype": "none",
     "text.parse_math": False,
     "font.size": 9,
@@ -68,14 +69,16 @@ def _reliability(found: Findings, adaptive: bool) -> Figure:
             confidence, [b.accuracy for b in bins], "o-", color=colour, markersize=3.5, label=label
         )
         counts.vlines(
-            confidence, 0, [each.count for each in bins], color=colour, linewidth=3, alpha=0.8
+            confidence, 0.5, [each.count for each in bins], color=colour, linewidth=3, alpha=0.8
         )
         lowest = min(lowest, confidence[0])
     top.plot([lowest, 1], [lowest, 1], "--", color=GUIDE, linewidth=1, zorder=1, label="perfect")
     top.set_ylabel("accuracy")
     top.tick_params(labelbottom=False)
     top.legend(loc="best")
-    counts.set(xlabel="confidence", ylabel="images", ylim=(0, None))
+    counts.set(xlabel="confidence", ylabel="images", yscale="log", ylim=(0.5, None))
+    counts.yaxis.set_major_formatter("{x:,.0f}")
+    counts.minorticks_off()
     return figure
 
 
@@ -128,6 +131,7 @@ def _risk_bars(rows: Sequence[tuple[str, PolicyFigures, bool]], counted: str) ->
         if risk := policy.selective_risk:
             colour = ALERT if alert else AFTER
             axes.errorbar(risk.value, place, xerr=_arms([risk]), fmt="o", color=colour, capsize=3)
+    axes.locator_params(axis="x", nbins=4)
     axes.set_yticks(range(len(rows)), labels, fontsize=8)
     axes.set(xlabel=f"selective risk, by {counted}", xlim=(0, None), ylim=(len(rows) - 0.5, -0.5))
     axes.xaxis.set_major_formatter(PercentFormatter(1))

@@ -14,7 +14,7 @@ from demur.reporting import text
 from demur.reporting.charts import charts
 from demur.reporting.findings import Findings
 from demur.reporting.tables import as_csv, plots, tables
-from demur.reporting.verdict import operating_limit, summary, verdict
+from demur.reporting.verdict import COLUMN_NAMES, operating_limit, summary, verdict
 from demur.statistics.slices import THIN_RECEIPTS, Slice
 from demur.steps.config import ReportConfig
 from demur.steps.results import Results
@@ -57,6 +57,7 @@ def report(results: Results, receipts: Path, config: ReportConfig) -> str:
     page = environment.get_template("report.html").render(
         **vars(found),
         text=text,
+        column_names=COLUMN_NAMES,
         scored=found.scored,
         said=verdict(found),
         operating_limit=operating_limit(found),

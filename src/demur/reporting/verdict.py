@@ -18,6 +18,7 @@ from demur.statistics.slices import Slice
 from demur.statistics.temperature import CAVEATS
 
 MOST_FLAGS = 8
+COLUMN_NAMES = {"label": "true class", "predicted": "predicted class"}
 
 
 @dataclass(frozen=True)
@@ -49,7 +50,7 @@ def _ways_out(found: Findings) -> list[str]:
         return []
     if ways.reviews_per_100_needed is not None:
         lines.append(
-            f"Add reviewers: this needs a capacity of {ways.reviews_per_100_needed:g} reviews per 100."
+            f"Add reviewers: this needs {ways.reviews_per_100_needed:g} reviews per 100 receipts."
         )
     elif budget.reviews_per_100 is not None:
         lines.append(
@@ -96,7 +97,8 @@ def flag_text(part: Slice) -> str:
     against = ["the budget"] * part.over_budget + ["the whole"] * part.worse_than_rest
     policy = part.policy
     return (
-        f"{shown(part.column)} '{shown(part.value)}' is credibly riskier than {' and '.join(against)}: "
+        f"The {COLUMN_NAMES.get(part.column, shown(part.column))} '{shown(part.value)}' is "
+        f"credibly riskier than {' and '.join(against)}: "
         f"{number(policy.selective_risk, PERCENT)} of {policy.accepted:,} accepted images are "
         f"wrong, at {number(policy.coverage, '.1%')} coverage."
     )
@@ -129,9 +131,9 @@ def _warnings(found: Findings) -> list[str]:
                 f"On the {name} split, {what} credibly above the budget. Check whether it "
                 "differs from the validation split before you rely on this policy."
             )
-    if found.scored.after.scores.ece.low > 0.05:
+    if (ece := found.scored.after.scores.ece).low > 0.05:
         lines.append(
-            f"After scaling the ECE is still {found.scored.after.scores.ece.value:.1%}: a temperature "
+            f"After scaling the ECE is still {ece.value:.1%}: a temperature "
             "cannot mend this model's confidence, so do not read it as a probability."
         )
     flagged = [part for part in found.audit.slices if part.flagged]

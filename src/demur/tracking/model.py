@@ -2,7 +2,6 @@
 
 import json
 import shutil
-import warnings
 from importlib.metadata import version
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -41,8 +40,7 @@ def _signature(bundle: Bundle) -> ModelSignature:
 def log_model(bundle: Bundle, path: Path) -> str:
     """Log to the active run, and return the model's URI."""
     package = Path(__file__).parents[1]
-    with TemporaryDirectory() as scratch, warnings.catch_warnings():
-        warnings.filterwarnings("ignore", "(?s).*type hints")
+    with TemporaryDirectory() as scratch:
         # The code travels with the model: on PyPI, the name demur is not this project.
         ignore = shutil.ignore_patterns("__pycache__", "template")
         code = shutil.copytree(package, Path(scratch) / "demur", ignore=ignore)

@@ -14,8 +14,7 @@ class ReviewPolicy(PythonModel):
     def load_context(self, context: PythonModelContext) -> None:
         self.bundle = Bundle.load(context.artifacts["bundle"])
 
-    # MLflow would take type hints here for a schema, in place of the signature.
-    def predict(self, context, model_input, params=None) -> Any:  # type: ignore[no-untyped-def]
+    def predict(self, context: Any, model_input: pd.DataFrame, params: Any = None) -> pd.DataFrame:
         decisions = self.bundle.decide_records(model_input.to_dict("records"))
         rows = [[getattr(each, name) for name in COLUMNS] for each in decisions]
         # As objects, a reject's confidence stays None, and is served as null rather than NaN.

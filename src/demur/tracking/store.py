@@ -73,7 +73,8 @@ class Store:
         else:
             named = self.client.get_experiment_by_name(self.config.experiment)
             experiments = [named] if named else []
-        ids, runs, token = [each.experiment_id for each in experiments], [], None
+        runs: list[Run] = []
+        ids, token = [each.experiment_id for each in experiments], None
         while ids:
             page = self.client.search_runs(ids, f"tags.`{tag}` = '{value}'", view, page_token=token)
             runs += page

@@ -4,6 +4,7 @@ import json
 import os
 from collections import Counter
 from pathlib import Path
+from typing import Any
 
 from PIL import Image
 
@@ -28,7 +29,7 @@ def load(folder: Path, card: Card, device: str) -> Network:
     if card.name:
         paths = [Path(hf_hub_download(card.name, name, revision=card.revision)) for name in FILES]
         folder, outside = paths[0].parent, digest([file_digest(path) for path in paths])
-    local = {"local_files_only": True, "trust_remote_code": False}
+    local: dict[str, Any] = {"local_files_only": True, "trust_remote_code": False}
     # One backend everywhere, since torchvision's resizing differs from Pillow's.
     processor = AutoImageProcessor.from_pretrained(folder, backend="pil", **local)
     model, found = AutoModelForImageClassification.from_pretrained(

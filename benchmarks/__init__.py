@@ -1,0 +1,1 @@
+"""Run one from the project's root, such as: python -m benchmarks.calibrate"""

@@ -1,0 +1,76 @@
+"""The dump step beside a bare torch DataLoader loop with the same model and decoding.
+
+It needs the demo: run `make run` first. The second model, microsoft/resnet-50, is downloaded.
+"""
+
+import csv
+import io
+import sys
+from contextlib import redirect_stderr
+from functools import partial
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from unittest.mock import patch
+
+import torch
+from torch.utils.data import DataLoader
+
+from benchmarks.timing import race
+from demur.inputs.images import decode
+from demur.inputs.receipts import ImageStore
+from demur.models import load_model
+from demur.steps.configure import from_params
+from demur.steps.dump import dump
+
+DEMO = Path("data/demo/receipts")
+
+
+class Images(torch.utils.data.Dataset):
+    def __init__(self, folder, names, prepare):
+        self.folder, self.names, self.prepare, self.store = folder, names, prepare, None
+
+    def __len__(self):
+        return len(self.names)
+
+    def __getitem__(self, index):
+        self.store = self.store or ImageStore(self.folder)
+        return self.prepare(decode(self.store.read(self.names[index])))
+
+
+def bare(model, folder, names, workers):
+    loader = DataLoader(Images(folder, names, model.network.prepare), 64, num_workers=workers)
+    return [model.network.forward(batch.numpy()) for batch in loader]
+
+
+def measure(scratch, model_folder, count):
+    model, folder = load_model(model_folder), scratch / f"receipts-{count}"
+    with (DEMO / "manifest.csv").open() as file:
+        names = [row["image"] for row in csv.DictReader(file)][:count]
+    folder.mkdir()
+    (folder / "images.zip").symlink_to((DEMO / "images.zip").resolve())
+    (folder / "manifest.csv").write_text(
+        "image,receipt_id,label\n" + "".join(f"{n},{n},0\n" for n in names)
+    )
+    config = from_params(Path("conf"), Path("params.yaml"))
+    inputs = config.inputs.model_copy(update={"model": str(model_folder), "receipts": str(folder)})
+    outputs = [scratch / name for name in ("dump", "provenance.json", "shards")]
+    # Neither side is timed on loading the model.
+    with patch("demur.steps.dump.load_model", return_value=model), redirect_stderr(io.StringIO()):
+        ours, *loops = race(
+            partial(dump, inputs, config.engine, *outputs),
+            *(partial(bare, model, folder, names, workers) for workers in (0, 1, 2)),
+            rounds=3,
+        )
+    rates = ", ".join(f"{len(names) / seconds:,.1f}" for seconds in loops)
+    print(
+        f"{model_folder.name}: dump {len(names) / ours:,.1f} images a second; DataLoader with 0, "
+        f"1 and 2 workers {rates}; {min(loops) / ours:.0%} of the best"
+    )
+
+
+with TemporaryDirectory() as temporary:
+    root = Path(temporary)
+    measure(root, Path("data/demo/models/v1"), sys.maxsize)
+    (root / "resnet-50").mkdir()
+    (root / "resnet-50/model.yaml").write_text("format: huggingface\nname: microsoft/resnet-50\n")
+    measure(root, root / "resnet-50", 128)
