@@ -1,0 +1,82 @@
+import pandas as pd
+import pytest
+from pytest import approx
+
+from demur.steps.compare import Contender, compare
+from tests.samples import audit, demur_says, predictions, read_json
+
+GOOD, POOR = predictions(3000), predictions(3000, noise=0.9)
+RUNS = {
+    "good": (GOOD,),
+    "poor": (POOR,),
+    "half": (POOR[POOR.receipt_id < "01500"].sample(frac=1, random_state=0),),
+    "other": (GOOD.assign(receipt_id="x" + GOOD.receipt_id),),
+    "unrelated": (predictions(3000, seed=5),),
+    "good risk": (GOOD, "policy.max_risk=0.06"),
+    "poor risk": (POOR, "policy.max_risk=0.06"),
+    "missed": (GOOD, "policy.max_risk=0.0001"),
+}
+
+
+@pytest.fixture(scope="module")
+def runs(tmp_path_factory):
+    root = tmp_path_factory.mktemp("runs")
+    for name, arguments in RUNS.items():
+        audit(root / name, *arguments)
+    return root
+
+
+pytestmark = pytest.mark.xdist_group("compare")
+
+
+@pytest.mark.parametrize(
+    ("champion", "challenger", "status", "phrase", "ending"),
+    [
+        ("poor", "good", 0, "change in selective risk", "better"),
+        ("good", "poor", 1, "wrongly accepted", "worse"),
+        ("good", "good", 0, "0 receipts went", "cannot tell"),
+        ("good", "half", 1, "compared on their overlap", "worse"),
+        ("poor risk", "good risk", 0, "change in reviews per 100", "better"),
+        ("good", "poor risk", 0, "No verdict", "budgets or units."),
+        ("good", "missed", 1, "misses its budget", "budgets or units."),
+    ],
+)
+def test_verdicts(runs, champion, challenger, status, phrase, ending):
+    said = demur_says("compare", runs / champion, runs / challenger, "--markdown", runs / "c.md")
+    assert said.status == status
+    assert phrase in said.out
+    assert said.out.endswith(f"{ending}\n")
+    assert "| selective risk |" in (runs / "c.md").read_text()
+
+
+@pytest.mark.parametrize(
+    ("other", "message"),
+    [
+        ("other", "share no test receipts"),
+        ("unrelated", "not the same receipts"),
+        (".", "no readable"),
+    ],
+)
+def test_refusals(runs, other, message):
+    said = demur_says("compare", runs / "good", runs / other)
+    assert said.status == 2
+    assert message in said.err
+
+
+def test_the_figures_are_each_runs_own(runs):
+    result = compare(*(Contender.load(runs / name, name) for name in ("good", "poor")))
+    old, new = (read_json(runs / name / "metrics.json")["test"] for name in ("good", "poor"))
+    for name, change in result.figures.items():
+        assert (change.a, change.b) == approx((old[name], new[name]))
+    assert {(part.column, part.verdict) for part in result.slices} >= {
+        ("source", "worse"),
+        ("label", "worse"),
+    }
+
+    def wrongly_accepted(name):
+        rows = pd.read_parquet(runs / name / "predictions.parquet")
+        return set(rows.query("split == 'test' and accepted and label != predicted").receipt_id)
+
+    assert {each.receipt_id for each in result.regressions} == wrongly_accepted(
+        "poor"
+    ) - wrongly_accepted("good")

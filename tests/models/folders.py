@@ -1,0 +1,67 @@
+"""Model folders of an untrained CNN, and the dump step on them."""
+
+from pathlib import Path
+
+import torch
+import yaml
+
+from demur.demo.cnn import SmallCNN
+from demur.demo.paper import CLASSES
+from demur.inputs.dataset import Dataset
+from demur.project.template import template_root
+from demur.steps.configure import from_overrides
+from demur.steps.dump import dump
+
+# Net kills its own process at its third batch, once, if its folder holds a file named .die.
+CODE = """
+import os, signal
+from pathlib import Path
+from demur.demo.cnn import SmallCNN
+
+class Net(SmallCNN):
+    calls = 0
+
+    def forward(self, images):
+        self.calls += 1
+        flag = Path(__file__).parent / ".die"
+        if self.calls == 3 and flag.exists():
+            flag.unlink()
+            os.kill(os.getpid(), signal.SIGKILL)
+        return super().forward(images)
+
+class Softmaxed(SmallCNN):
+    def forward(self, images):
+        return super().forward(images).softmax(1)
+"""
+
+
+def network(seed=0):
+    torch.manual_seed(seed)
+    net = SmallCNN(len(CLASSES))
+    net(torch.randn(8, 1, 48, 32))  # moves the batch norms off their start, so that eval matters
+    return net.eval()
+
+
+def model_folder(folder, seed=0, target="net.Net", **changes):
+    folder.mkdir(exist_ok=True)
+    torch.save(network(seed).state_dict(), folder / "weights.pt")
+    (folder / "net.py").write_text(CODE)
+    card = {
+        "classes": list(CLASSES),
+        "preprocessing": {"height": 48, "width": 32, "colour": "grey"},
+        "module": {"_target_": target, "classes": len(CLASSES)},
+        "weights": "weights.pt",
+    }
+    (folder / "model.yaml").write_text(yaml.safe_dump(card | changes))
+    return folder
+
+
+def config_of(*overrides):
+    return from_overrides(template_root() / "conf", overrides, Path())
+
+
+def dumped(model, receipts, out, *overrides):
+    config = config_of(*overrides)
+    inputs = config.inputs.model_copy(update={"model": str(model), "receipts": str(receipts)})
+    dump(inputs, config.engine, out, out / "provenance.json", out.parent / "shards")
+    return Dataset.load(out)

@@ -1,0 +1,74 @@
+import json
+import math
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+from demur import Bundle, InputError
+from tests.samples import bundle_of, demur_says, read_json
+
+STORED = Path(__file__).parents[1] / "stored" / "format-1"
+
+
+@pytest.fixture
+def path(tmp_path):
+    bundle_of(classes=["café", "50%", "<b>"], preprocessing={"size": [3, 4]}).save(
+        tmp_path / "b.json"
+    )
+    return tmp_path / "b.json"
+
+
+def test_saving_is_lossless_and_leaves_one_file(path):
+    saved = path.read_bytes()
+    Bundle.load(path).save(path)
+    assert path.read_bytes() == saved
+    assert list(path.parent.iterdir()) == [path]
+
+
+def test_review_everything_is_null(path):
+    bundle_of(threshold=math.inf).save(path)
+    assert read_json(path)["threshold"] is None
+    assert Bundle.load(path).decide({"receipt_id": "r", "logits": [900, 0, 0]}).decision == "review"
+
+
+def test_reformatting_is_no_edit(path):
+    original = Bundle.load(path)
+    text = json.dumps(read_json(path), indent=8, sort_keys=True).replace("2.0", "2")
+    path.write_text(text, encoding="utf-8-sig", newline="\r\n")
+    assert Bundle.load(path) == original
+
+
+@pytest.mark.parametrize(
+    ("change", "message"),
+    [
+        (lambda text: text.replace('"threshold": 0.8', '"threshold": 0.7'), "edited"),
+        (lambda text: text.replace('"checksum"', '"sum"'), "edited"),
+        (lambda text: text.replace('"format_version": 1', '"format_version": 2'), "newer"),
+        (lambda text: text[:200], "not valid JSON"),
+        (lambda text: "[]", "not a bundle"),
+    ],
+)
+def test_refusals(path, change, message):
+    path.write_text(change(path.read_text("utf-8")), "utf-8")
+    with pytest.raises(InputError, match=message):
+        Bundle.load(path)
+
+
+def test_deciding_imports_nothing_heavy(path):
+    code = (
+        "import sys, demur; demur.Bundle.load(sys.argv[1]).decide({'logits': [1, 2, 3]}); "
+        "print([m for m in ('torch', 'dvc', 'hydra', 'mlflow', 'matplotlib') if m in sys.modules])"
+    )
+    assert subprocess.check_output([sys.executable, "-c", code, path], text=True) == "[]\n"
+
+
+def test_results_stored_in_format_1_still_open():
+    import pandas as pd
+
+    stored = pd.read_parquet(STORED / "predictions.parquet").query("split == 'test'")
+    decided = demur_says("decide", STORED / "bundle.json", STORED / "records.parquet").rows
+    assert [row["decision"] == "accept" for row in decided] == stored.accepted.tolist()
+    assert demur_says("monitor", STORED / "bundle.json", STORED / "records.parquet").status == 0
+    assert demur_says("compare", STORED, STORED).out.endswith("cannot tell\n")

@@ -1,0 +1,128 @@
+"""Outside the checkout, in new environments. The tests run in order."""
+
+import sys
+import zipfile
+
+import mlflow
+import pandas as pd
+import pytest
+
+import demur
+from demur.tracking.model import log_model
+from tests.samples import audit, demur_says, predictions
+from tests.workflow.projects import (
+    ROOT,
+    Project,
+    assert_all_decide_alike,
+    copy_checkout,
+    free_port,
+    invoke,
+)
+
+pytestmark = pytest.mark.xdist_group("install")
+
+
+def new_environment(folder):
+    folder.mkdir()
+    user = Project(folder, str(folder / "venv/bin"))
+    user.sh(f"{sys.executable} -m venv --without-pip venv")
+    user.pip = f"{sys.executable} -m pip --python venv/bin/python install -q --no-compile -c {ROOT}/constraints.txt"
+    return user
+
+
+@pytest.fixture(scope="module")
+def source(tmp_path_factory):
+    source = copy_checkout(tmp_path_factory.mktemp("install") / "source")
+    source.sh("git init -q && git add -A && git commit -qm start")
+    (source.root / "stages/__pycache__").mkdir()
+    (source.root / "stages/__pycache__/dump.pyc").touch()
+    source.sh("python -m build --wheel --no-isolation")
+    (source.wheel,) = source.root.glob("dist/*.whl")
+    return source
+
+
+@pytest.fixture(scope="module")
+def user(source):
+    user = new_environment(source.root.parent / "user")
+    user.sh(f"{user.pip} git+{source.root.as_uri()}")
+    predictions().to_csv(user.root / "saved.csv", index=False)
+    return user
+
+
+def test_the_wheel_holds_one_package_and_no_litter(source):
+    with zipfile.ZipFile(source.wheel) as wheel:
+        names = wheel.namelist()
+    assert {name.split("/")[0] for name in names} == {
+        "demur",
+        f"demur-{demur.__version__}.dist-info",
+    }
+    assert "demur/template/stages/dump.py" in names
+    assert not [name for name in names if name.endswith((".pyc", ".lock"))]
+
+
+def test_a_plain_install_audits_and_decides(user):
+    assert user.sh("demur --version") == f"demur {demur.__version__}\n"
+    assert "Budget met" in user.sh("demur audit saved.csv --out audit")
+    assert ",accept," in user.sh("demur decide audit/bundle.json saved.csv")
+    for command in ("init study", "verify", "promote"):
+        assert "extra `workflow`" in user.sh(f"demur {command}", status=2)
+
+
+def test_with_the_extra_a_made_project_runs_and_follows_the_version(source, user):
+    user.sh(f"{user.pip} --force-reinstall --no-deps {source.wheel}")
+    user.sh(f"{user.pip} '{source.wheel}[workflow]' && demur init study --predictions saved.csv")
+    study = Project(user.root / "study", user.scripts)
+    assert study.repro()[-1] == "track"
+    assert [run.info.status for run in study.runs()] == ["FINISHED"]
+    assert study.repro() == []
+    (version,) = user.root.glob("venv/lib/*/site-packages/demur/version.py")
+    version.write_text('__version__ = "99.0"\n')
+    assert study.repro("dump") == ["configure", "dump"]
+
+
+def test_init_overwrites_nothing(tmp_path):
+    (tmp_path / ".gitignore").write_text("mine")
+    assert "Kept your .gitignore" in demur_says("init", tmp_path).out
+    assert (tmp_path / "data/demo/dvc.yaml").exists()
+    (tmp_path / "params.yaml").write_text("mine")
+    assert demur_says("init", tmp_path).status == 2
+    assert (tmp_path / ".gitignore").read_text() == (tmp_path / "params.yaml").read_text() == "mine"
+
+
+@pytest.fixture(scope="module")
+def light(tmp_path_factory):
+    return new_environment(tmp_path_factory.mktemp("serving") / "light")
+
+
+@pytest.mark.parametrize("data", ["synthetic", "real"])
+def test_the_model_serves_from_its_own_requirements(light, tmp_path, request, data):
+    table = predictions()
+    if data == "real":
+        path = request.getfixturevalue("real") / "receipt_lines.csv"
+        table = pd.read_csv(path, float_precision="round_trip")
+    audit(tmp_path, table, "policy.reviews_per_100=50")
+    mlflow.set_tracking_uri(f"sqlite:///{light.root}/mlflow.db")
+    experiment = mlflow.create_experiment(data, (tmp_path / "artifacts").as_uri())
+    with mlflow.start_run(experiment_id=experiment):
+        uri = log_model(demur.Bundle.load(tmp_path / "bundle.json"), tmp_path / "bundle.json")
+    model = mlflow.artifacts.download_artifacts(uri, dst_path=str(tmp_path / "model"))
+    light.sh(f"{light.pip} -r {model}/requirements.txt")
+    assert not list(light.root.glob("venv/lib/*/site-packages/torch")) + list(
+        light.root.glob("venv/lib/*/site-packages/demur*")
+    )
+    port = free_port()
+    with light.serving(
+        f"mlflow models serve -m {model} --env-manager local -h 127.0.0.1 -p {port}", port
+    ) as address:
+        assert_all_decide_alike(tmp_path, table, address, tmp_path)
+        logit, few = (
+            table.columns[-1],
+            table.drop_duplicates("receipt_id")[:3].reset_index(drop=True),
+        )
+        few.loc[0, logit], few.loc[1, "receipt_id"] = None, None
+        answers = invoke(address, few).json()["predictions"]
+        assert [answer["decision"] == "reject" for answer in answers] == [True, True, False]
+        assert answers[0]["confidence"] is None
+        for malformed in (few.drop(columns=logit), few.assign(**{logit: "high"})):
+            refusal = invoke(address, malformed)
+            assert (refusal.status_code, logit in refusal.text) == (400, True)

@@ -1,0 +1,130 @@
+"""A project on saved predictions. The tests run in order, each on what the last one left."""
+
+import pandas as pd
+import pytest
+from mlflow import MlflowClient
+
+from demur.project.init import init
+from tests.samples import audit, predictions, read_json
+from tests.workflow.projects import Project, free_port, how_to
+
+pytestmark = pytest.mark.xdist_group("pipeline")
+TABLE = predictions(classes=["<b>", "$x$", "50%"], sources={"café": (0.5, 2), "caf?": (0.5, 2)})
+
+
+@pytest.fixture(scope="module")
+def project(tmp_path_factory):
+    (root := tmp_path_factory.mktemp("pipeline") / "project").mkdir()
+    TABLE.to_csv(saved := root / "saved.csv", index=False)
+    init(root, saved, saved)
+    project = Project(root)
+    project.sh("git add -A && git commit -qm start")
+    return project
+
+
+def test_a_queued_sweep_on_an_empty_store(project):
+    project.sh(how_to("weekly.md", "Sweep budgets on validation"))
+    runs = project.runs()
+    assert sorted(run.data.params["policy.reviews_per_100"] for run in runs) == ["15.0", "5.0"]
+    for run in runs:
+        assert run.info.status == "FINISHED"
+        assert "validation only" in run.info.run_name
+        assert not [key for key in run.data.metrics if "test" in key]
+        logged = MlflowClient(project.store).list_artifacts(run.info.run_id, "splits")
+        assert [each.path for each in logged] == ["splits/calibration", "splits/validation"]
+    assert "validation alone" in project.sh(f"demur promote {runs[0].info.run_id}", status=2)
+
+
+def test_the_pipeline_gives_what_audit_gives(project, tmp_path):
+    project.repro()
+    audit(tmp_path, project.root / "saved.csv", "policy.reviews_per_100=10")
+    for name in ("metrics.json", "bundle.json", "predictions.parquet", "report.html"):
+        assert (tmp_path / name).read_bytes() == (project.root / "results" / name).read_bytes()
+    logged = project.runs()[-1].data
+    assert (
+        len(
+            [
+                key
+                for key in logged.metrics
+                if key.startswith("within_source/") and key.endswith(".coverage")
+            ]
+        )
+        == 2
+    )
+    assert logged.metrics["test_policies.all_models"] == 1
+    assert "test_reuse" not in logged.tags
+    project.sh("demur promote && git add -A && git commit -qm result")
+
+
+def test_verify_fails_on_an_edited_metric(project):
+    accuracy = str(read_json(project.root / "results/metrics.json")["test"]["accuracy"])
+    project.edit("results/metrics.json", accuracy, accuracy[:8])
+    said = project.sh("git commit -qam edit && demur verify", status=1)
+    assert "first at the stage score. Likely cause: a committed result was edited" in said
+    project.sh("git reset -q --hard HEAD~")
+
+
+def test_verify_fails_on_one_changed_label(project):
+    TABLE.assign(
+        label=TABLE.label.where(TABLE.index > 0, TABLE.label[TABLE.label != TABLE.label[0]].iloc[0])
+    ).to_csv(project.root / "saved.csv", index=False)
+    stored = (project.root / "mlflow.db").read_bytes()
+    assert "first at the stage dump. Likely cause: data" in project.sh("demur verify", status=1)
+    assert (project.root / "mlflow.db").read_bytes() == stored
+    assert project.sh("git status --porcelain") == " M saved.csv\n"
+    project.sh("git checkout -q saved.csv")
+
+
+def test_a_new_budget_reruns_nothing_before_threshold_and_is_counted(project):
+    project.edit("params.yaml", "max_risk: null", "max_risk: 0.0001")
+    project.edit("params.yaml", "reviews_per_100: 10", "reviews_per_100: null")
+    assert set(project.repro()) == {"configure", "threshold", "score", "stress", "report", "track"}
+    run = project.runs()[-1]
+    assert (run.info.status, run.data.metrics["budget_met"]) == ("FINISHED", 0)
+    assert not {"threshold", "test.selective_risk"} & run.data.metrics.keys()
+    assert run.data.metrics["test_policies.this_model"] == 2
+    assert "2 policies of this model" in run.data.tags["test_reuse"]
+    assert "misses its budget" in project.sh("demur promote --allow-unclear", status=1)
+    project.sh("git checkout -q params.yaml")
+
+
+def test_cannot_tell_needs_a_flag(project):
+    project.edit("params.yaml", "calibrator: newton", "calibrator: golden")
+    assert "dump" not in project.repro()
+    assert "cannot tell. Add --allow-unclear" in project.sh("demur promote", status=1)
+    assert "is the champion" in project.sh("demur promote --allow-unclear")
+    project.sh("git checkout -q params.yaml")
+
+
+def test_test_labels_do_not_shape_the_bundle(project):
+    project.repro("threshold")
+    bundle = (project.root / "results/bundle.json").read_bytes()
+    in_test = pd.read_parquet(project.root / "results/predictions.parquet").split == "test"
+    shifted = TABLE.label.map({"<b>": "$x$", "$x$": "50%", "50%": "<b>"})
+    TABLE.assign(label=TABLE.label.where(~in_test, shifted)).to_csv(
+        project.root / "saved.csv", index=False
+    )
+    assert project.repro("score") == ["dump", "split", "score"]
+    assert (project.root / "results/bundle.json").read_bytes() == bundle
+    assert read_json(project.root / "results/metrics.json")["test"]["accuracy"] < 0.2
+    project.sh("git checkout -q saved.csv")
+
+
+def test_a_mistyped_key_leaves_a_failed_run(project):
+    project.edit("params.yaml", "max_risk:", "max_rsk:")
+    message = "policy.max_rsk is not a config key. Did you mean policy.max_risk?"
+    assert message in project.sh("dvc repro", status=255)
+    run = project.runs()[-1]
+    assert (run.info.status, run.info.run_name) == ("FAILED", "failed at configure")
+    assert message in run.data.tags["error"]
+    project.sh("git checkout -q params.yaml")
+
+
+def test_results_wait_for_a_server_that_is_down(project):
+    port = free_port()
+    project.edit("params.yaml", "uri: null", f"uri: http://127.0.0.1:{port}")
+    assert "the next `dvc repro` will log them" in project.sh("dvc repro", status=255)
+    assert read_json(project.root / "results/metrics.json")["budget_met"]
+    with project.tracking_server(port) as server:
+        assert project.repro() == ["track"]
+        assert [run.info.status for run in project.runs(server)] == ["FINISHED"]
