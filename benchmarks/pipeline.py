@@ -37,7 +37,5 @@ with TemporaryDirectory() as scratch:
         lambda: succeed("python", "-c", OPEN_STORE),
         rounds=3,
     )
-    print(f"no-op: {idle:.1f} s, of which DVC's start-up is {dvc:.1f} s and MLflow's none")
-    print(
-        f"new budget: {budget:.1f} s, of which DVC's start-up is {dvc:.1f} s and MLflow's {mlflow:.1f} s"
-    )
+    print(f"no-op: {idle:.1f} s; start-up of DVC {dvc:.1f} s, of MLflow none")
+    print(f"new budget: {budget:.1f} s; start-up of DVC {dvc:.1f} s, of MLflow {mlflow:.1f} s")

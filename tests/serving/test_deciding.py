@@ -150,7 +150,8 @@ def decide(folder, name, text, *options, bundle=None):
 
 
 def test_the_command_prints_a_row_for_every_row(tmp_path):
-    text = "doc,logit_c,logit_a,logit_b\n007,0,9,0\n7,0,oops,0\n8,0,9\n9,0,9,0,5\n,0,9,0\n=1+1,0,1,0\nTotal,0,37,0\n"
+    rows = ["007,0,9,0", "7,0,oops,0", "8,0,9", "9,0,9,0,5", ",0,9,0", "=1+1,0,1,0", "Total,0,37,0"]
+    text = "\n".join(["doc,logit_c,logit_a,logit_b", *rows])
     said = decide(tmp_path, "live.csv", text, "--column", "receipt_id=doc")
     assert said.status == 0
     assert said.out.startswith("image,receipt_id,predicted,confidence,decision,reason\n")

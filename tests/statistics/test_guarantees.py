@@ -50,16 +50,19 @@ def test_capacity_holds_and_is_used(unit, budget, receipts, correlation, least_u
 @pytest.mark.parametrize("unit", UNITS)
 @pytest.mark.parametrize(("errors", "correlation"), [(bumpy, 0.7), (falling, 0.999)])
 def test_risk_holds_alone_and_with_capacity(unit, errors, correlation):
-    truth, capacity = world(errors, correlation=correlation), 60 if unit == "receipt" else 130
-    budgets = Budget(None, 0.05, 0.95), Budget(capacity, 0.05, 0.95)
+    truth = world(errors, correlation=correlation)
+    # Budgets that some thresholds meet and others do not, so that the promise is at stake.
+    capacity, limit = (60, 0.08) if unit == "receipt" else (130, 0.05)
+    budgets = Budget(None, limit, 0.95), Budget(capacity, limit, 0.95)
     choosers = (Chooser(sample.units(unit)) for sample in draws(truth, 1000))
     alone, both = zip(*([c.choose(budget) for budget in budgets] for c in choosers), strict=True)
     _, risk, coverage = truth.truth([choice.threshold for choice in alone], unit)
-    assert at_most(risk > 0.05, 0.05)
-    assert coverage.mean() > 0.5 * truth.best_coverage(0.05, unit)
+    assert at_most(risk > limit, 0.05)
+    assert coverage.mean() > 0.5 * truth.best_coverage(limit, unit)
+    assert truth.best_coverage(limit, unit) < 0.99
     reviews, risk, _ = truth.truth([choice.threshold for choice in both], unit)
     met = np.array([choice.budget_met for choice in both])
-    assert at_most((reviews > capacity) | (met & (risk > 0.05)), 0.05)
+    assert at_most((reviews > capacity) | (met & (risk > limit)), 0.05)
     assert met.mean() > 0.3
 
 

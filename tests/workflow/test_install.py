@@ -26,7 +26,8 @@ def new_environment(folder):
     folder.mkdir()
     user = Project(folder, str(folder / "venv/bin"))
     user.sh(f"{sys.executable} -m venv --without-pip venv")
-    user.pip = f"{sys.executable} -m pip --python venv/bin/python install -q --no-compile -c {ROOT}/constraints.txt"
+    pip = f"{sys.executable} -m pip --python venv/bin/python"
+    user.pip = f"{pip} install -q --no-compile -c {ROOT}/constraints.txt"
     return user
 
 
@@ -99,7 +100,7 @@ def test_the_model_serves_from_its_own_requirements(light, tmp_path, request, da
     table = predictions()
     if data == "real":
         path = request.getfixturevalue("real") / "receipt_lines.csv"
-        table = pd.read_csv(path, float_precision="round_trip")
+        table = pd.read_csv(path)
     audit(tmp_path, table, "policy.reviews_per_100=50")
     mlflow.set_tracking_uri(f"sqlite:///{light.root}/mlflow.db")
     experiment = mlflow.create_experiment(data, (tmp_path / "artifacts").as_uri())

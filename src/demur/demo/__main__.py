@@ -21,7 +21,7 @@ def main() -> None:
     training.add_argument("--epochs", type=int, default=12)
     training.add_argument("--channels", type=int, default=8, help="of the first convolution")
     training.add_argument(
-        "--size", type=int, nargs=2, default=[96, 64], metavar=("HEIGHT", "WIDTH")
+        "--size", type=int, nargs=2, default=[72, 48], metavar=("HEIGHT", "WIDTH")
     )
     training.add_argument("--resize", choices=["stretch", "crop", "pad"], default="stretch")
     given = parser.parse_args()

@@ -45,8 +45,8 @@ def _fit(model: SmallCNN, images: torch.Tensor, labels: torch.Tensor, epochs: in
 
 
 def train(receipts: Path, out: Path, recipe: Recipe) -> None:
-    # A well-fitted model has subnormal gradients, which slow the processor severalfold.
-    torch.set_flush_denormal(True)
+    # More threads barely speed so small a model, and would make its weights depend on the cores.
+    torch.set_num_threads(1)
     manifest, store = read_manifest(receipts, Columns()), ImageStore(receipts)
     classes = sorted(set(manifest.text("label").to_pylist()) - {""})
     rows = manifest_rows(manifest, classes, "name")
