@@ -7,13 +7,14 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-import pyarrow as pa
 import pyarrow.parquet as pq
 
 from demur.files import read_json, write_json
 from demur.statistics.arrays import Array, Ints
 from demur.statistics.slices import Categories
 from demur.statistics.units import Grouping
+
+REPEATING = ("source", "split", "label", "_label", "predicted", "model_revision", "preprocessing")
 
 
 def categories(column: Any) -> Categories:
@@ -91,9 +92,15 @@ def write_logits(path: Path, blocks: Iterable[Array], shape: tuple[int, int], dt
             file.write(np.ascontiguousarray(block, dtype).tobytes())
 
 
+def write_parquet(path: Path, rows: Any) -> None:
+    # Trying a dictionary on ids and numbers takes longer than writing them.
+    repeating = [name for name in REPEATING if name in rows.column_names]
+    pq.write_table(rows.combine_chunks(), path, use_dictionary=repeating, write_statistics=False)
+
+
 def write_dataset(
     folder: Path, blocks: Iterable[Array], dtype: Any, rows: Any, signature: Signature
 ) -> None:
     write_logits(folder / "logits.npy", blocks, (len(rows), len(signature.classes)), dtype)
-    pq.write_table(pa.table(rows).combine_chunks(), folder / "rows.parquet")
+    write_parquet(folder / "rows.parquet", rows)
     write_json(folder / "signature.json", signature)

@@ -116,6 +116,13 @@ def as_codes(values: Any, name: str, rows: int) -> Ints:
 
 
 def recode(ids: Array) -> Ints:
+    """Number the distinct values from 0, in their order. Dense integers need no sort."""
+    if ids.dtype.kind == "i" and len(ids) and ids.min() >= 0 and ids.max() < 32 * len(ids):
+        present = np.zeros(int(ids.max()) + 1, np.bool_)
+        present[ids] = True
+        distinct, codes = np.flatnonzero(present), np.empty(len(present), np.intp)
+        codes[distinct] = np.arange(len(distinct))
+        return codes[ids]
     return np.unique(ids, return_inverse=True)[1]
 
 

@@ -4,7 +4,7 @@ import math
 from bisect import bisect_right
 
 import numpy as np
-from scipy import special
+import scipy
 
 from demur.statistics.intervals import Mean, binomial_upper, gamma_quantile
 from demur.statistics.units import Units, running_totals
@@ -93,6 +93,6 @@ class ReviewLoad:
             return batch
         # The rate below an order statistic is beta, so the batch's count is beta-binomial.
         count = np.arange(batch + 1)
-        log_mass = special.betaln(count + reviewed + 1, batch - count + receipts - reviewed)
-        log_mass -= special.betaln(count + 1, batch - count + 1)
-        return int(np.searchsorted(np.cumsum(special.softmax(log_mass)), level))
+        log_mass = scipy.special.betaln(count + reviewed + 1, batch - count + receipts - reviewed)
+        log_mass -= scipy.special.betaln(count + 1, batch - count + 1)
+        return int(np.searchsorted(np.cumsum(scipy.special.softmax(log_mass)), level))

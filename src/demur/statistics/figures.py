@@ -118,9 +118,8 @@ def ece_estimate(confidence: Floats, outcomes: Outcomes, bins: int) -> Estimate:
         variance = sum_by(index, np.square(centred))
         together = variance.sum()
     else:
-        cells, cell = np.unique(outcomes.grouping.cluster * bins + index, return_inverse=True)
-        totals = sum_by(cell, centred)
-        variance = sum_by(cells % bins, np.square(totals))
+        cell = recode(outcomes.grouping.cluster * bins + index)
+        variance = sum_by(index, centred * sum_by(cell, centred)[cell])
         together = max(variance.sum(), np.square(outcomes.per_cluster(centred)).sum())
     # A bin without errors shows no variance; calibration itself implies this much.
     variance = np.maximum(variance, sum_by(index, confidence * (1 - confidence)))

@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
-from scipy import special
+import scipy  # loads scipy.special on first use, which spares most stages half a second
 
 from demur.statistics.arrays import Array, Floats
 
@@ -29,7 +29,7 @@ class Estimate:
 
 
 def student(clusters: Any, tail: float = TAIL) -> Any:
-    return special.stdtrit(np.maximum(np.subtract(clusters, 1), 1), 1 - tail)
+    return scipy.special.stdtrit(np.maximum(np.subtract(clusters, 1), 1), 1 - tail)
 
 
 def design_effect(hits: Any, total: Any, residual: Any, size_squares: Any, clusters: Any) -> Any:
@@ -46,12 +46,14 @@ def design_effect(hits: Any, total: Any, residual: Any, size_squares: Any, clust
 def at_most(hits: Any, trials: Any, rate: float) -> Array:
     """P(Binomial(trials, rate) <= hits), for counts that need not be whole."""
     misses = np.subtract(trials, hits)
-    return np.where(misses > 0, special.betaincc(hits + 1, np.maximum(misses, 1e-9), rate), 1.0)
+    return np.where(
+        misses > 0, scipy.special.betaincc(hits + 1, np.maximum(misses, 1e-9), rate), 1.0
+    )
 
 
 def binomial_upper(hits: float, trials: float, tail: float) -> float:
     """Clopper and Pearson's upper bound."""
-    return float(special.betainccinv(hits + 1, trials - hits, tail)) if hits < trials else 1.0
+    return float(scipy.special.betainccinv(hits + 1, trials - hits, tail)) if hits < trials else 1.0
 
 
 @dataclass(frozen=True)
@@ -101,13 +103,15 @@ class Share:
         )
         shifts = np.arange(-min(a, d), min(b, c) + 1)
         cells = np.array([a + shifts, b - shifts, c - shifts, d + shifts])
-        return float(special.softmax(-special.gammaln(cells + 1).sum(axis=0))[shifts >= 0].sum())
+        return float(
+            scipy.special.softmax(-scipy.special.gammaln(cells + 1).sum(axis=0))[shifts >= 0].sum()
+        )
 
 
 def gamma_quantile(mean: float, variance: float, level: float) -> float:
     if mean <= 0 or variance <= 0:
         return mean
-    return float(special.gammaincinv(mean * mean / variance, level) * variance / mean)
+    return float(scipy.special.gammaincinv(mean * mean / variance, level) * variance / mean)
 
 
 @dataclass(frozen=True)
@@ -135,7 +139,7 @@ class Mean:
     @property
     def spread(self) -> float:
         """The variance, widened when it rests on few clusters."""
-        return self.variance * float(student(self.clusters) / special.ndtri(1 - TAIL)) ** 2
+        return self.variance * float(student(self.clusters) / scipy.special.ndtri(1 - TAIL)) ** 2
 
     def upper(self, tail: float) -> float:
         mean, variance = self.amount + self.jump, self.spread + self.jump**2
@@ -157,7 +161,7 @@ class Mean:
         if self.amount == 0 or self.clusters < 2:
             return 1.0
         scale = variance / self.amount
-        return float(special.gammainc(self.amount / scale, rate * self.total / scale))
+        return float(scipy.special.gammainc(self.amount / scale, rate * self.total / scale))
 
     def p_above_mean(self, other: "Mean") -> float:
         """The p-value against a true mean of at most `other`'s, from a ratio of two gammas."""
@@ -168,7 +172,7 @@ class Mean:
         other_scale = (other.spread + other.jump**2) / other_amount
         mine, theirs = self.total / scale, other.total / other_scale
         shapes = self.amount / scale, other_amount / other_scale
-        return float(special.betainc(*shapes, mine / (mine + theirs)))
+        return float(scipy.special.betainc(*shapes, mine / (mine + theirs)))
 
 
 def holm(p_values: Sequence[float]) -> list[float]:

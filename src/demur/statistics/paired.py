@@ -4,7 +4,7 @@ import math
 from dataclasses import dataclass
 
 import numpy as np
-from scipy import special
+import scipy
 
 from demur.statistics.arrays import Floats, sum_by
 from demur.statistics.figures import Outcomes
@@ -53,7 +53,7 @@ def difference(a: Linearised | None, b: Linearised | None) -> Difference | None:
     variance = float(np.square(b.influence - a.influence).sum()) + a.event**2 + b.event**2
     error = math.sqrt(variance * clusters / max(clusters - 1, 1))
     change, margin = b.value - a.value, float(student(clusters)) * error
-    p_value = 2 * float(special.stdtr(max(clusters - 1, 1), -abs(change) / error))
+    p_value = 2 * float(scipy.special.stdtr(max(clusters - 1, 1), -abs(change) / error))
     return Difference(a.value, b.value, change - margin, change + margin, p_value)
 
 

@@ -90,9 +90,13 @@ def from_overrides(conf: Path, overrides: Sequence[str], predictions: Path) -> C
         overrides = [override.lstrip("+") for override in overrides]
         keys, groups = [override.split("=")[0] for override in overrides], _groups(conf)
         options = [each for each, key in zip(overrides, keys, strict=True) if key in groups]
-        _check_keys(keys, [*flatten(_plain(_compose(conf, options))), *groups], "The overrides")
-        paths = dict.fromkeys(PATH_KEYS, str(predictions))
-        return _validate(_compose(conf, overrides), **paths)
+        try:
+            composed = _compose(conf, overrides)
+        except HydraException:
+            # For a mistyped key Hydra would suggest adding it.
+            _check_keys(keys, [*flatten(_plain(_compose(conf, options))), *groups], "The overrides")
+            raise
+        return _validate(composed, **dict.fromkeys(PATH_KEYS, str(predictions)))
 
 
 def _groups(conf: Path) -> list[str]:

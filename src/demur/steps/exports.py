@@ -9,7 +9,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from demur.inputs.dataset import Dataset
+from demur.inputs.dataset import REPEATING, Dataset, write_parquet
 from demur.serving.decisions import Decisions
 from demur.statistics.arrays import Floats
 
@@ -35,9 +35,10 @@ def prediction_rows(side: str, data: Dataset, decisions: Decisions, nll: Floats)
 
 def write_predictions(path: Path, sides: Mapping[str, Any]) -> None:
     """In the order of the input."""
-    table = pa.concat_tables(sides.values()).sort_by("_row").drop_columns("_row")
-    repeating = ["source", "split", "label", "predicted"]
-    pq.write_table(table.combine_chunks(), path, use_dictionary=repeating)
+    table = pa.concat_tables(sides.values()).combine_chunks()
+    # A stable sort merges the sides, each of which is in order already.
+    order = np.argsort(np.asarray(table["_row"]), kind="stable")
+    write_parquet(path, table.drop_columns("_row").take(order))
 
 
 def _records(data: Dataset, rows: slice) -> Any:
@@ -54,7 +55,7 @@ def _records(data: Dataset, rows: slice) -> Any:
 
 def write_records(path: Path, data: Dataset) -> None:
     step = min(VALUES_AT_ONCE // data.logits.shape[1] + 1, 1 << 17)
-    schema, repeating = _records(data, slice(1)).schema, ["model_revision", "preprocessing"]
+    schema, repeating = _records(data, slice(1)).schema, list(REPEATING)
     with pq.ParquetWriter(path, schema, use_dictionary=repeating, write_statistics=False) as writer:
         for start in range(0, len(data), step):
             writer.write_table(_records(data, slice(start, start + step)))

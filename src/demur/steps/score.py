@@ -2,6 +2,7 @@
 
 import hashlib
 from collections.abc import Mapping
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from typing import Any
 
@@ -22,7 +23,7 @@ from demur.statistics.figures import (
     policy_figures,
 )
 from demur.statistics.slices import Categories, Slice, audit_slices
-from demur.statistics.softmax import losses, score_rows
+from demur.statistics.softmax import RowScores, score_rows
 from demur.steps.applying import apply_bundle, source_names
 from demur.steps.config import AuditConfig
 from demur.steps.exports import prediction_rows, write_predictions, write_records
@@ -124,33 +125,69 @@ def _metrics(audit: SplitAudit) -> dict[str, Any]:
     }
 
 
+@dataclass(frozen=True)
+class _Decided:
+    decisions: Decisions
+    outcomes: Outcomes
+    before: RowScores
+    after: RowScores
+
+    @classmethod
+    def of(cls, bundle: Bundle, data: Dataset, bins: int) -> "_Decided":
+        temperature = temperatures(bundle, source_names(bundle, data))
+        before, after = (score_rows(data.logits, data.labels, t, bins) for t in (1.0, temperature))
+        return cls(*apply_bundle(bundle, data), before, after)
+
+    def audit(self, unit: str, bins: int) -> SplitAudit:
+        before, after = (
+            audit_confidence(each, self.outcomes, unit, bins) for each in (self.before, self.after)
+        )
+        return SplitAudit(policy_figures(self.outcomes, unit), before, after)
+
+
 def score(bundle: Bundle, sides: Mapping[str, Dataset], config: AuditConfig, out: Results) -> None:
     """The last of `sides` is the one scored in full: test, or validation in a sweep."""
-    scored, unit, bins = [*sides][-1], bundle.unit, config.bins
-    rows: dict[str, Any] = {}
-    splits = {}
-    for name, data in sides.items():
-        decisions, outcomes = apply_bundle(bundle, data)
-        temperature = temperatures(bundle, source_names(data))
-        if name == "calibration":
-            nll = losses(data.logits, data.labels, temperature)
-        else:
-            before, after = (
-                score_rows(data.logits, data.labels, t, bins) for t in (1.0, temperature)
-            )
-            audits = (audit_confidence(each, outcomes, unit, bins) for each in (before, after))
-            nll, splits[name] = after.nll, SplitAudit(policy_figures(outcomes, unit), *audits)
-        rows[name] = prediction_rows(name, data, decisions, nll)
-    columns, max_risk = _slice_columns(data, decisions, config.slices), bundle.budget.max_risk
+    (*_, scored), unit, bins = sides, bundle.unit, config.bins
+    data = sides[scored]
+    # numpy and Arrow release the interpreter lock, so a second thread takes the side jobs.
+    with ThreadPoolExecutor(1) as pool:
+        others = {
+            name: pool.submit(_Decided.of, bundle, sides[name], bins)
+            for name in sides
+            if name != scored
+        }
+        last = _Decided.of(bundle, data, bins)
+        columns = _slice_columns(data, last.decisions, config.slices)
+        audited = last.audit(unit, bins)
+        decided = {name: future.result() for name, future in others.items()} | {scored: last}
+        rows = {
+            name: prediction_rows(name, sides[name], each.decisions, each.after.nll)
+            for name, each in decided.items()
+        }
+        written = [
+            pool.submit(write_predictions, out / "predictions.parquet", rows),
+            pool.submit(write_records, out / "records.parquet", data),
+        ]
+        splits = {"validation": decided["validation"].audit(unit, bins)} if scored == "test" else {}
+        splits[scored] = audited
+        slices = audit_slices(
+            columns,
+            last.outcomes,
+            last.before,
+            last.after,
+            unit=unit,
+            max_risk=bundle.budget.max_risk,
+            bins=bins,
+        )
+        for future in written:
+            future.result()
     audit = Audit(
         format_version=FORMAT_VERSION,
         scored=scored,
         test_set=_fingerprint(data) if scored == "test" else None,
         splits=splits,
-        slices=audit_slices(
-            columns, outcomes, before, after, unit=unit, max_risk=max_risk, bins=bins
-        ),
-        mistakes=_mistakes(rows[scored], outcomes, config.high_confidence),
+        slices=slices,
+        mistakes=_mistakes(rows[scored], last.outcomes, config.high_confidence),
         unseen_sources=sorted({*(data.sources.names if data.sources else ())} - {*bundle.sources}),
     )
     metrics = {
@@ -161,5 +198,3 @@ def score(bundle: Bundle, sides: Mapping[str, Dataset], config: AuditConfig, out
     }
     write_json(out / "metrics.json", metrics)
     write_json(out / "audit.json", audit)
-    write_predictions(out / "predictions.parquet", rows)
-    write_records(out / "records.parquet", data)

@@ -1,5 +1,6 @@
 """The split step: calibration, validation and test, with no receipt on two sides."""
 
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -146,16 +147,21 @@ def split(data: Dataset, config: SplitConfig, out: Path) -> SplitSummary:
         )
     internal = [name for name in ("_digest", "_trained") if name in rows.column_names]
     rows = rows.drop_columns(internal).append_column("_cluster", cluster)
-    for index, name in enumerate(SIDES):
+    for name in SIDES:
         if not counts[name].images:
             sizes = ", ".join(f"{count.receipts:,} {side}" for side, count in counts.items())
             raise InputError(
                 f"The {name} split is empty (receipts: {sizes}, {trained.receipts:,} trained on). "
                 "Add receipts that the model has not seen, or change the split column or shares."
             )
+
+    def write(index: int) -> None:
         part = Subset(data.logits, np.flatnonzero(side == index))
         blocks = (part[span] for span in spans(part, 1))
-        write_dataset(out / name, blocks, part.dtype, rows.take(part.rows), data.signature)
+        write_dataset(out / SIDES[index], blocks, part.dtype, rows.take(part.rows), data.signature)
+
+    with ThreadPoolExecutor() as pool:
+        list(pool.map(write, range(len(SIDES))))
     summary = SplitSummary(counts, trained, config.group, notes)
     write_json(out / "summary.json", summary)
     return summary

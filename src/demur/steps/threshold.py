@@ -12,7 +12,7 @@ from demur.statistics.planning import CapacityLevel, WaysOut, capacity_table, wa
 from demur.statistics.profile import reference
 from demur.statistics.threshold import Chooser
 from demur.statistics.units import Units
-from demur.steps.applying import apply_bundle
+from demur.steps.applying import apply_bundle, source_matters
 from demur.steps.calibrate import Calibrated
 from demur.steps.config import PolicyConfig
 
@@ -49,13 +49,13 @@ def _source_temperatures(fitted: Calibrated, validation: Dataset) -> dict[str, S
 def _draft(fitted: Calibrated, validation: Dataset, config: PolicyConfig) -> Bundle:
     """A bundle that accepts everything, whose confidences the threshold is chosen from."""
     signature, sources = validation.signature, _source_temperatures(fitted, validation)
-    source_matters = config.unseen_source == "review" or any(s.own for s in sources.values())
+    by_source = bool(sources) and source_matters(sources, config.unseen_source)
     required = {
         "logits": True,
         "model_revision": signature.model_revision is not None,
         "preprocessing": signature.preprocessing is not None,
         "receipt_id": signature.has_receipt_ids and config.unit == "receipt",
-        "source": bool(sources) and source_matters and "" not in sources,
+        "source": by_source and "" not in sources,
     }
     return Bundle(
         model_revision=signature.model_revision,

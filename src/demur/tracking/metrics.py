@@ -9,6 +9,7 @@ from demur.reporting.findings import Findings
 from demur.statistics.figures import PolicyFigures
 from demur.statistics.intervals import Estimate
 from demur.steps.configure import flatten
+from demur.tracking.view import HEADLINE
 
 MOST_SLICES = 30
 Point = tuple[str, float, int]
@@ -54,6 +55,10 @@ def points(metrics: Mapping[str, Any], found: Findings) -> Iterator[Point]:
     yield "staff_for", found.plan.staff_for, 0
     yield from _curves(found)
     scored = found.audit.scored
+    # The chart view puts groups first, in alphabetical order, so these are repeated at its top.
+    for name in HEADLINE:
+        if estimate := getattr(found.scored.policy, name):
+            yield f"at_a_glance/{scored}.{name}", estimate.value, 0
     for name, estimate in vars(found.scored.policy).items():
         if isinstance(estimate, Estimate):
             yield f"with_intervals/{scored}.{name}.low", estimate.low, 0

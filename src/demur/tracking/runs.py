@@ -23,6 +23,7 @@ from demur.tracking.identity import policy_digest, result_digest
 from demur.tracking.metrics import points
 from demur.tracking.model import log_model
 from demur.tracking.store import Store, without_password
+from demur.tracking.view import COLOURS
 from demur.version import __version__
 
 FILES = (
@@ -113,6 +114,8 @@ def _log(store: Store, results: Results, result: str) -> list[str]:
                 "score.split=validation."
             )
             warnings.append(f"Warning: {tags['test_reuse']}")
+    earlier = store.tagged("demur.format", str(FORMAT_VERSION))
+    tags["mlflow.runColor"] = COLOURS[len(earlier) % len(COLOURS)]
     params = {"model": provenance.model_name, **hashes, **flatten(config)}
     # Indented, the summary is a code block, so that users' names are not read as Markdown.
     description = indent("\n".join([*warnings, summary])[:4000], "    ")

@@ -6,7 +6,6 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
-from urllib.parse import quote
 
 import mlflow
 from filelock import FileLock
@@ -17,12 +16,9 @@ from sqlalchemy.exc import SQLAlchemyError
 
 from demur.errors import InputError
 from demur.steps.config import TrackingConfig
+from demur.tracking.view import experiment_tags
 
 SQLITE = "sqlite:///"
-HEADLINE_COLUMNS = [
-    f"metrics.`{key}`"
-    for key in ("budget_met", "test.selective_risk", "test.coverage", "test.reviews_per_100")
-]
 
 
 def project_root() -> Path:
@@ -37,13 +33,6 @@ def store_uri(config: TrackingConfig) -> str:
 
 def without_password(text: str) -> str:
     return re.sub(r"://[^/@\s]+@", "://", text)
-
-
-def runs_page(server: str, experiment_id: str) -> str:
-    """The table of runs, with the headline figures as its columns."""
-    columns = quote(",".join(HEADLINE_COLUMNS), safe="")
-    page = f"{without_password(server).rstrip('/')}/#/experiments/{experiment_id}/runs"
-    return f"{page}?workflowType=machine_learning&selectedColumns={columns}"
 
 
 @dataclass(frozen=True)
@@ -61,9 +50,7 @@ class Store:
         artifacts = None
         if self.uri.startswith(SQLITE):
             artifacts = (Path(self.uri.removeprefix(SQLITE)).parent / "mlartifacts").as_uri()
-        # Without this tag the UI opens the experiment on its empty tracing page.
-        kind = {"mlflow.experimentKind": "custom_model_development"}
-        return self.client.create_experiment(self.config.experiment, artifacts, kind)
+        return self.client.create_experiment(self.config.experiment, artifacts, experiment_tags())
 
     def tagged(self, tag: str, value: str, *, everywhere: bool = False) -> list[Run]:
         """Runs by one of demur's hashes. `everywhere` adds other experiments and deleted runs."""
