@@ -120,6 +120,11 @@ def _from_images(config: InputsConfig, engine: EngineConfig, out: Path, work: Pa
             "The model folder does not list the receipts that it was trained on (trained_on). "
             "If any of these receipts are among them, every figure is too good."
         )
+    elif not pc.any(trained).as_py():
+        notes.append(
+            f"None of the model's {len(model.trained_on):,} training receipts, such as "
+            f"{min(model.trained_on)!r:.60}, is among these."
+        )
     name, data_hash = Path(config.model).resolve().name, _data_hash(manifest.path, rows)
     return Provenance(name, model.revision, data_hash, True, skipped, notes)
 
