@@ -39,11 +39,16 @@ class Sample:
 
 
 class World:
-    """Images of one receipt share most of their confidence, and often their luck."""
+    """Images of one receipt share most of their confidence, and often their luck.
 
-    def __init__(self, errors=falling, most_images=6, correlation=0.7, receipts=300_000):
-        random = np.random.default_rng(0)
+    With `large`, that share of the receipts has `most_images` and the rest have one.
+    """
+
+    def __init__(self, errors=falling, most_images=6, correlation=0.7, large=None):
+        random, receipts = np.random.default_rng(0), 300_000
         self.sizes = random.integers(1, most_images + 1, receipts)
+        if large:
+            self.sizes = np.where(random.random(receipts) < large, most_images, 1)
         self.starts = np.cumsum(self.sizes) - self.sizes
         receipt = np.repeat(np.arange(receipts), self.sizes)
         shared, own = (

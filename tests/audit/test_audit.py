@@ -240,3 +240,7 @@ def test_real_predictions(tmp_path, real, name):
     decided = demur_says("decide", tmp_path / "bundle.json", real / name).rows
     stored = pd.read_parquet(tmp_path / "predictions.parquet")
     assert [float(row["confidence"]) for row in decided] == stored.confidence.tolist()
+
+
+def test_a_score_column_that_is_no_class_is_pointed_out(tmp_path):
+    assert "No row is labelled 'min'" in audit(tmp_path, TABLE.assign(logit_min=-50)).out

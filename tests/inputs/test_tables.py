@@ -100,6 +100,8 @@ def test_own_column_names(tmp_path):
         (CLEAN.replace("a/2", '"a/2'), "unclosed quotation mark"),
         (CLEAN.replace("label", "truth"), "no column 'label'"),
         (CLEAN.replace("source", "Label"), "two columns"),
+        (CLEAN + "./a/1.jpg,9,café,phone,1,2\n", "row 5: .* is repeated from row 2"),
+        ("label,logit\n1,0.9\n0,0.2\n", "look like probabilities"),
         (HEADER, "no rows"),
         ("", "is empty"),
         ("label,logit_a,logit_b\na,0.9,0.1\nb,0.25,0.75\n", "look like probabilities.*prob_"),
@@ -162,9 +164,13 @@ def test_npz(tmp_path):
         **columns,
     )
     assert_clean(read(path))
+    with np.load(path) as saved:
+        renamed = {{"receipt_id": "doc", "source": "Source"}.get(k, k): v for k, v in saved.items()}
+    np.savez(path, **renamed)
+    assert_clean(read(path, receipt_id="doc"))
     for arrays, message in (
         ({"logits": logits, "labels": np.array([0, 1, {}])}, "never unpickles"),
-        ({"logits": logits, "labels": [0, 1]}, "labels has the shape"),
+        ({"logits": logits, "labels": [0, 1]}, "label has the shape"),
         ({"logits": logits, "labels": [0, 1, 1], "class_names": ["a"]}, "one name"),
         ({"scores": logits, "labels": [0, 1, 1]}, "`logits` or `probabilities`"),
     ):

@@ -29,6 +29,10 @@ class Net(SmallCNN):
             os.kill(os.getpid(), signal.SIGKILL)
         return super().forward(images)
 
+class Squashed(SmallCNN):
+    def forward(self, images):
+        return super().forward(images)[:, :1].sigmoid()
+
 class Softmaxed(SmallCNN):
     def forward(self, images):
         return super().forward(images).softmax(1)

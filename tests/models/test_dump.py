@@ -137,3 +137,16 @@ def test_dask_on_an_existing_cluster(model, receipts, tmp_path):
         address = f"engine.address='{cluster.scheduler_address}'"
         spread = dumped(model, receipts, tmp_path / "dask", "engine=dask", address, *SMALL)
     np.testing.assert_array_equal(spread.logits, local.logits)
+
+
+def test_what_would_give_wrong_figures_is_refused(model, receipts, loose, tmp_path):
+    def refused(message, **changes):
+        with pytest.raises(InputError, match=message):
+            dumped(model_folder(model, **changes), loose, tmp_path / "out")
+
+    refused("no id matches exactly", trained_on=["SYNTHETIC-00001"])
+    pd.read_csv(loose / "manifest.csv").assign(label="no").to_csv(loose / "manifest.csv")
+    refused("ends in a sigmoid", target="net.Squashed", classes=["no", "yes"])
+    shutil.copy(receipts / "images.zip", loose)
+    shutil.copy(loose / "synthetic-00001-0.jpg", loose / "synthetic-00000-0.jpg")
+    refused("different files of this name", classes=["no", *"abcd"])

@@ -2,12 +2,13 @@ import json
 from math import exp, inf, nan
 
 import numpy as np
+import pandas as pd
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 from pytest import approx
 
-from demur import InputError
+from demur import DemurWarning, InputError
 from demur.serving.bundle import SourceTemperature
 from tests.samples import bundle_of, demur_says
 
@@ -189,3 +190,39 @@ def test_a_file_of_another_model_is_all_rejected(tmp_path):
 def test_probabilities_named_as_logits_are_refused(tmp_path):
     said = decide(tmp_path, "live.csv", "receipt_id,logit_a,logit_b,logit_c\n1,0.9,0.05,0.05\n")
     assert (said.status, "look like probabilities" in said.err) == (2, True)
+
+
+def test_a_data_frames_columns_are_matched_by_name():
+    for columns in (["logit_c", "logit_a", "logit_b"], ["c", "a", "b"]):
+        assert (
+            bundle_of()
+            .decide_batch(pd.DataFrame([[9, 0, 0]], columns=columns), receipt_ids=[1])[0]
+            .predicted
+            == "c"
+        )
+
+
+def test_an_array_of_probabilities_gets_a_warning():
+    with pytest.warns(DemurWarning, match="look like probabilities"):
+        bundle_of().decide_batch([[0.9, 0.05, 0.05]], receipt_ids=[1])
+
+
+@pytest.mark.parametrize(
+    ("name", "text"),
+    [
+        ("a.csv", "image,receipt_id,logit_a,logit_b,logit_c\n1,r1,9,0,0\n2,5,r1,9,0,0\n3,r2,9,0,0"),
+        ("b.csv", "receipt_id;logit_a;logit_b;logit_c\nr1;9,5;0;0\nr1;n.a.;0;0\nr2;9,5;0;0"),
+        (
+            "c.jsonl",
+            "\n".join(
+                f'{{"receipt_id": "r{n}", "logits": [9, 0, 0]{end}' for n, end in ("1}", "1,", "2}")
+            ),
+        ),
+    ],
+)
+def test_a_broken_row_holds_its_own_receipt_alone(tmp_path, name, text):
+    assert [row["decision"] for row in decide(tmp_path, name, text).rows] == [
+        "review",
+        "reject",
+        "accept",
+    ]

@@ -36,7 +36,7 @@ def calibrated(sample, unit):
 
 @pytest.mark.parametrize("unit", ["receipt", "image"])
 def test_unshifted_batches_rarely_alarm_and_doubled_reviews_do(unit):
-    truth, random = world(most_images=3), np.random.default_rng(0)
+    truth, random = world(), np.random.default_rng(0)
     grid = np.linspace(0.4, 0.7, 3001)
     doubled = grid[np.searchsorted(truth.truth(grid, unit)[0], 20)]
     false, missed = [], []

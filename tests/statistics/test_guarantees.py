@@ -9,7 +9,7 @@ from demur.statistics.slices import Categories, audit_slices
 from demur.statistics.softmax import RowScores
 from demur.statistics.threshold import Budget, Chooser
 from demur.statistics.units import Grouping, Units
-from tests.simulation import DRAWS, at_most, bumpy, falling, world
+from tests.simulation import DRAWS, Sample, at_most, bumpy, falling, world
 
 UNITS = ["receipt", "image"]
 
@@ -51,15 +51,16 @@ def test_capacity_holds_and_is_used(unit, budget, receipts, correlation, least_u
 @pytest.mark.parametrize(("errors", "correlation"), [(bumpy, 0.7), (falling, 0.999)])
 def test_risk_holds_alone_and_with_capacity(unit, errors, correlation):
     truth = world(errors, correlation=correlation)
-    # Budgets that some thresholds meet and others do not, so that the promise is at stake.
-    capacity, limit = (60, 0.08) if unit == "receipt" else (130, 0.05)
+    # The true figures of two thresholds, so that some meet each budget and others do not.
+    (capacity, _), (_, limit), _ = truth.truth(
+        np.quantile(truth.all.units(unit).confidence, [0.35, 0.1]), unit
+    )
     budgets = Budget(None, limit, 0.95), Budget(capacity, limit, 0.95)
     choosers = (Chooser(sample.units(unit)) for sample in draws(truth, 1000))
     alone, both = zip(*([c.choose(budget) for budget in budgets] for c in choosers), strict=True)
     _, risk, coverage = truth.truth([choice.threshold for choice in alone], unit)
     assert at_most(risk > limit, 0.05)
     assert coverage.mean() > 0.5 * truth.best_coverage(limit, unit)
-    assert truth.best_coverage(limit, unit) < 0.99
     reviews, risk, _ = truth.truth([choice.threshold for choice in both], unit)
     met = np.array([choice.budget_met for choice in both])
     assert at_most((reviews > capacity) | (met & (risk > limit)), 0.05)
@@ -132,10 +133,10 @@ def test_paired_intervals_cover_the_true_difference():
         assert at_most(missed, 0.07), (name, np.mean(missed))
 
 
-def flags(sample, part, max_risk):
+def flags(sample, part, max_risk, unit="image"):
     scores, columns = scores_of(sample), {"part": Categories(part, list("abcd"))}
     outcomes = outcomes_of(sample, 0.5, "image")
-    found = audit_slices(columns, outcomes, scores, scores, unit="image", max_risk=max_risk, bins=5)
+    found = audit_slices(columns, outcomes, scores, scores, unit=unit, max_risk=max_risk, bins=5)
     return [each.value for each in found if each.flagged]
 
 
@@ -146,3 +147,33 @@ def test_equal_slices_are_rarely_flagged_and_a_bad_one_is():
     sample = truth.draw(np.random.default_rng(0), 2000)
     sample.correct[sample.receipt % 20 == 2] = False
     assert flags(sample, sample.receipt % 4, risk) == ["c"]
+
+
+def test_a_few_large_receipts_do_not_break_the_promises():
+    truth = world(most_images=20, correlation=0.999, large=0.02)
+    # Every threshold that accepts nearly everything is just over this risk.
+    limit = 0.95 * float(truth.truth([0.0], "image")[1][0])
+    budgets = Budget(10, None, 0.95), Budget(None, limit, 0.95)
+    choosers = (Chooser(sample.units("image")) for sample in draws(truth, 500))
+    chosen = np.array([[c.choose(budget).threshold for budget in budgets] for c in choosers])
+    reviews, risk, _ = truth.truth(chosen, "image")
+    assert at_most(reviews[:, 0] > 10, 0.05)
+    assert at_most(risk[:, 1] > limit, 0.05)
+
+
+def test_a_source_with_more_images_a_receipt_is_not_flagged_for_that():
+    random, sizes = np.random.default_rng(0), np.repeat([1, 8], [1000, 60])
+    receipt = np.repeat(np.arange(len(sizes)), sizes)
+    samples = (
+        Sample(np.full(len(receipt), 0.9), (random.random(len(sizes)) > 0.05)[receipt], receipt)
+        for _ in range(DRAWS)
+    )
+    assert at_most([bool(flags(s, 1 * (receipt >= 1000), None)) for s in samples], 0.05)
+
+
+def test_a_slice_is_held_to_the_budget_in_the_budgets_unit():
+    # One wrong image in every tenth receipt of six: 10% of receipts, but under 2% of images.
+    receipt = np.arange(6000) // 6
+    sample = Sample(np.full(6000, 0.9), np.arange(6000) % 60 > 0, receipt)
+    assert flags(sample, 0 * receipt, 0.04, "receipt") == ["a"]
+    assert flags(sample, 0 * receipt, 0.04, "image") == []

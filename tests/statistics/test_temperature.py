@@ -150,3 +150,9 @@ def test_confidence_has_the_same_bits_in_any_batch_and_class_order(seed, classes
 def test_huge_logits_are_stable():
     assert demur.nll([[1e4, -1e4]], [1], 1) == 2e4
     assert demur.confidences([[1e308, -1e308]], 0.5) == 1
+
+
+def test_a_start_far_from_the_optimum_in_float32():
+    logits, labels = np.zeros((1000, 1000), "f4"), 1 * (np.arange(1000) == 1)
+    logits[:, 0] = 6
+    assert demur.calibrate(logits, labels).temperature == approx(6 / log(999**2), rel=1e-6)

@@ -128,3 +128,21 @@ def test_results_wait_for_a_server_that_is_down(project):
     with project.tracking_server(port) as server:
         assert project.repro() == ["track"]
         assert [run.info.status for run in project.runs(server)] == ["FINISHED"]
+
+
+def test_a_moved_project_keeps_its_runs_and_can_promote_on_new_receipts(project):
+    project.sh("git checkout -q params.yaml")
+    old, project.root = project.root, project.root.rename(project.root.with_name("moved away"))
+    TABLE.assign(receipt_id="new" + TABLE.receipt_id).to_csv(
+        project.root / "saved.csv", index=False
+    )
+    project.repro()
+    assert "share no test receipts" in project.sh("demur promote", status=1)
+    assert "is the champion" in project.sh(
+        "demur promote --allow-unclear && demur promote --rollback"
+    )
+    project.sh(
+        "mlflow artifacts download -u models:/demur@champion -d ../model",
+        MLFLOW_TRACKING_URI=project.store,
+    )
+    assert not old.exists()

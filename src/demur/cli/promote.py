@@ -20,7 +20,7 @@ def add_arguments(parser: ArgumentParser) -> None:
     parser.add_argument(
         "--allow-unclear",
         action="store_true",
-        help="promote also on 'cannot tell', or when the budgets differ",
+        help="promote also on 'cannot tell', or when the two cannot be compared",
     )
 
 

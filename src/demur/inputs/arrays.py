@@ -10,7 +10,7 @@ import pyarrow as pa
 
 from demur import limits
 from demur.errors import InputError, listing
-from demur.inputs.table import Table
+from demur.inputs.table import Columns, Table
 from demur.statistics.arrays import Array, as_numbers, as_text
 
 SCORE_KINDS = {"logits": "logit", "probabilities": "prob"}
@@ -55,9 +55,14 @@ def _column(values: Array) -> object:
     return pa.chunked_array([values.astype(np.int8) if values.dtype.kind == "b" else values])
 
 
-def read_arrays(path: Path) -> Arrays:
+def read_arrays(path: Path, own: Columns) -> Arrays:
     """Every array with one value a row becomes a column. Rows are numbered from 0."""
-    arrays = _load(path)
+    arrays = {own.standard(key): values for key, values in _load(path).items()}
+    if "labels" in arrays:
+        arrays.setdefault("label", arrays.pop("labels"))
+    for standard in own.renames.values():
+        if standard not in arrays:
+            raise InputError(f"{path} has no {getattr(own, standard)!r}, only {listing(arrays)}.")
     name = next((name for name in SCORE_KINDS if name in arrays), None)
     if name is None:
         raise InputError(
@@ -73,8 +78,8 @@ def read_arrays(path: Path) -> Arrays:
         if key in ("model_revision", "preprocessing") and values.size == 1:
             values = np.broadcast_to(values.ravel(), rows)
         if values.shape in ((rows,), (rows, 1)) and values.dtype.kind in "fiubUS":
-            columns["label" if key == "labels" else key.strip("_")] = _column(values.ravel())
-        elif key in ("labels", "receipt_id", "source", "image", "split"):
+            columns[key] = _column(values.ravel())
+        elif key in ("label", "receipt_id", "source", "image", "split"):
             raise InputError(
                 f"{path}: {key} has the shape {values.shape}, but {name} has {rows} rows. "
                 "Give one value a row."

@@ -2,6 +2,7 @@
 
 import csv
 import json
+import re
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from itertools import islice
@@ -23,13 +24,21 @@ Rows = Iterator[tuple[int, Sequence[str]]]
 
 
 @dataclass(frozen=True)
+class Fault:
+    """A row that is not data, with the pieces of text that it holds."""
+
+    problem: str
+    pieces: Sequence[str] = ()
+
+
+@dataclass(frozen=True)
 class Cells:
     """`numbers` are the rows' numbers as an editor shows them. `faults` are keyed by those."""
 
     header: list[str]
     columns: list[Any]
     numbers: Ints
-    faults: dict[int, str] = field(default_factory=dict)
+    faults: dict[int, Fault] = field(default_factory=dict)
 
 
 class NoHeader(Exception):
@@ -60,7 +69,8 @@ def _below_header(path: Path, header: Sequence[str], rows: Rows) -> Cells:
         for number, row in batch:
             if len(row) != width:
                 if any(cell.strip() for cell in row[width:]):
-                    faults[number] = "more cells than the header has; quote cells with a separator"
+                    problem = "more cells than the header has; quote cells with a separator"
+                    faults[number] = Fault(problem, row)
                 row = [*row[:width], *[""] * (width - len(row))]
             numbers.append(number)
             cells.append(row)
@@ -117,7 +127,9 @@ def read_xlsx(path: Path, is_header: IsHeader) -> Cells:
     return found.popitem()[1]
 
 
-def _objects(lines: Iterable[str], faults: dict[int, str]) -> Iterator[tuple[int, dict[str, Any]]]:
+def _objects(
+    lines: Iterable[str], faults: dict[int, Fault]
+) -> Iterator[tuple[int, dict[str, Any]]]:
     for number, line in enumerate(lines, 1):
         if line.strip():
             try:
@@ -125,12 +137,13 @@ def _objects(lines: Iterable[str], faults: dict[int, str]) -> Iterator[tuple[int
             except (ValueError, RecursionError):
                 record = None
             if not isinstance(record, dict):
-                faults[number] = "not a JSON object; JSON Lines holds one whole object a line"
+                problem = "not a JSON object; JSON Lines holds one whole object a line"
+                faults[number] = Fault(problem, [*line.split('"'), *re.split("[:,}]", line)])
             yield number, record if isinstance(record, dict) else {}
 
 
 def read_json_lines(path: Path, is_header: IsHeader) -> Cells:
-    faults: dict[int, str] = {}
+    faults: dict[int, Fault] = {}
     columns: dict[str, list[str]] = {}
     numbers: list[int] = []
     with path.open(encoding="utf-8-sig") as file:
@@ -144,7 +157,7 @@ def read_json_lines(path: Path, is_header: IsHeader) -> Cells:
             limits.check_shape(len(numbers), len(columns) - 100, path)
     if not is_header(list(columns)):
         if faults:
-            raise InputError(f"{path}, row {min(faults)}: {faults[min(faults)]}.")
+            raise InputError(f"{path}, row {min(faults)}: {faults[min(faults)].problem}.")
         raise NoHeader(list(columns))
     arrays = [pa.chunked_array([cells], pa.string()) for cells in columns.values()]
     return Cells(list(columns), arrays, np.array(numbers, np.intp), faults)

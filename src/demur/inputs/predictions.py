@@ -1,5 +1,6 @@
 """Saved predictions, which stand in for a model and its images."""
 
+import re
 from collections.abc import Sequence
 from pathlib import Path
 
@@ -21,13 +22,18 @@ from demur.statistics.blocks import spans
 DECLARED = ("model_revision", "preprocessing")
 
 
-def refuse_disguised_probabilities(path: Path, scores: Array) -> None:
-    if scores.shape[1] > 1 and all(are_probabilities(scores[s]).all() for s in spans(scores)):
-        raise InputError(
-            f"{path}: every row of logits is non-negative and sums to 1, so these look like "
-            "probabilities. Name the columns prob_<class> (in an .npz, `probabilities`), or "
-            "better, save the logits from before the softmax."
-        )
+def disguised_probabilities(path: Path) -> InputError:
+    return InputError(
+        f"{path}: the logits lie between 0 and 1 (and sum to 1, if there are several), so they "
+        "look like probabilities. Name the columns prob_<class> (in an .npz, `probabilities`), "
+        "or better, save the logits from before the softmax or sigmoid."
+    )
+
+
+def _are_disguised(scores: Array) -> bool:
+    if scores.shape[1] == 1:
+        return bool(scores.min() >= 0 and scores.max() <= 1)
+    return all(are_probabilities(scores[span]).all() for span in spans(scores))
 
 
 def _spell_like_labels(names: Sequence[str], labels: Sequence[str]) -> list[str]:
@@ -70,7 +76,9 @@ def _refuse_non_finite(table: Table, scores: Array, columns: Sequence[str]) -> N
             name = columns[index]
             cell = table.cell(name, row) if name in table.columns else str(scores[row, index])
             remedy = (
-                "Use one decimal mark throughout" if "," in cell else "Correct or delete the row"
+                "Use one decimal mark throughout"
+                if re.fullmatch(r"[-+]?\d+[.,][\d.,]+", cell)
+                else "Correct or delete the row"
             )
             table.refuse(row, f"{name} is {cell!r}, which is not a finite number. {remedy}.")
 
@@ -99,7 +107,7 @@ def read_predictions(
     path: Path, names: Columns, label_kind: LabelKind, floor: float | None
 ) -> Dataset:
     if path.suffix.lower() == ".npz":
-        arrays = read_arrays(path)
+        arrays = read_arrays(path, names)
         table, kind, scores = arrays.table, arrays.kind, arrays.scores
         if "label" not in table.columns:
             raise InputError(f"{path} has no `labels`. Add the true class of each row.")
@@ -131,8 +139,9 @@ def read_predictions(
     if kind == "prob":
         scores = np.c_[1 - scores.astype(np.float64), scores] if lone else scores
         logits = _from_probabilities(table, scores, labels, floor)
+    elif _are_disguised(scores):
+        raise disguised_probabilities(path)
     else:
-        refuse_disguised_probabilities(path, scores)
         logits = with_zero_column(scores) if lone else scores
     signature = Signature(
         classes=classes,

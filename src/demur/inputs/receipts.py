@@ -1,5 +1,6 @@
 """A receipts folder: a manifest, with its images beside it or in one zip."""
 
+import os
 import zipfile
 import zlib
 from collections.abc import Sequence
@@ -70,12 +71,15 @@ class ImageStore:
         return self._packed.get(name.removeprefix("./"))
 
     def __contains__(self, name: str) -> bool:
-        return self._member(name) is not None or (self._folder / name).is_file()
+        return self._member(name) is not None or os.path.isfile(os.path.join(self._folder, name))
 
     def read(self, name: str) -> bytes:
         try:
-            member = self._member(name)
-            return self._archive.read(member) if member else (self._folder / name).read_bytes()
+            member, loose = self._member(name), os.path.join(self._folder, name)
+            content = self._archive.read(member) if member else Path(loose).read_bytes()
+            if member and os.path.exists(loose) and Path(loose).read_bytes() != content:
+                raise Unreadable("the zip and the folder hold different files of this name")
+            return content
         except FileNotFoundError:
             raise Unreadable("missing") from None
         except (OSError, RuntimeError, zipfile.BadZipFile, zlib.error) as error:

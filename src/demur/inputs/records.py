@@ -1,6 +1,7 @@
 """A file of live predictions, checked against a bundle's contract."""
 
 import json
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -10,12 +11,13 @@ from demur import limits
 from demur.inputs.arrays import read_arrays
 from demur.inputs.dataset import categories
 from demur.inputs.labels import label_indices
-from demur.inputs.predictions import refuse_disguised_probabilities
+from demur.inputs.predictions import disguised_probabilities
 from demur.inputs.table import SCORES, Columns, Table, read_table
 from demur.serving.bundle import Bundle
 from demur.serving.contract import IMPROPER, Batch, Breach, Contract
 from demur.serving.decisions import Decisions, apply_policy
 from demur.serving.monitor import LiveBatch
+from demur.serving.scores import look_like_probabilities
 from demur.statistics.arrays import Array, recode
 
 NESTED = ("logits", "probabilities")
@@ -57,9 +59,6 @@ def _declaration_faults(contract: Contract, table: Table) -> dict[int, str]:
 def _by_column(
     contract: Contract, table: Table, kind: str, scores: Array, names: list[str] | None
 ) -> Batch:
-    # One-hot rows are fair logits, so only fractions give probabilities away.
-    if kind == "logit" and (scores[:1000] % 1 > 0).any():
-        refuse_disguised_probabilities(table.path, scores)
     faults = _declaration_faults(contract, table)
     try:
         logits = contract.arrange(scores, names, kind)
@@ -82,7 +81,7 @@ def decide_file(bundle: Bundle, path: Path, names: Columns) -> tuple[Table, Deci
     """One decision for each row of the file. A row that cannot be read is a reject."""
     contract = Contract(bundle)
     if path.suffix.lower() == ".npz":
-        arrays = read_arrays(path)
+        arrays = read_arrays(path, names)
         table = arrays.table
         classes = None if arrays.scores.shape[1] == 1 else arrays.classes
         batch = _by_column(contract, table, arrays.kind, arrays.scores, classes)
@@ -95,8 +94,11 @@ def decide_file(bundle: Bundle, path: Path, names: Columns) -> tuple[Table, Deci
         else:
             batch = _by_column(contract, table, kind, table.numbers_in([*named]), [*named.values()])
     for row, fault in table.faults.items():
-        batch.faults[row] = f"malformed_record: row {table.numbers[row]}: {fault}"
-    return table, apply_policy(bundle, batch)
+        batch.faults[row] = f"malformed_record: row {table.numbers[row]}: {fault.problem}"
+    if look_like_probabilities(np.delete(batch.logits, list(batch.faults), axis=0)):
+        raise disguised_probabilities(path)
+    suspects = {piece.strip() for fault in table.faults.values() for piece in fault.pieces}
+    return table, apply_policy(bundle, replace(batch, suspects=frozenset(suspects)))
 
 
 def live_batch(bundle: Bundle, table: Table, decisions: Decisions) -> LiveBatch:

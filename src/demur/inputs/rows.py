@@ -19,7 +19,7 @@ def _require_filled(table: Table, name: str, column: Any) -> None:
 
 
 def _require_distinct(table: Table, images: Any) -> None:
-    image = codes(images)
+    image = codes(pc.replace_substring_regex(images, r"^(\./)+", ""))
     repeated = image != np.arange(len(image))
     if repeated.any():
         row = int(repeated.argmax())

@@ -13,7 +13,7 @@ from pydantic import BaseModel, ConfigDict
 
 from demur import limits
 from demur.errors import InputError, listing
-from demur.inputs.formats import READERS, Cells, NoHeader, cell_text
+from demur.inputs.formats import READERS, Cells, Fault, NoHeader, cell_text
 from demur.serving.scores import SCORE_COLUMN, plain
 from demur.statistics.arrays import Array, Bools, Ints
 
@@ -91,7 +91,7 @@ class Table:
     path: Path
     columns: dict[str, Any]
     numbers: Ints
-    faults: dict[int, str]
+    faults: dict[int, Fault]
 
     def __len__(self) -> int:
         return len(self.numbers)
@@ -109,7 +109,7 @@ class Table:
         if not len(self):
             raise InputError(f"{self.path} has a header but no rows. Give one row an image.")
         for row, fault in self.faults.items():
-            self.refuse(row, f"{fault}.")
+            self.refuse(row, f"{fault.problem}.")
 
     def score_columns(self) -> tuple[str, dict[str, str]]:
         """The kind, "logit" before "prob", and the class that each of its columns names."""
@@ -122,18 +122,22 @@ class Table:
     def numbers_in(self, names: Sequence[str]) -> Array:
         """An (n, len(names)) array with NaN for each cell that is not a number.
 
-        Commas are decimal marks only if no cell has a point, so that 1,234 is never guessed at.
+        The decimal mark is the one that most cells use. A cell with the other is not guessed at.
         """
         columns = [self.columns[name] for name in names]
         narrow = all(column.type in (pa.float32(), pa.float16()) for column in columns)
         columns = [column if _is_numeric(column) else as_strings(column) for column in columns]
-        texts = (column for column in columns if not _is_numeric(column))
-        points = any(pc.any(pc.match_substring(text, ".")).as_py() for text in texts)
+        texts = [column for column in columns if not _is_numeric(column)]
+        points, commas = (
+            sum(pc.sum(pc.match_substring(text, mark)).as_py() or 0 for text in texts)
+            for mark in ".,"
+        )
         values = np.empty((len(self), len(names)), np.float32 if narrow else np.float64)
         for index, column in enumerate(columns):
             if not _is_numeric(column):
                 column = pc.replace_substring(column, "\N{MINUS SIGN}", "-")
-                column = column if points else pc.replace_substring(column, ",", ".")
+                if commas > points:
+                    column = pc.replace_substring(pc.replace_substring(column, ".", "?"), ",", ".")
             try:
                 values[:, index] = column.cast(pa.float64(), safe=False).to_numpy()
             except pa.ArrowInvalid:
@@ -222,5 +226,5 @@ def read_table(path: Path, required: Sequence[str], names: Columns) -> Table:
     faults = {int(np.searchsorted(numbers, n)): fault for n, fault in cells.faults.items()}
     table = Table(path, columns, numbers, faults)
     if len(table) and _total_row(table):
-        faults[len(table) - 1] = "this looks like a total row, not an image; delete it"
+        faults[len(table) - 1] = Fault("this looks like a total row, not an image; delete it")
     return table

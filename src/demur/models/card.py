@@ -25,7 +25,7 @@ class Card(BaseModel):
     module: dict[str, Any] | None = None
     name: str | None = None
     revision: str | None = None
-    trained_on: list[str] | str = []
+    trained_on: list[str] | str | None = None
 
     @model_validator(mode="after")
     def _fits_format(self) -> Self:
@@ -84,7 +84,7 @@ def file_in(folder: Path, name: str | None, key: str) -> Path:
 
 def trained_receipts(folder: Path, card: Card) -> set[str]:
     """The ids listed in the card, or in the text file that it names, one a line."""
-    ids = card.trained_on
+    ids = card.trained_on or []
     if isinstance(ids, str):
         path = file_in(folder, ids, "trained_on")
         try:

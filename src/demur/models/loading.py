@@ -46,7 +46,8 @@ class Model:
             raise InputError(
                 f"{self.folder}: the model failed on a batch of shape "
                 f"{(len(images), *images[0].shape)} ({_cause(error)}). "
-                "Check the preprocessing in model.yaml, or lower engine.batch_size."
+                "Check the preprocessing in model.yaml and engine.batch_size. The model must "
+                "return a tensor or a mapping with `logits`, and import nothing when called."
             ) from None
         if classes == 2 and output.shape in ((len(images),), (len(images), 1)):
             return with_zero_column(output)

@@ -56,6 +56,8 @@ def audit(predictions: Path, out: Path, overrides: Sequence[str]) -> tuple[str, 
     config = from_overrides(template_root() / "conf", overrides, predictions)
     if not predictions.is_file():
         raise InputError(f"{predictions} is not a file. Give a table or an .npz of predictions.")
+    if out.is_file():
+        raise InputError(f"--out {out} is a file. Give a folder for the results.")
     out.mkdir(parents=True, exist_ok=True)
     with TemporaryDirectory(dir=out, prefix=".audit-", ignore_cleanup_errors=True) as scratch:
         results = Results(Path(scratch))

@@ -49,6 +49,7 @@ def tables(found: Findings) -> dict[str, list[Row]]:
             {"column": part.column, "value": part.value}
             | cells(vars(part.policy) | vars(part.after))
             | cells(vars(part.before), "_before")
+            | {"units_accepted": part.risk_by_unit.total, "units_wrong": part.risk_by_unit.hits}
             | {name: getattr(part, name) for name in ("thin", "over_budget", "worse_than_rest")}
             for part in found.audit.slices
         ],

@@ -63,11 +63,15 @@ def _ways_out(found: Findings) -> list[str]:
         total = sum(count.receipts for count in found.split.sides.values())
         in_all = float(f"{more * total / found.split.sides['validation'].receipts:.2g}")
         lines.append(
-            f"Label more: about {more:,} more validation receipts ({in_all:,.0f} in all at these "
-            "split shares) would settle it, if they look like the present ones."
+            f"Label more: at least about {more:,} more validation receipts ({in_all:,.0f} in all "
+            "at these split shares), if the observed rates hold. They may instead show that the "
+            "budget cannot be met."
         )
-    elif budget.assurance is not None:
-        lines.append("Labelling more is unlikely to help: the observed risk is itself too high.")
+    elif budget.assurance is not None and budget.max_risk is not None:
+        lines.append(
+            "Labelling more is unlikely to help: at no useful threshold is the observed risk "
+            "clearly below the budget."
+        )
     return lines
 
 
@@ -93,14 +97,16 @@ def _guarantee(found: Findings) -> str:
     )
 
 
-def flag_text(part: Slice) -> str:
+def flag_text(part: Slice, unit: str) -> str:
     against = ["the budget"] * part.over_budget + ["the whole"] * part.worse_than_rest
     policy = part.policy
+    wrong, accepted, counted = policy.wrongly_accepted, policy.accepted, "image"
+    if part.over_budget:
+        wrong, accepted, counted = part.risk_by_unit.hits, part.risk_by_unit.total, unit
     return (
         f"The {COLUMN_NAMES.get(part.column, shown(part.column))} '{shown(part.value)}' is "
-        f"credibly riskier than {' and '.join(against)}: "
-        f"{number(policy.selective_risk, PERCENT)} of {policy.accepted:,} accepted images are "
-        f"wrong, at {number(policy.coverage, '.1%')} coverage."
+        f"credibly riskier than {' and '.join(against)}: {wrong / accepted:.2%} of {accepted:,} "
+        f"accepted {counted}s are wrong, at {number(policy.coverage, '.1%')} coverage."
     )
 
 
@@ -109,7 +115,9 @@ def operating_limit(found: Findings) -> str:
         return f"The operating limit was not tested: {found.stress.skipped}."
     failing = [each for each in found.stress.conditions if each.confidently_wrong]
     if not failing:
-        return "Under no tested degradation was the accepted risk credibly higher."
+        budgeted = found.bundle.budget_met and found.bundle.budget.max_risk is not None
+        limit = "the budget" if budgeted else "that of the clean images"
+        return f"Under no tested degradation was the selective risk credibly above {limit}."
     worst = max(failing, key=lambda each: each.policy.wrongly_accepted)
     return (
         f"The model stays confident and wrong under {', '.join(each.name for each in failing)}. "
@@ -138,7 +146,7 @@ def _warnings(found: Findings) -> list[str]:
         )
     flagged = [part for part in found.audit.slices if part.flagged]
     flagged.sort(key=lambda part: -part.policy.wrongly_accepted)
-    lines += map(flag_text, flagged[:MOST_FLAGS])
+    lines += [flag_text(part, bundle.unit) for part in flagged[:MOST_FLAGS]]
     if len(flagged) > MOST_FLAGS:
         lines.append(f"{len(flagged) - MOST_FLAGS} more slices are flagged in the tables.")
     if any(each.confidently_wrong for each in found.stress.conditions):
@@ -177,7 +185,7 @@ def verdict(found: Findings) -> Verdict:
     plan = found.plan
     staffing = (
         f"Staff for {plan.staff_for:,} reviews in a batch of {plan.batch_receipts:,} receipts: "
-        "95% of batches need no more."
+        "there is a 95% chance that it needs no more."
     )
     return Verdict(
         _headline(found),

@@ -1,17 +1,19 @@
 """What a record must be before any confidence is computed for it."""
 
 import json
+import warnings
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from demur.errors import InputError, listing
+from demur.errors import DemurWarning, InputError, listing
 from demur.serving.scores import (
     SCORE_COLUMN,
     are_probabilities,
     log_probabilities,
+    look_like_probabilities,
     match_classes,
 )
 from demur.statistics.arrays import (
@@ -28,6 +30,7 @@ if TYPE_CHECKING:
 
 Ids = list[str] | Array
 ARRAY_COLUMNS = ("receipt_ids", "sources", "images")
+DISGUISED = "These logits look like probabilities. Give the scores from before the softmax."
 IMPROPER = "bad_probabilities: they must be numbers from 0 to 1 that sum to 1"
 
 
@@ -39,7 +42,8 @@ class Breach(Exception):
 class Batch:
     """Logits in the bundle's class order, and the reason for each row that is to be rejected.
 
-    Ids are text, with "" for none, or an integer array.
+    Ids are text, with "" for none, or an integer array. `suspects` are the receipts that rows
+    too broken to read may belong to.
     """
 
     logits: Array
@@ -47,6 +51,7 @@ class Batch:
     receipt_ids: Ids | None
     sources: Ids | None
     images: Ids | None
+    suspects: frozenset[str] = frozenset()
 
 
 def parse_preprocessing(value: object) -> dict[str, Any] | None:
@@ -79,6 +84,17 @@ def _ids(values: Any, name: str, rows: int) -> Ids | None:
         return list(map(str.strip, values))
     except TypeError:
         return list(map(as_text, values))
+
+
+def _frame_classes(columns: Iterable[Any]) -> tuple[str, list[str] | None]:
+    """A data frame's columns name its classes, unless they only count from 0."""
+    names = list(columns)
+    if names == list(range(len(names))):
+        return "logit", None
+    found = [match for name in names if (match := SCORE_COLUMN.fullmatch(str(name)))]
+    if len(found) < len(names):
+        return "logit", [as_text(name) for name in names]
+    return found[0][1].lower(), [match[2] or "" for match in found]
 
 
 class Contract:
@@ -215,16 +231,22 @@ class Contract:
             scores = scores[:, None]
         if scores.ndim != 2:
             raise InputError(f"logits: the shape is {scores.shape}. Give (images, classes).")
-        rows, faults = len(scores), {}
+        rows, faults, kind = len(scores), {}, "logit"
+        if classes is None and hasattr(logits, "columns"):
+            kind, classes = _frame_classes(logits.columns)
+        if kind == "logit" and look_like_probabilities(scores):
+            warnings.warn(DISGUISED, DemurWarning, stacklevel=3)
         try:
             self._check_declared(declared)
             names = None if classes is None else [as_text(name) for name in classes]
-            scores = self.arrange(scores, names, "logit")
+            scores = self.arrange(scores, names, kind)
         except Breach as breach:
             scores = np.zeros((rows, self.width))
             faults = dict.fromkeys(range(rows), str(breach))
-        ids = (_ids(c, n, rows) for c, n in zip(columns, ARRAY_COLUMNS, strict=True))
-        return self.complete(Batch(scores, faults, *ids))
+        receipt_ids, sources, images = (
+            _ids(column, name, rows) for column, name in zip(columns, ARRAY_COLUMNS, strict=True)
+        )
+        return self.complete(Batch(scores, faults, receipt_ids, sources, images))
 
     def complete(self, batch: Batch) -> Batch:
         """Add a fault for each row that lacks a required id."""

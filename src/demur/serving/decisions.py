@@ -96,7 +96,8 @@ class Decisions:
 
     @cached_property
     def _broken_receipts(self) -> set[str]:
-        return {_at(self._batch.receipt_ids, row) for row in self._batch.faults}
+        batch = self._batch
+        return {_at(batch.receipt_ids, row) for row in batch.faults} | batch.suspects
 
     def _reason(self, row: int) -> str:
         reasons = []
@@ -142,11 +143,11 @@ def _unseen(bundle: "Bundle", batch: Batch) -> Bools:
     )
 
 
-def _whole_receipts(held: Bools, ids: Ids) -> Bools:
+def _whole_receipts(held: Bools, ids: Ids, suspects: frozenset[str]) -> Bools:
     """Hold every image of a receipt that has one held."""
     if isinstance(ids, np.ndarray):
         return np.isin(ids, ids[held])
-    held_ids = set(compress(ids, held.tolist())) - {""}
+    held_ids = {*compress(ids, held.tolist()), *suspects} - {""}
     return held | np.frombuffer(bytes(map(held_ids.__contains__, ids)), np.bool_)
 
 
@@ -185,6 +186,6 @@ def apply_policy(bundle: "Bundle", batch: Batch) -> Decisions:
     if bundle.unseen_source == "review":
         held |= unseen
     if bundle.unit == "receipt" and batch.receipt_ids is not None:
-        held = _whole_receipts(held, batch.receipt_ids)
+        held = _whole_receipts(held, batch.receipt_ids, batch.suspects)
     marked = _spot_checks(bundle, batch, ~held, confidence)
     return Decisions(predicted, confidence, ~held, rejected, marked, unseen, bundle, batch)

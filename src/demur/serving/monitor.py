@@ -16,7 +16,9 @@ from demur.statistics.profile import Profile, profile
 from demur.statistics.slices import Categories
 from demur.statistics.units import Grouping
 
-FALSE_ALARMS = 0.05
+# The chance of a false alarm, 5% in all: for the batch's reviews, for each of its three other
+# tests, and for all the sources' tests together.
+REVIEWS_LEVEL, OTHER_LEVEL, SOURCES_LEVEL = 0.02, 0.005, 0.015
 TOLERATED_SHARE = 0.01
 KINDS = ("reviews", "confidence", "classes", "risk")
 BLIND_SPOT = (
@@ -162,7 +164,7 @@ def _outcomes(batch: LiveBatch, rows: Ints) -> Outcomes:
 def monitor(
     bundle: Bundle, batch: LiveBatch, tolerated_share: float = TOLERATED_SHARE
 ) -> Monitoring:
-    """If nothing has changed, the chance of any statistical alarm is at most FALSE_ALARMS.
+    """If nothing has changed, the chance of any statistical alarm is at most 5%.
 
     Rejects and new sources need no test: they alarm above `tolerated_share` of the records.
     """
@@ -203,10 +205,12 @@ def monitor(
             )
         )
         if known:
-            # Half of the false alarms go to the whole batch, and the sources share the rest.
-            level = FALSE_ALARMS / len(KINDS) / (2 if source is None else 2 * tested)
-            tests = _tests(bundle, past.edges, live, known, risk, overall=source is None)
-            alarms += [Alarm(kind, source, text) for kind, p, text in tests if p <= level]
+            for kind, p_value, text in _tests(
+                bundle, past.edges, live, known, risk, source is None
+            ):
+                level = REVIEWS_LEVEL if kind == "reviews" else OTHER_LEVEL
+                if p_value <= (level if source is None else SOURCES_LEVEL / len(KINDS) / tested):
+                    alarms.append(Alarm(kind, source, text))
     new = [each for each in figures[1:] if each.source and each.source not in bundle.sources]
     new = new if bundle.sources else []
     if sum(each.records for each in new) > tolerated_share * len(decisions):

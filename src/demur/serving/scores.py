@@ -36,6 +36,14 @@ def are_probabilities(scores: Array, tolerance: float = SUM_TOLERANCE) -> Bools:
     return np.asarray((scores >= 0).all(axis=1) & (np.abs(total - 1) <= tolerance))
 
 
+def look_like_probabilities(logits: Array) -> bool:
+    """For live batches, which can be small: one-hot rows are fair logits, so it takes fractions."""
+    first = logits[:200]
+    if first.shape[1] < 2 or not are_probabilities(first).all():
+        return False
+    return bool((first % 1 > 0).any() and are_probabilities(logits).all())
+
+
 def log_probabilities(probabilities: Array, floor: float | None) -> Array:
     logits: Array = np.log(np.maximum(probabilities.astype(np.float64), floor or SMALLEST))
     return logits

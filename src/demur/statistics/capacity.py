@@ -2,15 +2,18 @@
 
 import math
 from bisect import bisect_right
+from dataclasses import replace
 
 import numpy as np
 import scipy
 
+from demur.statistics.arrays import sum_by
+from demur.statistics.clumping import Sums
 from demur.statistics.intervals import Mean, binomial_upper, gamma_quantile
 from demur.statistics.units import Units, running_totals
 
-# Reviews come in clumps, and the first few show nothing of their size. The largest clump is
-# therefore read no earlier than where this many clusters have a review.
+# Reviews come in clumps, and the first few show nothing of their size. That size is therefore
+# read no earlier than where this many clusters have a review.
 CLUMP_CLUSTERS = 10
 
 
@@ -26,29 +29,34 @@ class ReviewLoad:
             cluster = units.cluster[np.argsort(units.confidence)]
             (rank,) = running_totals(cluster, np.ones(count))
             self._squares = np.r_[0, np.cumsum(2 * rank - 1)]
-            self._products = np.r_[0, np.cumsum(units.receipts_in_cluster[cluster])]
-            self._size_squares = float(np.square(units.receipts_in_cluster).sum())
+            sizes = sum_by(units.cluster)
+            self._products, self._unit_products = (
+                np.r_[0, np.cumsum(each[cluster])] for each in (units.receipts_in_cluster, sizes)
+            )
+            self._receipt_squares = float(np.square(units.receipts_in_cluster).sum())
+            self._size_squares = float(np.square(sizes).sum())
+            self._largest = float(sizes.max())
+            self._clump = np.maximum.accumulate(np.r_[1, rank])
             last = np.flatnonzero(rank == 1)[: CLUMP_CLUSTERS + 1][-1]
-            floor = self._reviewed[np.searchsorted(self._reviewed, last)]
-            largest = np.maximum.accumulate(np.r_[1, rank])
-            self._clump = np.maximum(largest, largest[floor])
+            self._earliest = int(self._reviewed[np.searchsorted(self._reviewed, last)])
 
     def reviewed(self, threshold: float) -> int:
         return int(self._reviewed[np.searchsorted(self._thresholds, threshold)])
 
+    def _sums(self, reviewed: int) -> Sums:
+        clusters, units = len(self._units.receipts_in_cluster), len(self._units.confidence)
+        amounts = (reviewed, self._squares[reviewed], self._unit_products[reviewed])
+        return Sums(clusters, units, self._size_squares, *amounts)
+
     def _mean(self, reviewed: int, times: float = 1.0) -> Mean:
-        receipts, clusters = self._units.receipts, len(self._units.receipts_in_cluster)
-        rate = reviewed / receipts
-        variance = self._squares[reviewed] - rate * (
-            2 * self._products[reviewed] - rate * self._size_squares
-        )
-        return Mean(
-            reviewed * times,
-            receipts * times,
-            max(float(variance), 0) * times,
-            float(self._clump[reviewed]),
-            round(clusters * times),
-        )
+        rows, receipts = self._sums(reviewed), self._units.receipts
+        seen = replace(rows, n=receipts, nn=self._receipt_squares, an=self._products[reviewed])
+        variance = float(max(seen.residual, rows.independent * rows.expected_effect))
+        # An unseen clump is as large as any seen, or as the largest cluster would cause.
+        at = max(reviewed, self._earliest)
+        jump = float(max(self._clump[at], 1 + (self._largest - 1) * self._sums(at).correlation))
+        clusters = round(rows.clusters * times)
+        return Mean(reviewed * times, receipts * times, variance * times, jump, clusters)
 
     def upper(self, reviewed: int, delta: float | None, times: float = 1.0) -> float:
         """A rate that the true one passes with chance `delta`; the observed rate for None.

@@ -6,7 +6,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from demur.statistics.arrays import Array, Bools, Floats, Ints, recode, sum_by
-from demur.statistics.intervals import TAIL, Estimate, Mean, Share, student
+from demur.statistics.clumping import TAIL, Sums, student
+from demur.statistics.intervals import Estimate, Mean, Share
 from demur.statistics.ranking import CurvePoint, aurc_influence
 from demur.statistics.reliability import Bin, bin_index, ece, reliability
 from demur.statistics.softmax import RowScores
@@ -69,8 +70,8 @@ class Tally:
 
     @property
     def mean_reviews(self) -> Mean:
-        typical = float(np.square(self.units).sum() / self.units.sum())
-        return Mean.of(self.reviewed, self.receipts, 1.0 if self.reviewed.sum() > 5 else typical)
+        rows = Sums.of(self.reviewed, self.units)
+        return Mean.of(self.reviewed, self.receipts, rows, float(rows.expected_effect))
 
 
 @dataclass(frozen=True)
@@ -142,11 +143,13 @@ def proper_scores(
 ) -> ProperScores:
     """`outcomes` holds just the chosen `rows` of `scores`."""
     sizes = outcomes.per_cluster()
-    return ProperScores(
-        nll=Mean.of(outcomes.per_cluster(scores.nll[rows]), sizes).estimate(),
-        brier=Mean.of(outcomes.per_cluster(scores.brier[rows]), sizes).estimate(),
-        ece=ece_estimate(scores.confidence[rows], outcomes, bins),
-    )
+
+    def mean(values: Floats) -> Estimate:
+        amounts, squares = outcomes.per_cluster(values), outcomes.per_cluster(values * values)
+        return Mean.of(amounts, sizes, Sums.of(amounts, sizes, squares)).estimate()
+
+    error = ece_estimate(scores.confidence[rows], outcomes, bins)
+    return ProperScores(mean(scores.nll[rows]), mean(scores.brier[rows]), error)
 
 
 @dataclass(frozen=True)

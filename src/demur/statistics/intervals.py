@@ -9,11 +9,10 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
-import scipy  # loads scipy.special on first use, which spares most stages half a second
+import scipy
 
 from demur.statistics.arrays import Array, Floats
-
-TAIL = 0.025
+from demur.statistics.clumping import TAIL, Sums, student
 
 
 @dataclass(frozen=True)
@@ -26,21 +25,6 @@ class Estimate:
 
     def times(self, factor: float) -> "Estimate":
         return Estimate(self.value * factor, self.low * factor, self.high * factor)
-
-
-def student(clusters: Any, tail: float = TAIL) -> Any:
-    return scipy.special.stdtrit(np.maximum(np.subtract(clusters, 1), 1), 1 - tail)
-
-
-def design_effect(hits: Any, total: Any, residual: Any, size_squares: Any, clusters: Any) -> Any:
-    """How many rows are worth one independent row (Korn and Graubard, 1998).
-
-    `residual` is the sum of (hits - share * size)^2 over clusters. With few hits that says
-    little, so one imaginary hit as large as a typical cluster joins them. With no hits at all
-    the rows of a cluster then count as wholly dependent, which keeps the bound honest.
-    """
-    effect = (residual + size_squares / total) / (hits * (1 - hits / total) + 1)
-    return np.maximum(effect, 1) * (student(clusters) / student(total)) ** 2
 
 
 def at_most(hits: Any, trials: Any, rate: float) -> Array:
@@ -69,10 +53,7 @@ class Share:
         count, total = float(hits.sum()), float(sizes.sum())
         if total == 0 or sizes.max() == 1:
             return cls(int(count), int(total), 1.0)
-        residual = np.square(hits - count / total * sizes).sum()
-        clusters = np.count_nonzero(sizes)
-        effect = design_effect(count, total, residual, np.square(sizes).sum(), clusters)
-        return cls(int(count), int(total), float(effect))
+        return cls(int(count), int(total), float(Sums.of(hits, sizes).design_effect))
 
     @property
     def opposite(self) -> "Share":
@@ -129,12 +110,12 @@ class Mean:
     clusters: int
 
     @classmethod
-    def of(cls, amounts: Floats, sizes: Floats, least_jump: float = 1.0) -> "Mean":
-        amount, total = float(amounts.sum()), float(sizes.sum())
-        residual = amounts - amount / total * sizes
-        jump = max(float(residual.max()), least_jump)
-        variance = float(np.square(residual).sum())
-        return cls(amount, total, variance, jump, int(np.count_nonzero(sizes)))
+    def of(cls, amounts: Floats, per: Floats, rows: Sums, least_jump: float = 1.0) -> "Mean":
+        """The mean of `amounts` for each of `per`. `rows` sums the same amounts over their rows."""
+        amount, total = float(amounts.sum()), float(per.sum())
+        residual = amounts - amount / total * per
+        variance = max(np.square(residual).sum(), rows.independent * rows.expected_effect)
+        return cls(amount, total, float(variance), max(float(residual.max()), least_jump), len(per))
 
     @property
     def spread(self) -> float:
@@ -156,11 +137,9 @@ class Mean:
 
     def p_above(self, rate: float) -> float:
         """The p-value against a true mean of at most `rate`."""
-        # Amounts that happen to be equal in every cluster are no proof of a constant.
-        variance = self.spread + self.jump**2
         if self.amount == 0 or self.clusters < 2:
             return 1.0
-        scale = variance / self.amount
+        scale = max(self.spread / self.amount, 1)  # equal amounts are no proof of a constant
         return float(scipy.special.gammainc(self.amount / scale, rate * self.total / scale))
 
     def p_above_mean(self, other: "Mean") -> float:

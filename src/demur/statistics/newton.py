@@ -141,5 +141,10 @@ def solve(
                 return math.exp(-position - step), loss, True
         if high - low < 1e-6 * tolerance:
             return 1 / inverse, loss, True
-        position = position + step if low < position + step < high else (low + high) / 2
+        # A step that ends at the bracket's other edge would bounce between the two for ever.
+        edge = (
+            (high - low) / 100 if math.isfinite(high - low) and abs(step) > (high - low) / 2 else 0
+        )
+        inside = low + edge < position + step < high - edge
+        position = position + step if inside else (low + high) / 2
     return 1 / inverse, loss, False

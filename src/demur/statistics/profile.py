@@ -5,8 +5,9 @@ from dataclasses import dataclass
 import numpy as np
 
 from demur.statistics.arrays import Floats, Ints, sum_by
+from demur.statistics.clumping import Sums
 from demur.statistics.figures import Outcomes
-from demur.statistics.intervals import Mean, Share, design_effect
+from demur.statistics.intervals import Mean, Share
 from demur.statistics.slices import Categories
 
 QUANTILES = (0.05, 0.15, 0.3, 0.5, 0.75)
@@ -48,10 +49,9 @@ def _class_shares(predicted: Ints, cluster: Ints, sizes: Floats) -> dict[int, Sh
     effect = np.ones(len(hits))
     if rows > width:
         cells, counts = np.unique(predicted * width + cluster, return_counts=True)
-        which, share, size_squares = cells // width, hits / rows, np.square(sizes).sum()
-        products = sum_by(which, counts * sizes[cells % width])
-        residual = sum_by(which, counts**2) - share * (2 * products - share * size_squares)
-        effect = design_effect(hits, rows, residual, size_squares, width)
+        which = cells // width
+        squares, products = (sum_by(which, counts * by) for by in (counts, sizes[cells % width]))
+        effect = Sums(width, rows, np.square(sizes).sum(), hits, squares, products).design_effect
     return {int(k): Share(int(hits[k]), rows, float(effect[k])) for k in np.flatnonzero(hits)}
 
 

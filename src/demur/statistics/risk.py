@@ -9,13 +9,17 @@ import math
 
 import numpy as np
 
-from demur.statistics.arrays import Bools
-from demur.statistics.intervals import at_most, design_effect
+from demur.statistics.arrays import Bools, sum_by
+from demur.statistics.clumping import Sums
+from demur.statistics.intervals import at_most
 from demur.statistics.units import Units, running_totals
 
 CANDIDATES = 500
-# Coverages at which testing starts afresh, each with an equal part of delta.
-STARTS = np.array([0.05, 0.1, 0.2, 0.3, 0.4, 0.55, 0.7, 0.9])
+# The coverages at which testing starts afresh, and each one's part of delta. A few large parts
+# can pass on little data; the many small ones find a narrow range of safe thresholds.
+LARGE_STARTS = (0.05, 0.1, 0.2, 0.3, 0.4, 0.55, 0.7, 0.85)
+STARTS = np.r_[LARGE_STARTS, np.arange(1, 26) / 25]
+PARTS = np.r_[np.full(len(LARGE_STARTS), 0.75 / len(LARGE_STARTS)), np.full(25, 0.25 / 25)]
 
 
 class RiskTest:
@@ -44,9 +48,8 @@ class RiskTest:
                     size == 1,
                 )
             )
-            risk = self._wrong / accepted
-            residual = error_squares - risk * (2 * products - risk * size_squares)
-            effect = design_effect(self._wrong, accepted, residual, size_squares, clusters)
+            sums = Sums(clusters, accepted, size_squares, self._wrong, error_squares, products)
+            effect = sums.design_effect
             self._wrong, self._trials = self._wrong / effect, self._trials / effect
             self._clusters = accepted**2 / size_squares
 
@@ -57,12 +60,11 @@ class RiskTest:
         delta on to the next, and one that fails loses it. `times` imagines that much more data.
         """
         p_values = at_most(self._wrong * times, self._trials * times, max_risk)
-        part = delta / len(STARTS)
         # A start with too few receipts to pass even without errors would waste its part.
-        needed = math.log(part) / math.log1p(-max_risk) if 0 < max_risk < 1 else 0
+        needed = math.log(delta * PARTS[0]) / math.log1p(-max_risk) if 0 < max_risk < 1 else 0
         first = np.searchsorted(np.maximum.accumulate(self._clusters * times), needed)
         starts = np.clip(np.searchsorted(self.coverage, STARTS), first, None)
-        weights = part * np.bincount(np.minimum(starts, len(p_values) - 1), minlength=len(p_values))
+        weights = sum_by(np.minimum(starts, len(p_values) - 1), delta * PARTS, len(p_values))
         passed, level = np.zeros(len(p_values), np.bool_), 0.0
         for index, (p_value, weight) in enumerate(zip(p_values, weights, strict=True)):
             level += weight

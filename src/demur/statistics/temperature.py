@@ -1,5 +1,6 @@
 """Temperature scaling (Guo et al., 2017): one T > 0 that minimises the NLL."""
 
+import math
 import warnings
 from dataclasses import dataclass
 from typing import Any
@@ -16,8 +17,8 @@ CAVEATS = {
     "T stays 1. Calibrate on more receipts, enough to include errors.",
     "at_bound": "The temperature search ended at a bound, so the best T probably lies outside "
     "[lo, hi]. Widen them, or use the newton solver.",
-    "not_converged": "The solver stopped short of the best temperature. Give it more steps, or "
-    "use the newton solver.",
+    "not_converged": "The solver stopped short of the best temperature. Give adam more steps, "
+    "or try another solver.",
 }
 
 
@@ -55,10 +56,10 @@ def fit(logits: Logits, labels: Ints, solver: Solver) -> Calibration:
         return Calibration(1.0, "separable", before, before)
     if solver.name == "newton":
         temperature, after, converged = newton.solve(logits, labels, found)
-        status = "converged" if converged else "not_converged"
-        if converged and after >= before:  # only rounding can make the optimum worse than T = 1
-            after = before
-        return Calibration(temperature, status, before, after)
+        if not (converged and math.isfinite(after)):
+            return Calibration(1.0, "not_converged", before, before)
+        # Only rounding can make the optimum worse than T = 1.
+        return Calibration(temperature, "converged", before, min(after, before))
 
     def loss(temperature: float) -> float:
         return float(losses(logits, labels, temperature).mean())

@@ -28,7 +28,7 @@ class Budget:
         for name, high, remedy in (
             ("reviews_per_100", math.inf, "Give a number of 0 or more."),
             ("max_risk", 1, "Give a share from 0 to below 1, such as 0.02 for 2%."),
-            ("assurance", 1, "Give a chance from 0.5 to below 1, such as 0.95, or none."),
+            ("assurance", 1, "Give a chance from 0.5 to below 1, such as 0.95, or null (None)."),
         ):
             value, low = getattr(self, name), 0.5 if name == "assurance" else 0
             if value is not None and not (isinstance(value, Real) and low <= float(value) < high):
@@ -109,7 +109,7 @@ class Chooser:
         else:
             reason += (
                 f" on {budget.reviews_per_100:g} reviews per 100, so the capacity is kept "
-                "and the risk is not."
+                "and the risk is not promised."
             )
         return ThresholdChoice(ceiling, False, guarantee, reason)
 

@@ -56,6 +56,10 @@ def _check_keys(keys: Sequence[str], known: Sequence[str], place: str) -> None:
             close = difflib.get_close_matches(key, known, n=1, cutoff=0.5)
             close = [name for name in known if name.endswith(f".{key}")] or close
             hint = f"Did you mean {close[0]}?" if close else "docs/config.md lists the keys."
+            if any(name.startswith(f"{key}.") for name in known):
+                hint = f"It holds keys of its own. An option such as by_source goes in use.{key}."
+            if key in ("engine.address", "engine.workers"):
+                hint = "It is one only with the engine dask."
             raise InputError(f"{place}: {key} is not a config key. {hint}")
 
 
@@ -65,7 +69,7 @@ def _validate(config: Any, **paths: Any) -> Config:
     for name, section in sections.items():
         if isinstance(section, dict):
             sections[name] = {key: value for key, value in section.items() if value != "???"}
-    sections["inputs"] |= {key: path for key, path in paths.items() if path is not None}
+    sections["inputs"] |= paths
     return Config.model_validate(sections)
 
 
@@ -79,6 +83,8 @@ def from_params(conf: Path, params: Path) -> Config:
         composed = _compose(conf, [f"{group}={option}" for group, option in use.items()])
         _check_keys(list(flatten(chosen)), [*flatten(_plain(composed)), *PATH_KEYS], str(params))
         paths = {key: chosen.pop(key, None) for key in PATH_KEYS}
+        if None in paths.values():
+            raise InputError(f"{params} needs the paths `model` and `receipts`. Set them both.")
         return _validate(OmegaConf.merge(composed, chosen), **paths)
 
 

@@ -62,10 +62,15 @@ def _judge(store: Store, run: Run, champion: ModelVersion | None, allow: bool) -
     held = store.client.get_run(str(champion.run_id)) if champion else None
     if held is None or not held.data.metrics.get("budget_met"):
         return True, "It is the first to meet its budget."
-    result = compare(contender(store, held), contender(store, run))
-    reason = " ".join([*result.notes, f"{conclusion(result).removesuffix('.')}."])
-    if result.verdict in ("better", "worse"):
-        return result.verdict == "better", reason
+    pair = contender(store, held), contender(store, run)
+    try:
+        result = compare(*pair)
+    except InputError as incomparable:
+        reason = str(incomparable)
+    else:
+        reason = " ".join([*result.notes, f"{conclusion(result).removesuffix('.')}."])
+        if result.verdict in ("better", "worse"):
+            return result.verdict == "better", reason
     advice = (
         "Promoted by --allow-unclear." if allow else "Add --allow-unclear to promote it anyway."
     )

@@ -16,6 +16,7 @@ from sqlalchemy.exc import SQLAlchemyError
 
 from demur.errors import InputError
 from demur.steps.config import TrackingConfig
+from demur.tracking.moving import ARTIFACTS, follow_move
 from demur.tracking.view import experiment_tags
 
 SQLITE = "sqlite:///"
@@ -49,7 +50,7 @@ class Store:
             return str(found.experiment_id)
         artifacts = None
         if self.uri.startswith(SQLITE):
-            artifacts = (Path(self.uri.removeprefix(SQLITE)).parent / "mlartifacts").as_uri()
+            artifacts = (Path(self.uri.removeprefix(SQLITE)).parent / ARTIFACTS).as_uri()
         return self.client.create_experiment(self.config.experiment, artifacts, experiment_tags())
 
     def tagged(self, tag: str, value: str, *, everywhere: bool = False) -> list[Run]:
@@ -115,9 +116,14 @@ def open_store(
         with FileLock(project_root() / ".demur/mlflow.lock"):
             mlflow.set_tracking_uri(uri)
             mlflow.set_registry_uri(uri)
-            yield Store(MlflowClient(uri, uri), uri, config)
+            client = MlflowClient(uri, uri)
+            if uri.startswith(SQLITE) and (
+                known := client.get_experiment_by_name(config.experiment)
+            ):
+                follow_move(Path(uri.removeprefix(SQLITE)), known.artifact_location)
+            yield Store(client, uri, config)
     except (MlflowException, SQLAlchemyError, OSError) as error:
-        cause = " ".join(str(error).split())
+        cause = " ".join(str(error).split()).rstrip(".")
         if "Max retries exceeded" in cause:
             cause = "it does not answer"
         raise InputError(without_password(f"MLflow at {uri}: {cause:.400}. {remedy}")) from None

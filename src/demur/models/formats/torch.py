@@ -43,8 +43,8 @@ def load(folder: Path, card: Card, device: str) -> Network:
         state = load_file(path) if safe else torch.load(path, "cpu", weights_only=True)
     except pickle.UnpicklingError:
         raise InputError(
-            f"{path} holds more than tensors, and demur never unpickles objects. "
-            "Save it with torch.save(model.state_dict(), path)."
+            f"{path} is not a file of tensors alone, and demur never unpickles objects. "
+            "Check that it was fetched whole, and saved by torch.save(model.state_dict(), path)."
         ) from None
     module.load_state_dict(state)
     return Network.described_by(card, forward_on(module.to(device).eval(), device))
