@@ -11,6 +11,11 @@ from tests.simulation import DRAWS, bumpy, falling, world
 MAX_RISK = 0.03
 
 
+def dented(rank):
+    """Mildly not monotone: the most confident answers are wrong a little more often."""
+    return falling(rank) + 0.03 * (rank > 0.97)
+
+
 def ours(sample, assurance=0.95):
     return demur.choose_threshold(
         sample.confidence,
@@ -38,6 +43,7 @@ print(f"| risk | images | receipts | best coverage | {' | '.join(RULES)} |\n{'| 
 for errors, images, receipts in (
     (falling, 1, 500),
     (falling, 1, 2000),
+    (dented, 1, 2000),
     (bumpy, 1, 2000),
     (falling, 6, 2000),
     (bumpy, 6, 2000),

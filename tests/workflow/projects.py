@@ -20,6 +20,7 @@ import yaml
 from mlflow import MlflowClient
 
 from demur import Bundle
+from demur.project.template import DEMO_FILES, FILES
 from tests.samples import demur_says
 
 ROOT = Path(__file__).parents[2]
@@ -32,16 +33,15 @@ GIT_IDENTITY = {
 
 def copy_checkout(target):
     """The project's files as an archive would hold them."""
-    names = ["src", "conf", "stages", "Makefile", "README.md", "pyproject.toml", "constraints.txt"]
-    names += [
-        "dvc.yaml",
-        "params.yaml",
-        ".dvc/config",
-        ".dvc/.gitignore",
-        ".dvcignore",
-        ".gitignore",
-    ]
-    for name in [*names, "data/demo/dvc.yaml", "data/demo/params.yaml"]:
+    for name in (
+        *FILES,
+        *DEMO_FILES,
+        "src",
+        "Makefile",
+        "README.md",
+        "pyproject.toml",
+        "constraints.txt",
+    ):
         (target / name).parent.mkdir(parents=True, exist_ok=True)
         if (ROOT / name).is_dir():
             shutil.copytree(

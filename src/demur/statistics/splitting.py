@@ -14,7 +14,8 @@ def lottery(ids: Iterable[str], salt: str) -> Floats:
     """A uniform number in [0, 1) that depends on the id and the salt alone."""
     prefix, blake2s = f"{salt}\0", hashlib.blake2s
     digests = b"".join([blake2s((prefix + name).encode()).digest() for name in ids])
-    return np.ldexp((np.frombuffer(digests, ">u8")[::4] >> np.uint64(11)).astype(np.float64), -53)
+    numbers: Floats = (np.frombuffer(digests, ">u8")[::4] >> np.uint64(11)) / 2.0**53
+    return numbers
 
 
 def sides(ids: Iterable[str], salt: str, calibration: float, validation: float) -> Ints:
