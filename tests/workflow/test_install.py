@@ -71,6 +71,7 @@ def test_a_plain_install_audits_and_decides(user):
 
 def test_with_the_extra_a_made_project_runs_and_follows_the_version(source, user):
     user.sh(f"{user.pip} --force-reinstall --no-deps {source.wheel}")
+    user.sh("demur audit saved.csv --out again && demur decide again/bundle.json saved.csv")
     user.sh(f"{user.pip} '{source.wheel}[workflow]' && demur init study --predictions saved.csv")
     study = Project(user.root / "study", user.scripts)
     assert study.repro()[-1] == "track"

@@ -205,7 +205,7 @@ def summary(found: Findings) -> str:
     figures = [
         (
             "temperature",
-            f"{bundle.temperature:.4g}" + (f" ({own} sources have their own)" if own else ""),
+            f"{bundle.temperature:#.4g}" + (f" ({own} sources have their own)" if own else ""),
         ),
         ("threshold", threshold_text(bundle.threshold)),
         ("scored on", f"{policy.receipts:,} {found.audit.scored} receipts, with 95% intervals"),

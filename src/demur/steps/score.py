@@ -194,7 +194,7 @@ def score(bundle: Bundle, sides: Mapping[str, Dataset], config: AuditConfig, out
         "temperature": bundle.temperature,
         "threshold": bundle.threshold,
         "budget_met": bundle.budget_met,
-        **{name: _metrics(figures) for name, figures in splits.items()},
+        **{name: _metrics(figures) for name, figures in reversed(splits.items())},
     }
     write_json(out / "metrics.json", metrics)
     write_json(out / "audit.json", audit)
