@@ -10,13 +10,13 @@ import numpy as np
 
 from demur.files import write_json
 from demur.inputs.dataset import Dataset, categories, write_logits
+from demur.models.checks import check_shards, refuse_unreadable
 from demur.models.degrading import Degradation
 from demur.models.engines import EngineConfig
 from demur.models.loading import load_model
 from demur.models.shards import Shards
 from demur.statistics.splitting import lottery
 from demur.steps.config import InputsConfig, StressConfig
-from demur.steps.dump import check_shards, refuse_unreadable
 
 
 @dataclass(frozen=True)

@@ -1,8 +1,6 @@
 """The dump step: raw logits from a frozen model and its images, or from saved predictions."""
 
 import hashlib
-import re
-from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -16,9 +14,9 @@ from demur.files import digest, file_digest, write_json
 from demur.inputs.dataset import Signature, write_dataset
 from demur.inputs.predictions import read_predictions
 from demur.inputs.receipts import manifest_rows, read_manifest
+from demur.models.checks import check_shards, refuse_sigmoid, refuse_unreadable, trained_rows
 from demur.models.engines import EngineConfig
-from demur.models.inference import Inferred
-from demur.models.loading import Model, load_model
+from demur.models.loading import load_model
 from demur.models.shards import Shards
 from demur.statistics.blocks import spans
 from demur.steps.config import InputsConfig
@@ -34,31 +32,6 @@ class Provenance:
     from_images: bool
     skipped: dict[str, str]
     notes: list[str]
-
-
-def refuse_unreadable(place: Path, causes: Mapping[str, str]) -> None:
-    if causes:
-        lines = "".join(f"\n  {name}: {cause}" for name, cause in causes.items())
-        raise InputError(
-            f"{place}: {len(causes):,} of the manifest's images cannot be read. Mend them, or set "
-            f"inputs.skip_unreadable=true to leave them out and have them counted.{lines}"
-        )
-
-
-def check_shards(shards: Iterable[Inferred], names: list[str], place: object) -> Inferred:
-    """All digests and errors, without the logits, which are only checked to be finite."""
-    found = Inferred(np.empty(0), [], [])
-    for shard in shards:
-        broken = ~np.isfinite(shard.logits).all(axis=1) & (np.array(shard.errors) == "")
-        if broken.any():
-            raise InputError(
-                f"{place}: the model gives non-finite logits for the image "
-                f"{names[len(found.errors) + int(broken.argmax())]!r}. "
-                "Check its weights, and the mean and std in model.yaml."
-            )
-        found.digests.extend(shard.digests)
-        found.errors.extend(shard.errors)
-    return found
 
 
 def _from_predictions(config: InputsConfig, out: Path) -> Provenance:
@@ -89,34 +62,6 @@ def _from_predictions(config: InputsConfig, out: Path) -> Provenance:
     return Provenance(path.stem, model_hash, file_digest(path)[:16], False, {}, notes)
 
 
-def _trained_on(ids: Any, model: Model) -> Any:
-    """Which rows the model has seen. A list that only nearly matches would let them all leak."""
-    trained = pc.is_in(ids, pa.array(sorted(model.trained_on), pa.string()))
-    if model.trained_on and not pc.any(trained).as_py():
-
-        def loosely(name: str) -> str:
-            return re.split("[,;\t]", name)[0].strip('"').lstrip("0").casefold()
-
-        alike = {loosely(name): name for name in sorted(model.trained_on)}
-        for name in pc.unique(ids).to_pylist():
-            if loosely(name) in alike:
-                raise InputError(
-                    f"{model.folder}: trained_on has {alike[loosely(name)]!r} where the manifest "
-                    f"has {name!r}, and no id matches exactly. List the ids as the manifest "
-                    "spells them, one a line."
-                )
-    return trained
-
-
-def _refuse_sigmoid(shards: Iterable[Inferred], model: str) -> None:
-    """A lone output stands as (0, z). One batch can lie in [0, 1] by chance, so all are read."""
-    if not any((s.logits[:, 0] > 0).any() or (np.abs(s.logits - 0.5) > 0.5).any() for s in shards):
-        raise InputError(
-            f"{model}: the model's one output always lies between 0 and 1, so it ends in a "
-            "sigmoid. Remove that last layer: calibration needs the raw logit."
-        )
-
-
 def _data_hash(manifest: Path, rows: Any) -> str:
     return digest([file_digest(manifest), rows["_digest"].to_pylist()])[:16]
 
@@ -126,7 +71,7 @@ def _from_images(config: InputsConfig, engine: EngineConfig, out: Path, work: Pa
     manifest = read_manifest(receipts, config.columns)
     model = load_model(config.model, engine.device)
     rows = manifest_rows(manifest, model.network.classes, config.labels)
-    trained = _trained_on(rows["receipt_id"], model)
+    trained = trained_rows(rows["receipt_id"], model)
     names, shards = rows["image"].to_pylist(), Shards(work, model, receipts, engine)
     if not any(name in shards.store for name in names):
         manifest.refuse(
@@ -140,7 +85,7 @@ def _from_images(config: InputsConfig, engine: EngineConfig, out: Path, work: Pa
     if not config.skip_unreadable or len(skipped) == len(names):
         refuse_unreadable(receipts, skipped)
     if len(model.network.classes) == 2:
-        _refuse_sigmoid(shards.results(names), config.model)
+        refuse_sigmoid(shards.results(names), config.model)
     rows = rows.append_column("_digest", pa.array(found.digests)).append_column("_trained", trained)
     network, has_sources = model.network, "source" in manifest.columns
     write_dataset(
