@@ -85,7 +85,14 @@ def test_another_copy_without_git_gives_the_same_lock(origin, demo):
     make(second, "run")
     for name in ("dvc.lock", "data/demo/dvc.lock"):
         assert second.read(name) == demo.read(name)
-    assert second.runs()[0].data.tags["git.commit"] == "none"
+
+
+def test_make_track_logs_again_after_a_lost_store(origin):
+    second = Project(origin.root.parent / "second")
+    (second.root / "mlflow.db").unlink()
+    make(second, "track")
+    (run,) = second.runs()
+    assert (run.info.status, run.data.tags["git.commit"]) == ("FINISHED", "none")
 
 
 def test_the_run_is_complete(demo):
@@ -134,12 +141,6 @@ def test_a_result_restored_from_the_cache_is_not_logged_twice(demo):
     assert len(demo.runs()) == 1
 
 
-def test_make_track_logs_again_after_a_lost_store(demo):
-    (demo.root / "mlflow.db").unlink()
-    make(demo, "track")
-    assert [run.info.status for run in demo.runs()] == ["FINISHED"]
-
-
 def test_a_new_model_version(demo):
     assert "first to meet its budget" in demo.sh(how_to("weekly.md", "Make the first champion"))
     said = demo.sh(how_to("weekly.md", "Try a new model version"))
@@ -184,6 +185,7 @@ def test_the_ui_lines_the_runs_up(demo, page):
     with demo.serving(f"demur ui --port {port}", port) as address:
         link = re.search(r"Open (\S+)", (demo.root.parent / f"server-{port}.log").read_text())[1]
         page.set_default_timeout(60_000)
+        page.set_viewport_size({"width": 2600, "height": 900})  # hidden columns are not drawn
         page.goto(link)
         for run in runs:
             page.get_by_text(run.info.run_name).first.wait_for()
