@@ -1,0 +1,14 @@
+"""The project that a released version made."""
+
+import subprocess
+import tarfile
+from pathlib import Path
+
+FORMAT_1 = Path(__file__).parent / "format-1"
+
+
+def released_project(folder):
+    with tarfile.open(FORMAT_1 / "project.tar.xz") as archive:
+        archive.extractall(folder, filter="tar")
+    subprocess.run(["git", "init", "-q", folder], check=True)
+    return folder

@@ -1,0 +1,20 @@
+"""The project and MLflow store that version 0.1.0 made, unedited, under this version."""
+
+from pytest import approx
+
+from demur.steps.configure import flatten
+from tests.samples import read_json
+from tests.stored.unpack import released_project
+from tests.workflow.projects import Project
+
+
+def test_its_runs_are_compared_and_promoted_and_it_runs_again(tmp_path):
+    old = Project(released_project(tmp_path / "old"))
+    then = flatten(read_json(old.root / "results/metrics.json"))
+    change = "-13.71% (-17.96% to -9.46%)"
+    assert change in (old.root / "compared.txt").read_text()
+    assert change in old.sh("demur compare @champion results")
+    assert "Version 2 of demur is the champion" in old.sh("demur promote")
+    old.sh("dvc repro --force")
+    assert flatten(read_json(old.root / "results/metrics.json")) == approx(then)
+    assert "cannot tell" in old.sh("demur compare @champion results")
