@@ -7,8 +7,8 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 
 from benchmarks.timing import race
-from demur.project.init import init
-from demur.project.tools import run
+from demur.pipeline.init import init
+from demur.pipeline.tools import run
 
 OPEN_STORE = "import mlflow; mlflow.MlflowClient('sqlite:///mlflow.db').search_experiments()"
 

@@ -14,7 +14,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from benchmarks.timing import race, sklearn_fit
-from demur.project.init import init
+from demur.pipeline.init import init
 from tests.simulation import overconfident
 
 

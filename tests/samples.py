@@ -11,7 +11,7 @@ import pandas as pd
 
 from demur import Bundle
 from demur.cli import main
-from demur.statistics.threshold import Budget
+from demur.policy.budget import Budget
 
 
 def bundle_of(**changes):

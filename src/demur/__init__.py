@@ -3,14 +3,14 @@
 The names below are the public interface. The subpackages are internal.
 """
 
+from demur.calibration.temperature import Calibration, calibrate, fit_temperature
 from demur.errors import DemurWarning, InputError
+from demur.policy.threshold import ThresholdChoice, choose_threshold
 from demur.serving.bundle import Bundle
 from demur.serving.decisions import Decision, Decisions, ReceiptDecision
 from demur.statistics.ranking import aurc
 from demur.statistics.reliability import ece
 from demur.statistics.softmax import confidences, nll
-from demur.statistics.temperature import Calibration, calibrate, fit_temperature
-from demur.statistics.threshold import ThresholdChoice, choose_threshold
 from demur.version import __version__
 
 __all__ = [

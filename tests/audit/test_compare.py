@@ -2,7 +2,7 @@ import pandas as pd
 import pytest
 from pytest import approx
 
-from demur.steps.compare import Contender, compare
+from demur.evaluation.compare import Contender, compare
 from tests.samples import audit, demur_says, predictions, read_json
 
 GOOD, POOR = predictions(3000), predictions(3000, noise=0.9)

@@ -8,7 +8,7 @@ import yaml
 from demur.demo.cnn import SmallCNN
 from demur.demo.paper import CLASSES
 from demur.inputs.dataset import Dataset
-from demur.project.template import template_root
+from demur.pipeline.template import template_root
 from demur.steps.configure import from_overrides
 from demur.steps.dump import dump
 

@@ -9,8 +9,8 @@ from demur import InputError
 from demur.inputs.dataset import Dataset
 from demur.models import decide_images, load_model
 from demur.models.shards import Shards
-from demur.project.init import init
-from demur.project.tools import run
+from demur.pipeline.init import init
+from demur.pipeline.tools import run
 from demur.steps.split import split
 from tests.models.folders import config_of, dumped, model_folder
 from tests.samples import bundle_of, read_json

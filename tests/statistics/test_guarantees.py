@@ -3,11 +3,14 @@
 import numpy as np
 import pytest
 
-from demur.statistics.figures import Outcomes, audit_confidence, policy_figures
+from demur.evaluation.figures import audit_confidence, policy_figures
+from demur.evaluation.slices import audit_slices
+from demur.policy.budget import Budget
+from demur.policy.threshold import Chooser
+from demur.statistics.categories import Categories
+from demur.statistics.outcomes import Outcomes
 from demur.statistics.paired import difference, linearise
-from demur.statistics.slices import Categories, audit_slices
 from demur.statistics.softmax import RowScores
-from demur.statistics.threshold import Budget, Chooser
 from demur.statistics.units import Grouping, Units
 from tests.simulation import DRAWS, Sample, at_most, bumpy, falling, world
 

@@ -20,7 +20,7 @@ import yaml
 from mlflow import MlflowClient
 
 from demur import Bundle
-from demur.project.template import DEMO_FILES, FILES
+from demur.pipeline.template import DEMO_FILES, FILES
 from tests.samples import demur_says
 
 ROOT = Path(__file__).parents[2]

@@ -4,7 +4,7 @@ import pandas as pd
 import pytest
 from mlflow import MlflowClient
 
-from demur.project.init import init
+from demur.pipeline.init import init
 from tests.samples import audit, predictions, read_json
 from tests.workflow.projects import Project, free_port, how_to
 

@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from demur.project.tolerance import first_difference
+from demur.pipeline.tolerance import first_difference
 from tests.samples import audit, predictions
 
 

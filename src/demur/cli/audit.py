@@ -18,7 +18,7 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 
 def run(arguments: Namespace) -> bool:
-    from demur.project.audit import audit
+    from demur.pipeline.audit import audit
 
     summary, met = audit(arguments.predictions, arguments.out, arguments.overrides)
     print(f"{summary}\nReport: {arguments.out / 'report.html'}")

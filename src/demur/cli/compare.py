@@ -12,7 +12,7 @@ from demur.errors import InputError, require_extra
 from demur.files import write_text
 
 if TYPE_CHECKING:
-    from demur.steps.compare import Contender
+    from demur.evaluation.compare import Contender
 
 EXAMPLE = "demur compare @champion results --markdown comparison.md"
 
@@ -25,13 +25,13 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 
 def _load(reference: str) -> "Contender":
-    from demur.steps.compare import Contender
+    from demur.evaluation.compare import Contender
 
     if Path(reference).exists():
         return Contender.load(Path(reference), reference)
     try:
         require_extra("workflow", "mlflow")
-        from demur.project.stage import tracking_config
+        from demur.pipeline.stage import tracking_config
         from demur.tracking.registry import contender
         from demur.tracking.store import open_store
 
@@ -44,8 +44,8 @@ def _load(reference: str) -> "Contender":
 
 
 def run(arguments: Namespace) -> bool:
+    from demur.evaluation.compare import compare
     from demur.reporting.comparison import render
-    from demur.steps.compare import compare
 
     result = compare(_load(arguments.champion), _load(arguments.challenger))
     print(render(result, markdown=False, everything=arguments.all), end="")

@@ -21,7 +21,7 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 def run(arguments: Namespace) -> bool:
     require_extra("workflow", "dvc", "mlflow")
-    from demur.project.init import init
+    from demur.pipeline.init import init
 
     model, receipts, saved = arguments.model, arguments.receipts, arguments.predictions
     if bool(model) != bool(receipts) or (saved and model):

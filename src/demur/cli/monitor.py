@@ -9,8 +9,8 @@ from pathlib import Path
 from demur.cli.records import add_record_arguments, decide_records
 from demur.errors import InputError
 from demur.files import write_json
+from demur.live.monitor import TOLERATED_SHARE, monitor
 from demur.reporting.monitoring import render
-from demur.serving.monitor import TOLERATED_SHARE, monitor
 
 EXAMPLE = "demur monitor results/bundle.json results/records.parquet --json monitor.json"
 
@@ -28,7 +28,7 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 
 def run(arguments: Namespace) -> bool:
-    from demur.inputs.records import live_batch
+    from demur.live.batch import live_batch
 
     if not 0 <= arguments.tolerate <= 1:
         raise InputError(f"--tolerate is {arguments.tolerate}. Give a share from 0 to 1.")

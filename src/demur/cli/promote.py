@@ -26,7 +26,7 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 def run(arguments: Namespace) -> bool:
     require_extra("workflow", "mlflow")
-    from demur.project.stage import RESULTS, tracking_config
+    from demur.pipeline.stage import RESULTS, tracking_config
     from demur.tracking import registry
     from demur.tracking.runs import workspace_digest
     from demur.tracking.store import open_store

@@ -15,7 +15,7 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 def run(arguments: Namespace) -> bool:
     require_extra("workflow", "mlflow")
-    from demur.project.stage import tracking_config
+    from demur.pipeline.stage import tracking_config
     from demur.tracking.store import open_store, without_password
     from demur.tracking.view import runs_page
 

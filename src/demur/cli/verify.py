@@ -12,7 +12,7 @@ from demur.errors import require_extra
 from demur.reporting.text import grid
 
 if TYPE_CHECKING:
-    from demur.project.verify import Verification
+    from demur.pipeline.verify import Verification
 
 EXAMPLE = "dvc pull && demur verify --record"
 
@@ -31,7 +31,7 @@ def _conclusion(result: "Verification") -> str:
 
 
 def _record(result: "Verification") -> str:
-    from demur.project.stage import environment, tracking_config
+    from demur.pipeline.stage import environment, tracking_config
     from demur.tracking.identity import result_digest
     from demur.tracking.runs import log_verification
     from demur.tracking.store import open_store
@@ -44,7 +44,7 @@ def _record(result: "Verification") -> str:
 
 def run(arguments: Namespace) -> bool:
     require_extra("workflow", "dvc", "mlflow")
-    from demur.project.verify import verify
+    from demur.pipeline.verify import verify
 
     print("Recomputing every stage in a scratch copy...", file=sys.stderr)
     result = verify(Path.cwd())

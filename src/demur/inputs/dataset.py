@@ -11,7 +11,7 @@ import pyarrow.parquet as pq
 
 from demur.files import read_json, write_json
 from demur.statistics.arrays import Array, Ints
-from demur.statistics.slices import Categories
+from demur.statistics.categories import Categories
 from demur.statistics.units import Grouping
 
 REPEATING = ("source", "split", "label", "_label", "predicted", "model_revision", "preprocessing")

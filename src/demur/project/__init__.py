@@ -1,1 +1,1 @@
-"""A demur project on disk: its stages, how it is made, and how its results are verified."""
+"""What the stage scripts of projects made by demur 0.1.0 import. New code uses `pipeline`."""

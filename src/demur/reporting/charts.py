@@ -10,9 +10,9 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.ticker import PercentFormatter
 
+from demur.evaluation.figures import PolicyFigures
 from demur.reporting.findings import Findings
 from demur.reporting.text import shown
-from demur.statistics.figures import PolicyFigures
 from demur.statistics.intervals import Estimate
 
 BEFORE, AFTER, GUIDE, ALERT = "#d98c21", "#1f5fa8", "#7a828c", "#b3261e"

@@ -1,8 +1,8 @@
 """A comparison as text for a terminal, or as Markdown for a pull request."""
 
+from demur.evaluation.compare import Comparison, Contender
 from demur.reporting import text
 from demur.statistics.paired import Difference
-from demur.steps.compare import Comparison, Contender
 
 FIGURES = {
     "selective_risk": ("selective risk", text.PERCENT),

@@ -1,7 +1,7 @@
 """What `demur monitor` prints."""
 
+from demur.live.monitor import LiveFigures, Monitoring
 from demur.reporting.text import COUNT, PERCENT, grid, number, shown, with_interval
-from demur.serving.monitor import LiveFigures, Monitoring
 
 HEADER = [
     "source",

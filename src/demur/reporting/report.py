@@ -7,6 +7,7 @@ from pathlib import Path
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
+from demur.evaluation.slices import THIN_RECEIPTS, Slice
 from demur.files import write_text
 from demur.inputs.images import decode
 from demur.inputs.receipts import ImageStore
@@ -15,7 +16,6 @@ from demur.reporting.charts import charts
 from demur.reporting.findings import Findings
 from demur.reporting.tables import as_csv, plots, tables
 from demur.reporting.verdict import COLUMN_NAMES, operating_limit, summary, verdict
-from demur.statistics.slices import THIN_RECEIPTS, Slice
 from demur.steps.config import ReportConfig
 from demur.steps.results import Results
 

@@ -6,9 +6,9 @@ from collections.abc import Iterable, Mapping
 from dataclasses import asdict
 from typing import Any
 
+from demur.evaluation.figures import ConfidenceAudit
 from demur.reporting.findings import Findings
 from demur.reporting.text import spreadsheet_cell
-from demur.statistics.figures import ConfidenceAudit
 from demur.statistics.intervals import Estimate
 
 Row = dict[str, Any]

@@ -4,8 +4,8 @@ import math
 import re
 from collections.abc import Sequence
 
+from demur.policy.budget import Budget
 from demur.statistics.intervals import Estimate
-from demur.statistics.threshold import Budget
 
 PERCENT, COUNT, SCORE = ".2%", ".1f", ".4f"
 _NUMBER = re.compile(r"[+-]?\d+(\.\d*)?([eE][+-]?\d+)?")

@@ -2,7 +2,9 @@
 
 from dataclasses import dataclass
 
+from demur.calibration.temperature import CAVEATS
 from demur.errors import listing
+from demur.evaluation.slices import Slice
 from demur.reporting.findings import Findings
 from demur.reporting.text import (
     COUNT,
@@ -14,8 +16,6 @@ from demur.reporting.text import (
     threshold_text,
     with_interval,
 )
-from demur.statistics.slices import Slice
-from demur.statistics.temperature import CAVEATS
 
 MOST_FLAGS = 8
 COLUMN_NAMES = {"label": "true class", "predicted": "predicted class"}

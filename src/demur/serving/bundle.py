@@ -13,10 +13,10 @@ from pydantic import TypeAdapter, ValidationError
 
 from demur.errors import InputError, explain, listing
 from demur.files import digest, write_json
+from demur.policy.budget import Budget
 from demur.serving.contract import Contract
 from demur.serving.decisions import Decision, Decisions, ReceiptDecision, apply_policy
 from demur.statistics.profile import Reference
-from demur.statistics.threshold import Budget
 
 FORMAT_VERSION = 1
 

@@ -14,6 +14,9 @@ import scipy
 from demur.statistics.arrays import Array, Floats
 from demur.statistics.clumping import TAIL, Sums, student
 
+# The chance of a false finding that a test, or a family of tests, is allowed.
+ALPHA = 0.05
+
 
 @dataclass(frozen=True)
 class Estimate:

@@ -8,7 +8,7 @@ import scipy
 
 from demur.statistics.arrays import Floats, sum_by
 from demur.statistics.clumping import student
-from demur.statistics.figures import Outcomes
+from demur.statistics.outcomes import Outcomes
 from demur.statistics.ranking import aurc_influence
 from demur.statistics.units import Units
 

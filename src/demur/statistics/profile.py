@@ -5,10 +5,10 @@ from dataclasses import dataclass
 import numpy as np
 
 from demur.statistics.arrays import Floats, Ints, sum_by
+from demur.statistics.categories import Categories
 from demur.statistics.clumping import Sums
-from demur.statistics.figures import Outcomes
 from demur.statistics.intervals import Mean, Share
-from demur.statistics.slices import Categories
+from demur.statistics.outcomes import Outcomes
 
 QUANTILES = (0.05, 0.15, 0.3, 0.5, 0.75)
 

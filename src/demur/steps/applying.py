@@ -7,7 +7,7 @@ import numpy as np
 from demur.inputs.dataset import Dataset
 from demur.serving.bundle import Bundle, SourceTemperature
 from demur.serving.decisions import Decisions
-from demur.statistics.figures import Outcomes
+from demur.statistics.outcomes import Outcomes
 
 
 def source_matters(sources: Mapping[str, SourceTemperature], unseen_source: str) -> bool:

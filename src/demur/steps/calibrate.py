@@ -4,10 +4,10 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from demur import limits
+from demur.calibration.by_source import SourceFit, fit_sources
+from demur.calibration.temperature import Calibration, Solver, fit
 from demur.files import write_json
 from demur.inputs.dataset import Dataset
-from demur.statistics.by_source import SourceFit, fit_sources
-from demur.statistics.temperature import Calibration, Solver, fit
 from demur.steps.config import CalibratorConfig
 
 

@@ -4,11 +4,11 @@ from typing import Annotated, Literal, Self
 
 from pydantic import BaseModel, ConfigDict, Field, PositiveFloat, PositiveInt, model_validator
 
+from demur.calibration.temperature import Solver
 from demur.inputs.labels import LabelKind
 from demur.inputs.table import Columns
 from demur.models.engines import EngineConfig
-from demur.statistics.temperature import Solver
-from demur.statistics.threshold import Budget
+from demur.policy.budget import Budget
 
 Fraction = Annotated[float, Field(gt=0, lt=1)]
 Number = Annotated[float, Field(strict=True)]

@@ -10,19 +10,20 @@ import numpy as np
 import pyarrow.compute as pc
 
 from demur import limits
+from demur.evaluation.figures import (
+    ConfidenceAudit,
+    PolicyFigures,
+    audit_confidence,
+    policy_figures,
+)
+from demur.evaluation.slices import Slice, audit_slices
 from demur.files import write_json
 from demur.inputs.dataset import Dataset, categories
 from demur.inputs.table import column_key
 from demur.serving.bundle import Bundle
 from demur.serving.decisions import Decisions, temperatures
-from demur.statistics.figures import (
-    ConfidenceAudit,
-    Outcomes,
-    PolicyFigures,
-    audit_confidence,
-    policy_figures,
-)
-from demur.statistics.slices import Categories, Slice, audit_slices
+from demur.statistics.categories import Categories
+from demur.statistics.outcomes import Outcomes
 from demur.statistics.softmax import RowScores, score_rows
 from demur.steps.applying import apply_bundle, source_names
 from demur.steps.config import AuditConfig

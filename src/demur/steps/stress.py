@@ -3,12 +3,11 @@
 from dataclasses import dataclass
 from pathlib import Path
 
+from demur.evaluation.figures import PolicyFigures, policy_figures
 from demur.files import read_json, write_json
 from demur.inputs.dataset import Dataset, map_logits
 from demur.serving.bundle import Bundle
-from demur.statistics.figures import PolicyFigures, policy_figures
-from demur.statistics.intervals import holm
-from demur.statistics.slices import ALPHA
+from demur.statistics.intervals import ALPHA, holm
 from demur.steps.applying import apply_bundle
 from demur.steps.degrade import Degraded
 

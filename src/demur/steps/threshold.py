@@ -3,14 +3,14 @@
 from dataclasses import dataclass, replace
 from pathlib import Path
 
+from demur.calibration.by_source import source_gains
 from demur.files import write_json
 from demur.inputs.dataset import Dataset
+from demur.policy.planning import CapacityLevel, WaysOut, capacity_table, ways_out
+from demur.policy.threshold import Chooser
 from demur.serving.bundle import Bundle, SourceTemperature
-from demur.statistics.by_source import source_gains
 from demur.statistics.paired import Difference
-from demur.statistics.planning import CapacityLevel, WaysOut, capacity_table, ways_out
 from demur.statistics.profile import reference
-from demur.statistics.threshold import Chooser
 from demur.statistics.units import Units
 from demur.steps.applying import apply_bundle, source_matters
 from demur.steps.calibrate import Calibrated

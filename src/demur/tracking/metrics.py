@@ -4,9 +4,9 @@ import re
 from collections.abc import Iterator, Mapping
 from typing import Any
 
+from demur.evaluation.figures import PolicyFigures
 from demur.files import digest
 from demur.reporting.findings import Findings
-from demur.statistics.figures import PolicyFigures
 from demur.statistics.intervals import Estimate
 from demur.steps.configure import flatten
 from demur.tracking.view import HEADLINE

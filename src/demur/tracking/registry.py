@@ -10,8 +10,8 @@ from mlflow.entities.model_registry import ModelVersion
 from mlflow.exceptions import MlflowException
 
 from demur.errors import InputError
+from demur.evaluation.compare import Contender, compare
 from demur.reporting.comparison import conclusion
-from demur.steps.compare import Contender, compare
 from demur.tracking.store import Store
 
 ALIAS = "champion"

@@ -15,10 +15,9 @@ from demur.inputs.dataset import categories, codes
 from demur.inputs.table import flags
 from demur.serving.bundle import Bundle
 from demur.statistics.arrays import Ints, recode, sum_by
-from demur.statistics.figures import Outcomes
-from demur.statistics.intervals import holm
+from demur.statistics.intervals import ALPHA, holm
+from demur.statistics.outcomes import Outcomes
 from demur.statistics.paired import Difference, difference, linearise
-from demur.statistics.slices import ALPHA
 from demur.statistics.splitting import linked
 from demur.statistics.units import Grouping
 

@@ -8,7 +8,7 @@ from tempfile import TemporaryDirectory
 from demur.errors import InputError
 from demur.files import read_json, visible_files
 from demur.inputs.dataset import Dataset
-from demur.project.template import template_root
+from demur.pipeline.template import template_root
 from demur.reporting.report import report
 from demur.serving.bundle import Bundle
 from demur.steps.calibrate import Calibrated, calibrate

@@ -5,14 +5,14 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from demur.calibration.temperature import Solver, fit
 from demur.errors import InputError
 from demur.statistics.arrays import Array, Ints, recode, sum_by
 from demur.statistics.blocks import Subset, spans
-from demur.statistics.intervals import holm
+from demur.statistics.categories import Categories
+from demur.statistics.intervals import ALPHA, holm
 from demur.statistics.paired import Difference, difference, ratio
-from demur.statistics.slices import ALPHA, Categories
 from demur.statistics.softmax import losses
-from demur.statistics.temperature import Solver, fit
 
 
 @dataclass(frozen=True)

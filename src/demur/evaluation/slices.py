@@ -3,38 +3,22 @@
 Slices count images, each carrying the decision made on it or its receipt.
 """
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
 
-from demur.statistics.arrays import Ints, members, sum_by
-from demur.statistics.figures import (
-    Outcomes,
+from demur.evaluation.figures import (
     PolicyFigures,
     ProperScores,
-    Tally,
     policy_figures,
     proper_scores,
 )
-from demur.statistics.intervals import Share, holm
+from demur.statistics.arrays import Ints, sum_by
+from demur.statistics.categories import Categories
+from demur.statistics.intervals import ALPHA, Share, holm
+from demur.statistics.outcomes import Outcomes, Tally
 from demur.statistics.softmax import RowScores
 
 THIN_RECEIPTS = 30
-ALPHA = 0.05
-
-
-@dataclass(frozen=True)
-class Categories:
-    """A text column: `names[codes[i]]` is row i's value."""
-
-    codes: Ints
-    names: Sequence[str]
-
-    def groups(self) -> Iterator[tuple[str, Ints]]:
-        """Each value that occurs, in alphabetical order, with its rows."""
-        rows = members(self.codes, len(self.names))
-        for code in sorted(range(len(self.names)), key=self.names.__getitem__):
-            if len(rows[code]):
-                yield self.names[code], rows[code]
 
 
 @dataclass(frozen=True)

@@ -2,11 +2,12 @@ import numpy as np
 import pytest
 
 from demur import Bundle
-from demur.serving.monitor import LiveBatch, monitor
-from demur.statistics.figures import Outcomes
+from demur.live.monitor import LiveBatch, monitor
+from demur.policy.budget import Budget
+from demur.policy.threshold import Chooser
+from demur.statistics.categories import Categories
+from demur.statistics.outcomes import Outcomes
 from demur.statistics.profile import reference
-from demur.statistics.slices import Categories
-from demur.statistics.threshold import Budget, Chooser
 from tests.samples import audit, bundle_of, demur_says, predictions, read_json
 from tests.simulation import DRAWS, at_most, world
 

@@ -10,10 +10,10 @@ from demur.errors import InputError
 from demur.serving.bundle import Bundle
 from demur.serving.decisions import Decisions
 from demur.statistics.arrays import Bools, Ints, recode, sum_by
-from demur.statistics.figures import Outcomes
+from demur.statistics.categories import Categories
 from demur.statistics.intervals import Estimate, Mean, Share
+from demur.statistics.outcomes import Outcomes
 from demur.statistics.profile import Profile, profile
-from demur.statistics.slices import Categories
 from demur.statistics.units import Grouping
 
 # The chance of a false alarm, 5% in all: for the batch's reviews, for each of its three other

@@ -6,8 +6,9 @@ import pytest
 from scipy import stats
 
 from demur import DemurWarning, InputError, choose_threshold
-from demur.statistics.planning import ways_out
-from demur.statistics.threshold import Budget, Chooser
+from demur.policy.budget import Budget
+from demur.policy.planning import ways_out
+from demur.policy.threshold import Chooser
 from tests.simulation import world
 
 

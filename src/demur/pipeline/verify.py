@@ -9,10 +9,10 @@ from tempfile import TemporaryDirectory
 from typing import Literal
 
 from demur.errors import InputError
-from demur.project.committed import Committed, Stages, hashes, parse_lock
-from demur.project.stage import CONF, PARAMS, VERIFYING, environment
-from demur.project.tolerance import first_difference
-from demur.project.tools import run
+from demur.pipeline.committed import Committed, Stages, hashes, parse_lock
+from demur.pipeline.stage import CONF, PARAMS, VERIFYING, environment
+from demur.pipeline.tolerance import first_difference
+from demur.pipeline.tools import run
 from demur.steps.configure import from_params
 
 Status = Literal["identical", "within tolerance", "different"]

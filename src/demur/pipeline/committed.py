@@ -11,7 +11,7 @@ from dvc.api import DVCFileSystem
 from dvc.exceptions import DvcException
 
 from demur.errors import InputError
-from demur.project.tools import run
+from demur.pipeline.tools import run
 
 Stages = dict[str, dict[str, Any]]
 IN_GIT = ("results/metrics.json",)

@@ -6,9 +6,10 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from demur.policy.budget import Budget
+from demur.policy.threshold import Chooser
 from demur.statistics.arrays import sum_by
 from demur.statistics.intervals import Estimate, Share
-from demur.statistics.threshold import Budget, Chooser
 
 LEVELS = (0, 2, 5, 10, 15, 20, 30, 40, 50, 75, 100, 150, 200, 300, 500, 750, 1000)
 RISKS = np.unique(np.round(np.geomspace(1e-4, 0.99, 400), 4))

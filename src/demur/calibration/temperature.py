@@ -5,8 +5,8 @@ import warnings
 from dataclasses import dataclass
 from typing import Any
 
+from demur.calibration import adam, golden, newton
 from demur.errors import DemurWarning, InputError
-from demur.statistics import adam, golden, newton
 from demur.statistics.arrays import Ints, as_labels, as_logits
 from demur.statistics.blocks import Logits
 from demur.statistics.softmax import losses

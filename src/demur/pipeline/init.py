@@ -7,8 +7,8 @@ from pathlib import Path
 
 from demur.errors import InputError, listing
 from demur.files import visible_files, write_text
-from demur.project.template import DEMO_FILES, FILES, template_root
-from demur.project.tools import run
+from demur.pipeline.template import DEMO_FILES, FILES, template_root
+from demur.pipeline.tools import run
 
 
 def _path_from(project: Path, path: Path) -> str:

@@ -1,0 +1,1 @@
+"""A policy in daily use."""

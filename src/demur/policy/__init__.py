@@ -1,0 +1,1 @@
+"""From probabilities to accept or review: holds, budgets and thresholds."""

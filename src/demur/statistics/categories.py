@@ -1,0 +1,21 @@
+"""A column of text as numbered values."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+
+from demur.statistics.arrays import Ints, members
+
+
+@dataclass(frozen=True)
+class Categories:
+    """A text column: `names[codes[i]]` is row i's value."""
+
+    codes: Ints
+    names: Sequence[str]
+
+    def groups(self) -> Iterator[tuple[str, Ints]]:
+        """Each value that occurs, in alphabetical order, with its rows."""
+        rows = members(self.codes, len(self.names))
+        for code in sorted(range(len(self.names)), key=self.names.__getitem__):
+            if len(rows[code]):
+                yield self.names[code], rows[code]
