@@ -70,6 +70,7 @@ stages:
       - results/config/library
       - results/config/policy.json
       - results/calibration.json
+      - results/splits/calibration
       - results/splits/validation
     outs:
       - results/bundle.json

@@ -13,4 +13,5 @@ with stage("threshold") as results:
         results.section(PolicyConfig),
         results / "bundle.json",
         results / "plan.json",
+        results.side("calibration"),
     )

@@ -39,7 +39,7 @@ def explain(error: ValidationError) -> str:
         message = found["msg"].removeprefix("Value error, ")
         if found["type"] == "missing":
             findings.append(f"{key} is missing")
-        elif found["type"] == "extra_forbidden":
+        elif found["type"] in ("extra_forbidden", "unexpected_keyword_argument"):
             findings.append(f"{key} is not a known key")
         elif isinstance(found["input"], dict):
             findings.append(f"{key}: {message}" if key else message)

@@ -1,3 +1,3 @@
 """The release number. A project made by `demur init` reruns when this file changes."""
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"

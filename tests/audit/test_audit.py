@@ -120,7 +120,7 @@ def test_rows_without_ids_are_receipts_and_it_says_so(tmp_path):
 
 def test_declared_fields_become_required(tmp_path):
     audit(tmp_path, TABLE.assign(model_revision="v7", preprocessing='{"size": 64}'))
-    assert read_json(tmp_path / "bundle.json")["required_fields"] == [
+    assert demur.Bundle.load(tmp_path / "bundle.json").required_fields == [
         "logits",
         "model_revision",
         "preprocessing",

@@ -29,7 +29,7 @@ def test_saving_is_lossless_and_leaves_one_file(path):
 
 def test_review_everything_is_null(path):
     bundle_of(threshold=math.inf).save(path)
-    assert read_json(path)["threshold"] is None
+    assert read_json(path)["policy"]["threshold"] is None
     assert Bundle.load(path).decide({"receipt_id": "r", "logits": [900, 0, 0]}).decision == "review"
 
 
@@ -45,7 +45,7 @@ def test_reformatting_is_no_edit(path):
     [
         (lambda text: text.replace('"threshold": 0.8', '"threshold": 0.7'), "edited"),
         (lambda text: text.replace('"checksum"', '"sum"'), "edited"),
-        (lambda text: text.replace('"format_version": 1', '"format_version": 2'), "newer"),
+        (lambda text: text.replace('"format_version": 2', '"format_version": 3'), "newer"),
         (lambda text: text[:200], "not valid JSON"),
         (lambda text: "[]", "not a bundle"),
     ],

@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 from pytest import approx
 
 from demur import DemurWarning, InputError
-from demur.serving.bundle import SourceTemperature
+from demur.calibration.calibrator import SourceTemperature
 from tests.samples import bundle_of, demur_says
 
 PREPROCESSING = {"height": 32, "mean": [0.5]}

@@ -7,7 +7,8 @@ from typing import Any
 
 from demur.calibration import adam, golden, newton
 from demur.errors import DemurWarning, InputError
-from demur.statistics.arrays import Ints, as_labels, as_logits
+from demur.statistics.arguments import as_labels, as_logits
+from demur.statistics.arrays import Ints
 from demur.statistics.blocks import Logits
 from demur.statistics.softmax import losses
 

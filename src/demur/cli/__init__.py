@@ -8,6 +8,7 @@ from collections.abc import Sequence
 
 from demur.cli import audit, compare, decide, init, monitor, promote, ui, verify
 from demur.errors import InputError
+from demur.secrets import redact
 from demur.version import __version__
 
 COMMANDS = (audit, decide, monitor, compare, promote, verify, init, ui)
@@ -53,7 +54,7 @@ def main(argv: Sequence[str] | None = None) -> int:
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
         return 141
     except (InputError, OSError) as error:
-        print(f"demur: {error}", file=sys.stderr)
+        print(redact(f"demur: {error}"), file=sys.stderr)
         return 2
     except KeyboardInterrupt:
         return 130

@@ -5,6 +5,7 @@ import sys
 from argparse import ArgumentParser, Namespace
 
 from demur.errors import require_extra
+from demur.secrets import redact
 
 EXAMPLE = "demur ui --port 5000"
 
@@ -16,13 +17,13 @@ def add_arguments(parser: ArgumentParser) -> None:
 def run(arguments: Namespace) -> bool:
     require_extra("workflow", "mlflow")
     from demur.pipeline.stage import tracking_config
-    from demur.tracking.store import open_store, without_password
+    from demur.tracking.store import open_store
     from demur.tracking.view import runs_page
 
     with open_store(tracking_config()) as store:
         uri, experiment = store.uri, store.experiment_id()
     if uri.startswith("http"):
-        print(f"The runs are on your server: {runs_page(without_password(uri), experiment)}")
+        print(f"The runs are on your server: {runs_page(redact(uri), experiment)}")
         return True
     print(f"Open {runs_page(f'http://127.0.0.1:{arguments.port}', experiment)}", flush=True)
     options = ["--backend-store-uri", uri, "--host", "127.0.0.1", "--port", str(arguments.port)]

@@ -7,9 +7,11 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+import pyarrow as pa
 import pyarrow.parquet as pq
 
 from demur.files import read_json, write_json
+from demur.serving.contract import QUALITY_PREFIX, Contract
 from demur.statistics.arrays import Array, Ints
 from demur.statistics.categories import Categories
 from demur.statistics.units import Grouping
@@ -39,10 +41,25 @@ class Signature:
     lone_score: bool = False
     probability_floor: float | None = None
 
+    def contract(self, policy_needs: Iterable[str]) -> Contract:
+        """Records must declare what these data did, and bring the fields that the policy reads."""
+        declared = {"model_revision": self.model_revision, "preprocessing": self.preprocessing}
+        known = [field for field, value in declared.items() if value is not None]
+        return Contract(
+            model_revision=self.model_revision,
+            classes=self.classes,
+            preprocessing=self.preprocessing,
+            required_fields=["logits", *known, *policy_needs],
+            lone_score=self.lone_score,
+            probability_floor=self.probability_floor,
+        )
+
 
 @dataclass(frozen=True)
 class Dataset:
-    """`rows` has `image`, `receipt_id`, `source` and the user's own columns, all as text.
+    """`rows` has `image`, `receipt_id`, `source` and the user's own columns, as text.
+
+    Columns named `quality_<name>` are floating point if they hold numbers.
 
     demur's own columns start with an underscore: `_row` (the place in the input), `_label` (a
     class index), and where they apply `_digest` (of the image file), `_trained` and `_cluster`.
@@ -68,6 +85,15 @@ class Dataset:
     @cached_property
     def sources(self) -> Categories | None:
         return categories(self.rows["source"]) if self.signature.has_sources else None
+
+    @cached_property
+    def quality(self) -> dict[str, Array]:
+        """The `quality_<name>` columns that hold numbers, which a guard can read."""
+        return {
+            field.name: np.asarray(self.rows[field.name])
+            for field in self.rows.schema
+            if field.name.startswith(QUALITY_PREFIX) and pa.types.is_floating(field.type)
+        }
 
     @classmethod
     def load(cls, folder: Path) -> "Dataset":

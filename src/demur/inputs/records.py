@@ -11,9 +11,10 @@ from demur.inputs.arrays import read_arrays
 from demur.inputs.dataset import categories
 from demur.inputs.predictions import disguised_probabilities
 from demur.inputs.table import SCORES, Columns, Table, read_table
+from demur.serving.batch import Batch, Breach, Fault, Rejection
 from demur.serving.bundle import Bundle
-from demur.serving.contract import IMPROPER, Batch, Breach, Contract
-from demur.serving.decisions import Decisions, apply_policy
+from demur.serving.contract import IMPROPER, Contract
+from demur.serving.decisions import Decisions
 from demur.serving.scores import look_like_probabilities
 from demur.statistics.arrays import Array
 
@@ -40,16 +41,16 @@ def _one_by_one(contract: Contract, table: Table) -> Batch:
     )
 
 
-def _declaration_faults(contract: Contract, table: Table) -> dict[int, str]:
+def _declaration_faults(contract: Contract, table: Table) -> dict[int, Rejection]:
     """Each distinct value is checked once."""
-    faults: dict[int, str] = {}
+    faults: dict[int, Rejection] = {}
     for name, check in contract.declaration_checks.items():
         values = categories(table.text(name)) if name in table.columns else None
         for value, rows in values.groups() if values else [("", np.arange(len(table)))]:
             try:
                 check(value)
             except Breach as breach:
-                faults = dict.fromkeys(rows.tolist(), str(breach)) | faults
+                faults = dict.fromkeys(rows.tolist(), breach.rejection) | faults
     return faults
 
 
@@ -65,18 +66,20 @@ def _by_column(
             )
     except Breach as breach:
         logits = np.zeros((len(table), contract.width))
-        faults = dict.fromkeys(range(len(table)), str(breach)) | faults
+        faults = dict.fromkeys(range(len(table)), breach.rejection) | faults
     receipt_ids, sources, images = (
         table.text(name).to_pylist() if name in table.columns else None
         for name in ("receipt_id", "source", "image")
     )
-    return contract.complete(Batch(logits, faults, receipt_ids, sources, images))
+    measures = [name for name in contract.measures if name in table.columns]
+    quality = dict(zip(measures, table.numbers_in(measures).T, strict=True))
+    return contract.complete(Batch(logits, faults, receipt_ids, sources, images), quality)
 
 
 @np.errstate(invalid="ignore")
 def decide_file(bundle: Bundle, path: Path, names: Columns) -> tuple[Table, Decisions]:
     """One decision for each row of the file. A row that cannot be read is a reject."""
-    contract = Contract(bundle)
+    contract = bundle.contract
     if path.suffix.lower() == ".npz":
         arrays = read_arrays(path, names)
         table = arrays.table
@@ -91,8 +94,9 @@ def decide_file(bundle: Bundle, path: Path, names: Columns) -> tuple[Table, Deci
         else:
             batch = _by_column(contract, table, kind, table.numbers_in([*named]), [*named.values()])
     for row, fault in table.faults.items():
-        batch.faults[row] = f"malformed_record: row {table.numbers[row]}: {fault.problem}"
-    if look_like_probabilities(np.delete(batch.logits, list(batch.faults), axis=0)):
+        detail = f"row {table.numbers[row]}: {fault.problem}"
+        batch.rejections[row] = Rejection(Fault.MALFORMED_RECORD, detail)
+    if look_like_probabilities(np.delete(batch.logits, list(batch.rejections), axis=0)):
         raise disguised_probabilities(path)
     suspects = {piece.strip() for fault in table.faults.values() for piece in fault.pieces}
-    return table, apply_policy(bundle, replace(batch, suspects=frozenset(suspects)))
+    return table, bundle.decide_checked(replace(batch, suspects=frozenset(suspects)))

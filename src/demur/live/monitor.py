@@ -218,7 +218,7 @@ def monitor(
         alarms += [Alarm("new_source", each.source, text.format(each.records)) for each in new]
     if (rate := figures[0].reject_rate) > tolerated_share:
         alarms.append(Alarm("rejects", None, f"{rate:.1%} of the records were rejected"))
-    rejects = (decisions[row].reason for row in np.flatnonzero(decisions.rejected).tolist())
+    rejects = (str(rejection.fault) for _, rejection in sorted(decisions.rejections.items()))
     return Monitoring(
         alarms=alarms,
         reviews_per_100_budget=bundle.budget.reviews_per_100,
@@ -226,6 +226,6 @@ def monitor(
         overall=figures[0],
         by_source=figures[1:],
         new_sources=[str(each.source) for each in new],
-        reject_reasons=dict(Counter(reason.split(":")[0] for reason in rejects)),
+        reject_reasons=dict(Counter(rejects)),
         notes=[*notes, BLIND_SPOT],
     )

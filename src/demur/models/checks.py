@@ -44,7 +44,7 @@ def refuse_unreadable(place: Path, causes: Mapping[str, str]) -> None:
 
 def check_shards(shards: Iterable[Inferred], names: list[str], place: object) -> Inferred:
     """All digests and errors, without the logits, which are only checked to be finite."""
-    found = Inferred(np.empty(0), [], [])
+    found = Inferred(np.empty(0), [], [], np.empty(0))
     for shard in shards:
         broken = ~np.isfinite(shard.logits).all(axis=1) & (np.array(shard.errors) == "")
         if broken.any():

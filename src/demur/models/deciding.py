@@ -6,11 +6,12 @@ from pathlib import Path
 from typing import Any
 
 from demur.inputs.images import Unreadable
+from demur.inputs.quality import MEASURES
 from demur.models.inference import Runner
 from demur.models.loading import Model, load_model
+from demur.serving.batch import Fault, Rejection
 from demur.serving.bundle import Bundle
-from demur.serving.contract import Contract
-from demur.serving.decisions import Decisions, apply_policy
+from demur.serving.decisions import Decisions
 
 
 def _read(name: str) -> bytes:
@@ -36,8 +37,11 @@ def decide_images(
     names = [str(images)] if isinstance(images, str | PathLike) else [str(i) for i in images]
     inferred, network = Runner(loaded, _read)(names), loaded.network
     declared = {"model_revision": loaded.revision, "preprocessing": network.preprocessing}
-    batch = Contract(bundle).check_array(
-        inferred.logits, network.classes, declared, receipt_ids, sources, names
+    quality = dict(zip(MEASURES, inferred.quality.T, strict=True))
+    batch = bundle.contract.check_array(
+        inferred.logits, network.classes, declared, receipt_ids, sources, names, quality=quality
     )
-    batch.faults.update({i: f"unreadable_image: {e}" for i, e in enumerate(inferred.errors) if e})
-    return apply_policy(bundle, batch)
+    for row, error in enumerate(inferred.errors):
+        if error:
+            batch.rejections[row] = Rejection(Fault.UNREADABLE_IMAGE, error)
+    return bundle.decide_checked(batch)

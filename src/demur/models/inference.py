@@ -10,11 +10,13 @@ from dataclasses import dataclass
 import numpy as np
 
 from demur.inputs.images import Unreadable, decode
+from demur.inputs.quality import MEASURES, measure
 from demur.models.degrading import Degradation
 from demur.models.loading import Model
 from demur.statistics.arrays import Array
 
 Read = Callable[[str], bytes]
+Prepared = tuple[list[Array], list[Array], list[str], list[str]]
 
 
 @dataclass(frozen=True)
@@ -24,6 +26,7 @@ class Inferred:
     logits: Array
     digests: list[str]
     errors: list[str]
+    quality: Array
 
 
 def content_digest(content: bytes) -> str:
@@ -38,8 +41,8 @@ class Runner:
     threads: int | None = None
     degradation: Degradation | None = None
 
-    def _prepare(self, names: Sequence[str]) -> tuple[list[Array], list[str], list[str]]:
-        images, digests, errors = [], [""] * len(names), [""] * len(names)
+    def _prepare(self, names: Sequence[str]) -> Prepared:
+        images, quality, digests, errors = [], [], [""] * len(names), [""] * len(names)
         for index, name in enumerate(names):
             try:
                 content = self.read(name)
@@ -48,19 +51,19 @@ class Runner:
             except Unreadable as error:
                 errors[index] = str(error)
                 continue
-            images.append(
-                self.model.network.prepare(self.degradation(image) if self.degradation else image)
-            )
-        return images, digests, errors
+            image = self.degradation(image) if self.degradation else image
+            images.append(self.model.network.prepare(image))
+            quality.append(measure(image))
+        return images, quality, digests, errors
 
-    def _prepared(self, names: Sequence[str]) -> Iterator[tuple[list[Array], list[str], list[str]]]:
+    def _prepared(self, names: Sequence[str]) -> Iterator[Prepared]:
         batches = (names[at : at + self.batch_size] for at in range(0, len(names), self.batch_size))
         threads = min((os.cpu_count() or 1) - 1, 8) if self.threads is None else self.threads
         if not threads:
             yield from map(self._prepare, batches)
             return
         with ThreadPoolExecutor(threads) as pool:
-            ahead: deque[Future[tuple[list[Array], list[str], list[str]]]] = deque()
+            ahead: deque[Future[Prepared]] = deque()
             for batch in batches:
                 ahead.append(pool.submit(self._prepare, batch))
                 if len(ahead) > threads:
@@ -70,11 +73,11 @@ class Runner:
 
     def __call__(self, names: Sequence[str]) -> Inferred:
         logits = np.full((len(names), len(self.model.network.classes)), np.nan, np.float32)
-        done = Inferred(logits, [], [])
-        for images, digests, errors in self._prepared(names):
+        done = Inferred(logits, [], [], np.full((len(names), len(MEASURES)), np.nan, np.float32))
+        for images, quality, digests, errors in self._prepared(names):
             if images:
                 rows = [len(done.errors) + i for i, error in enumerate(errors) if not error]
-                logits[rows] = self.model.logits(images)
+                logits[rows], done.quality[rows] = self.model.logits(images), quality
             done.digests.extend(digests)
             done.errors.extend(errors)
         return done

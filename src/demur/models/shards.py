@@ -39,7 +39,12 @@ class Shards:
 
     def _load(self, key: str) -> Inferred:
         with np.load(self._folder / f"{key}.npz", allow_pickle=False) as shard:
-            return Inferred(shard["logits"], shard["digests"].tolist(), shard["errors"].tolist())
+            return Inferred(
+                shard["logits"],
+                shard["digests"].tolist(),
+                shard["errors"].tolist(),
+                shard["quality"],
+            )
 
     def _is_done(self, key: str, names: Sequence[str]) -> bool:
         try:

@@ -41,7 +41,14 @@ def _run(config: Config, results: Results) -> str:
         read_json(results / "calibration.json", Calibrated),
         results / "bundle.json",
     )
-    threshold(fitted, sides["validation"], config.policy, bundle_path, results / "plan.json")
+    threshold(
+        fitted,
+        sides["validation"],
+        config.policy,
+        bundle_path,
+        results / "plan.json",
+        sides["calibration"],
+    )
     bundle, scored = Bundle.load(bundle_path), sides[config.score.split]
     score(bundle, sides, config.audit, results)
     degrade(

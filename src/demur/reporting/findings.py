@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from demur.files import read_json
 from demur.serving.bundle import Bundle
 from demur.steps.calibrate import Calibrated
-from demur.steps.dump import Provenance
+from demur.steps.provenance import Provenance
 from demur.steps.results import Results
 from demur.steps.score import Audit, SplitAudit
 from demur.steps.split import SplitSummary

@@ -130,6 +130,7 @@ def operating_limit(found: Findings) -> str:
 def _warnings(found: Findings) -> list[str]:
     bundle, policy, name = found.bundle, found.scored.policy, found.audit.scored
     lines = [CAVEATS[status]] if (status := found.calibrated.overall.status) in CAVEATS else []
+    lines += found.provenance.warnings
     for what, estimate, limit in (
         ("reviews per 100 are", policy.reviews_per_100, bundle.budget.reviews_per_100),
         ("selective risk is", policy.selective_risk, bundle.budget.max_risk),

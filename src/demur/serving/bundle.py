@@ -1,96 +1,102 @@
 """Everything that serving a policy needs, in one checksummed JSON file."""
 
 import json
-import math
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass
-from functools import cached_property
+from dataclasses import asdict, dataclass, fields
+from operator import attrgetter
 from os import PathLike
 from pathlib import Path
-from typing import Any, Literal
+from typing import Any, Generic, TypeVar, cast
 
-from pydantic import TypeAdapter, ValidationError
+from pydantic import ConfigDict, TypeAdapter, ValidationError, with_config
 
+from demur.calibration.calibrator import Calibrator, SourceTemperature
 from demur.errors import InputError, explain, listing
-from demur.files import digest, write_json
+from demur.parts import deciding_digest
 from demur.policy.budget import Budget
+from demur.policy.policy import Policy
+from demur.policy.screening import Unit
+from demur.serving.batch import Batch
 from demur.serving.contract import Contract
-from demur.serving.decisions import Decision, Decisions, ReceiptDecision, apply_policy
+from demur.serving.decisions import Decision, Decisions, ReceiptDecision, decide
+from demur.serving.migrations import FLAT_FIELDS, Content, with_flat_fields
+from demur.serving.stored import REMEDY, read_content, write_content
 from demur.statistics.profile import Reference
 
-FORMAT_VERSION = 1
+T = TypeVar("T")
 
 
-@dataclass(frozen=True)
-class SourceTemperature:
-    """The temperature that a source is served with, whether it is its own, and why."""
+class _InPart(Generic[T]):
+    """A read-only attribute whose value one of the parts holds."""
 
-    temperature: float
-    own: bool
-    reason: str
+    def __set_name__(self, owner: type, name: str) -> None:
+        self._get = attrgetter(FLAT_FIELDS[name])
+
+    def __get__(self, bundle: object, owner: type) -> T:
+        return cast(T, self if bundle is None else self._get(bundle))
 
 
-@dataclass(frozen=True)
+@with_config(ConfigDict(extra="forbid"))
+@dataclass(frozen=True, init=False)
 class Bundle:
-    """A calibrated accept-or-review policy for one frozen model. Get one with `Bundle.load`."""
+    """A calibrated accept-or-review policy for one frozen model. Get one with `Bundle.load`.
 
-    model_revision: str | None
-    classes: list[str]
-    preprocessing: dict[str, Any] | None
-    required_fields: list[str]
-    lone_score: bool
-    probability_floor: float | None
-    temperature: float
-    sources: dict[str, SourceTemperature]
-    unseen_source: Literal["global", "review"]
-    threshold: float
-    unit: Literal["receipt", "image"]
-    budget: Budget
-    budget_met: bool
-    guarantee: str
-    spot_check_share: float
-    spot_check_salt: str
-    validation: Reference | None
+    The contract says whether a record is this model's, the calibrator gives its probabilities,
+    and the policy accepts it or sends it to review. Monitoring tests against the baseline.
+    """
+
+    contract: Contract
+    calibrator: Calibrator
+    policy: Policy
+    baseline: Reference | None
+
+    model_revision = _InPart[str | None]()
+    classes = _InPart[list[str]]()
+    preprocessing = _InPart[dict[str, Any] | None]()
+    required_fields = _InPart[list[str]]()
+    lone_score = _InPart[bool]()
+    probability_floor = _InPart[float | None]()
+    temperature = _InPart[float]()
+    sources = _InPart[dict[str, SourceTemperature]]()
+    unseen_source = _InPart[str]()
+    threshold = _InPart[float]()
+    unit = _InPart[Unit]()
+    budget = _InPart[Budget]()
+    budget_met = _InPart[bool]()
+    guarantee = _InPart[str]()
+    spot_check_share = _InPart[float]()
+    spot_check_salt = _InPart[str]()
+    validation = _InPart[Reference | None]()
+
+    def __init__(self, *flat: Any, **given: Any) -> None:
+        """From the four parts by name. Any attribute above may be given too, or in their place."""
+        changes = dict(zip(FLAT_FIELDS, flat, strict=False)) | given
+        vars(self).update({f.name: changes.pop(f.name) for f in fields(self) if f.name in changes})
+        if changes or len(vars(self)) < len(fields(self)):
+            content = with_flat_fields(asdict(self) if vars(self) else {}, changes)
+            vars(self).update(vars(self._of(content, "The bundle is incomplete or wrong", "")))
+
+    @classmethod
+    def _of(cls, content: Content, problem: str, remedy: str) -> "Bundle":
+        try:
+            return TypeAdapter(cls).validate_python(content)
+        except ValidationError as error:
+            raise InputError(f"{problem}: {explain(error)}. {remedy}") from None
 
     @classmethod
     def load(cls, path: str | PathLike[str]) -> "Bundle":
         """Read a bundle.json. A damaged, edited or newer file raises InputError."""
-        remedy = "Copy it again from the run that made it."
-        try:
-            content = json.loads(Path(path).read_bytes())
-        except OSError as error:
-            raise InputError(f"{path}: {error.strerror}. Give the path of a bundle.json.") from None
-        except (ValueError, RecursionError) as error:
-            raise InputError(f"{path} is damaged: not valid JSON ({error}). {remedy}") from None
-        version = content.get("format_version") if isinstance(content, dict) else None
-        if type(version) is not int or version < 1:
-            raise InputError(f"{path} is not a bundle: it has no valid format_version. {remedy}")
-        if version > FORMAT_VERSION:
-            raise InputError(
-                f"{path} has the newer format_version {version}, and this demur reads up to "
-                f"{FORMAT_VERSION}. Upgrade demur."
-            )
-        if content.pop("checksum", None) != _checksum(content):
-            raise InputError(
-                f"{path} was edited or damaged: its checksum does not match. An edited bundle "
-                f"has no guarantee, so change the config and run again instead. {remedy}"
-            )
-        if content.get("threshold", 0) is None:
-            content["threshold"] = math.inf
-        try:
-            return TypeAdapter(cls).validate_python(content)
-        except ValidationError as error:
-            raise InputError(f"{path} is damaged: {explain(error)}. {remedy}") from None
+        problem = f"{path} is damaged, or from a newer demur"
+        return cls._of(read_content(Path(path)), problem, f"{REMEDY} Or upgrade demur.")
 
     def save(self, path: str | PathLike[str]) -> None:
         """Write the bundle atomically. The same bundle always gives the same bytes."""
-        fields = json.loads(TypeAdapter(Bundle).dump_json(self))
-        content = {"format_version": FORMAT_VERSION, **fields}
-        write_json(Path(path), {**content, "checksum": _checksum(content)})
+        write_content(Path(path), json.loads(TypeAdapter(Bundle).dump_json(self)))
 
-    @cached_property
-    def _contract(self) -> Contract:
-        return Contract(self)
+    @property
+    def policy_digest(self) -> str:
+        """The same for two bundles that decide alike, whatever budgets led to them."""
+        return deciding_digest(self.calibrator, self.policy)
 
     def decide(self, record: Mapping[str, Any]) -> Decision:
         """Decide one record. Under unit `receipt` it is taken for its receipt's only image."""
@@ -109,7 +115,7 @@ class Bundle:
 
     def decide_records(self, records: Iterable[Mapping[str, Any]]) -> Decisions:
         """Decide each record, in order. Keep a receipt's images in one call."""
-        return apply_policy(self, self._contract.check_records(records))
+        return self.decide_checked(self.contract.check_records(records))
 
     def decide_batch(
         self,
@@ -121,17 +127,19 @@ class Bundle:
         classes: Sequence[str] | None = None,
         model_revision: str | None = None,
         preprocessing: Mapping[str, Any] | str | None = None,
+        quality: Any = None,
     ) -> Decisions:
         """Decide an (n, classes) array, whose columns are `classes` or else the bundle's.
 
-        `receipt_ids`, `sources` and `images` hold one value a row. Keep a receipt's images in
-        one call.
+        `receipt_ids`, `sources` and `images` hold one value a row. A bundle with a guard needs
+        `quality`: a mapping or a data frame with a column for each `quality_<name>` field. Keep
+        a receipt's images in one call.
         """
         declared = {"model_revision": model_revision, "preprocessing": preprocessing}
-        batch = self._contract.check_array(logits, classes, declared, receipt_ids, sources, images)
-        return apply_policy(self, batch)
+        columns = (receipt_ids, sources, images)
+        batch = self.contract.check_array(logits, classes, declared, *columns, quality=quality)
+        return self.decide_checked(batch)
 
-
-def _checksum(content: Any) -> str:
-    # Tools such as jq write 1.0 as 1, which is no edit.
-    return digest(json.loads(json.dumps(content), parse_int=float))
+    def decide_checked(self, batch: Batch) -> Decisions:
+        """Decide what the contract has checked. This is for demur's own readers."""
+        return decide(self.contract.classes, self.calibrator, self.policy, batch)

@@ -3,12 +3,13 @@
 import json
 import warnings
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any
+from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 
 from demur.errors import DemurWarning, InputError, listing
+from demur.serving.batch import Batch, Breach, Fault, Ids, Rejection
 from demur.serving.scores import (
     SCORE_COLUMN,
     are_probabilities,
@@ -18,40 +19,19 @@ from demur.serving.scores import (
 )
 from demur.statistics.arrays import (
     Array,
+    Floats,
     as_array,
     as_column,
     as_numbers,
     as_text,
     with_zero_column,
 )
+from demur.statistics.blocks import spans
 
-if TYPE_CHECKING:
-    from demur.serving.bundle import Bundle
-
-Ids = list[str] | Array
 ARRAY_COLUMNS = ("receipt_ids", "sources", "images")
 DISGUISED = "These logits look like probabilities. Give the scores from before the softmax."
-IMPROPER = "bad_probabilities: they must be numbers from 0 to 1 that sum to 1"
-
-
-class Breach(Exception):
-    """A record breaks the contract. The message is its reason for rejection."""
-
-
-@dataclass(frozen=True)
-class Batch:
-    """Logits in the bundle's class order, and the reason for each row that is to be rejected.
-
-    Ids are text, with "" for none, or an integer array. `suspects` are the receipts that rows
-    too broken to read may belong to.
-    """
-
-    logits: Array
-    faults: dict[int, str]
-    receipt_ids: Ids | None
-    sources: Ids | None
-    images: Ids | None
-    suspects: frozenset[str] = frozenset()
+IMPROPER = Rejection(Fault.BAD_PROBABILITIES, "they must be numbers from 0 to 1 that sum to 1")
+QUALITY_PREFIX = "quality_"
 
 
 def parse_preprocessing(value: object) -> dict[str, Any] | None:
@@ -97,35 +77,60 @@ def _frame_classes(columns: Iterable[Any]) -> tuple[str, list[str] | None]:
     return found[0][1].lower(), [match[2] or "" for match in found]
 
 
+def _number(value: Any) -> float:
+    try:
+        return float(value)
+    except (ValueError, TypeError, OverflowError):
+        return np.nan
+
+
+@dataclass(frozen=True)
 class Contract:
-    def __init__(self, bundle: "Bundle") -> None:
-        self._bundle = bundle
-        self.width = len(bundle.classes)
-        self.declaration_checks: dict[str, Callable[[Any], object]] = {
+    """The part of a bundle that says whether a record is this model's. None is unknown."""
+
+    model_revision: str | None
+    classes: list[str]
+    preprocessing: dict[str, Any] | None
+    required_fields: list[str]
+    lone_score: bool
+    probability_floor: float | None
+
+    @property
+    def width(self) -> int:
+        return len(self.classes)
+
+    @property
+    def measures(self) -> list[str]:
+        """The fields that the guard reads."""
+        return [field for field in self.required_fields if field.startswith(QUALITY_PREFIX)]
+
+    @property
+    def declaration_checks(self) -> dict[str, Callable[[Any], object]]:
+        return {
             "model_revision": self._check_revision,
             "preprocessing": self._check_preprocessing,
             "classes": self._check_classes,
         }
 
     def _check_revision(self, declared: Any) -> None:
-        revision, expected = as_text(declared), self._bundle.model_revision
+        revision, expected = as_text(declared), self.model_revision
         if expected is not None and revision != expected:
             if not revision:
-                raise Breach("missing_field: model_revision")
-            raise Breach(f"wrong_model_revision: {revision!r}, not {expected!r}")
+                raise Breach(Fault.MISSING_FIELD, "model_revision")
+            raise Breach(Fault.WRONG_MODEL_REVISION, f"{revision!r}, not {expected!r}")
 
     def _check_preprocessing(self, declared: Any) -> None:
-        expected = self._bundle.preprocessing
+        expected = self.preprocessing
         if expected is None or (given := parse_preprocessing(declared)) == expected:
             return
         if given is None:
-            raise Breach("missing_field: preprocessing")
+            raise Breach(Fault.MISSING_FIELD, "preprocessing")
         for key in {**expected, **given}:
             if key not in given:
-                raise Breach(f"missing_field: preprocessing.{key}")
+                raise Breach(Fault.MISSING_FIELD, f"preprocessing.{key}")
             if key not in expected or given[key] != expected[key]:
                 raise Breach(
-                    f"wrong_preprocessing: {key} is {given[key]!r}, not {expected.get(key)!r}"
+                    Fault.WRONG_PREPROCESSING, f"{key} is {given[key]!r}, not {expected.get(key)!r}"
                 )
 
     def _check_declared(self, record: Mapping[str, Any]) -> None:
@@ -134,26 +139,26 @@ class Contract:
 
     def arrange(self, scores: Array, names: Sequence[str] | None, kind: str) -> Array:
         """Logits in the bundle's order. A row of improper probabilities becomes NaN."""
-        classes, width = self._bundle.classes, scores.shape[1]
-        if width == 1 and self._bundle.lone_score:
+        classes, width = self.classes, scores.shape[1]
+        if width == 1 and self.lone_score:
             names = names[-1:] if names else None
             if names and names[0] and match_classes(names, classes[1:]) is None:
-                raise Breach(f"wrong_label_map: {listing(names)}, not {classes[1]!r}")
+                raise Breach(Fault.WRONG_LABEL_MAP, f"{listing(names)}, not {classes[1]!r}")
             scores = (
                 np.c_[1 - scores.astype(float), scores]
                 if kind == "prob"
                 else with_zero_column(scores)
             )
         elif width != len(classes):
-            raise Breach(f"wrong_class_count: {width}, not {len(classes)}")
+            raise Breach(Fault.WRONG_CLASS_COUNT, f"{width}, not {len(classes)}")
         elif names is not None and list(names) != classes:
             order = match_classes(names, classes)
             if order is None:
-                raise Breach(f"wrong_label_map: {listing(names)}, not {listing(classes)}")
+                raise Breach(Fault.WRONG_LABEL_MAP, f"{listing(names)}, not {listing(classes)}")
             scores = scores[:, order]
         if kind == "logit":
             return scores
-        logits = log_probabilities(scores, self._bundle.probability_floor)
+        logits = log_probabilities(scores, self.probability_floor)
         logits[~are_probabilities(scores)] = np.nan
         return logits
 
@@ -165,9 +170,9 @@ class Contract:
             listed = json.loads(declared) if isinstance(declared, str) else declared
             names = [as_text(name) for name in listed]
         except (ValueError, TypeError, RecursionError):
-            raise Breach("wrong_label_map: classes is not a list of names") from None
-        if match_classes(names, self._bundle.classes) is None:
-            raise Breach(f"wrong_label_map: {listing(names)}, not {listing(self._bundle.classes)}")
+            raise Breach(Fault.WRONG_LABEL_MAP, "classes is not a list of names") from None
+        if match_classes(names, self.classes) is None:
+            raise Breach(Fault.WRONG_LABEL_MAP, f"{listing(names)}, not {listing(self.classes)}")
         return names
 
     def _scores(self, record: Mapping[str, Any]) -> tuple[str, list[str] | None, Any]:
@@ -181,22 +186,22 @@ class Contract:
         for kind in ("logit", "prob"):
             if flat := [(m[2] or "", v) for m, v in found if m[1].lower() == kind]:
                 return kind, [name for name, _ in flat], [value for _, value in flat]
-        raise Breach("missing_field: logits")
+        raise Breach(Fault.MISSING_FIELD, "logits")
 
     def _row(self, record: Any) -> Array:
         if not isinstance(record, Mapping):
-            raise Breach(f"malformed_record: a {type(record).__name__}, not a mapping")
+            raise Breach(Fault.MALFORMED_RECORD, f"a {type(record).__name__}, not a mapping")
         self._check_declared(record)
         kind, names, values = self._scores(record)
         try:
             scores = np.atleast_1d(as_array(values, "logits").astype(np.float64))
         except (ValueError, TypeError, OverflowError):
-            raise Breach("non_finite_logit: the scores are not all numbers") from None
+            raise Breach(Fault.NON_FINITE_LOGIT, "the scores are not all numbers") from None
         if scores.ndim != 1:
-            raise Breach(f"wrong_class_count: the scores have the shape {scores.shape}")
+            raise Breach(Fault.WRONG_CLASS_COUNT, f"the scores have the shape {scores.shape}")
         logits: Array = self.arrange(scores[None], names, kind)[0]
         if kind == "prob" and np.isnan(logits).any():
-            raise Breach(IMPROPER)
+            raise Breach(IMPROPER.fault, IMPROPER.detail)
         return logits
 
     def check_records(self, records: Iterable[Mapping[str, Any]]) -> Batch:
@@ -206,17 +211,21 @@ class Contract:
                 "from a data frame, to_dict('records') makes one."
             )
         listed = list(records)
-        logits, faults = np.zeros((len(listed), self.width)), {}
+        logits, rejections = np.zeros((len(listed), self.width)), {}
         for row, record in enumerate(listed):
             try:
                 logits[row] = self._row(record)
             except Breach as breach:
-                faults[row] = str(breach)
+                rejections[row] = breach.rejection
         receipt_ids, sources, images = (
             [as_text(r.get(field)) if isinstance(r, Mapping) else "" for r in listed]
             for field in ("receipt_id", "source", "image")
         )
-        return self.complete(Batch(logits, faults, receipt_ids, sources, images))
+        quality = {
+            name: [_number(r.get(name)) if isinstance(r, Mapping) else np.nan for r in listed]
+            for name in self.measures
+        }
+        return self.complete(Batch(logits, rejections, receipt_ids, sources, images), quality)
 
     def check_array(
         self,
@@ -224,14 +233,15 @@ class Contract:
         classes: Sequence[str] | None,
         declared: Mapping[str, Any],
         *columns: Any,
+        quality: Any = None,
     ) -> Batch:
         """`columns` are the receipt ids, the sources and the image names."""
         scores = as_numbers(logits, "logits")
-        if scores.ndim == 1 and (self._bundle.lone_score or not len(scores)):
+        if scores.ndim == 1 and (self.lone_score or not len(scores)):
             scores = scores[:, None]
         if scores.ndim != 2:
             raise InputError(f"logits: the shape is {scores.shape}. Give (images, classes).")
-        rows, faults, kind = len(scores), {}, "logit"
+        rows, rejections, kind = len(scores), {}, "logit"
         if classes is None and hasattr(logits, "columns"):
             kind, classes = _frame_classes(logits.columns)
         if kind == "logit" and look_like_probabilities(scores):
@@ -242,19 +252,52 @@ class Contract:
             scores = self.arrange(scores, names, kind)
         except Breach as breach:
             scores = np.zeros((rows, self.width))
-            faults = dict.fromkeys(range(rows), str(breach))
+            rejections = dict.fromkeys(range(rows), breach.rejection)
         receipt_ids, sources, images = (
             _ids(column, name, rows) for column, name in zip(columns, ARRAY_COLUMNS, strict=True)
         )
-        return self.complete(Batch(scores, faults, receipt_ids, sources, images))
+        return self.complete(Batch(scores, rejections, receipt_ids, sources, images), quality)
 
-    def complete(self, batch: Batch) -> Batch:
-        """Add a fault for each row that lacks a required id."""
+    def _quality(self, columns: Any, rows: int) -> Floats | None:
+        """NaN stands for a measure that is absent or no number."""
+        if not self.measures:
+            return None
+        quality = np.full((rows, len(self.measures)), np.nan)
+        for index, name in enumerate(self.measures):
+            if columns is not None and name in columns:
+                values = as_column(as_array(columns[name], name), name, rows)
+                quality[:, index] = (
+                    values if values.dtype.kind in "fiu" else [*map(_number, values)]
+                )
+        return quality
+
+    def _finite_logits(self, batch: Batch) -> Array:
+        logits, broken = batch.logits, []
+        for span in spans(logits):
+            if not (finite := np.isfinite(logits[span])).all():
+                for at in np.flatnonzero(~finite.all(axis=1)).tolist():
+                    row, column = span.start + at, int(finite[at].argmin())
+                    detail = f"{self.classes[column]!r} is {logits[row, column]}"
+                    batch.rejections.setdefault(row, Rejection(Fault.NON_FINITE_LOGIT, detail))
+                    broken.append(row)
+        if broken:
+            logits = logits.copy()
+            logits[broken] = 0
+        return logits
+
+    def complete(self, batch: Batch, quality_columns: Any = None) -> Batch:
+        """Reject each row that lacks a required id or measure, or has a non-finite logit."""
+        rows, rejections = len(batch.logits), batch.rejections
         for field, values in (("receipt_id", batch.receipt_ids), ("source", batch.sources)):
-            if field not in self._bundle.required_fields or isinstance(values, np.ndarray):
+            if field not in self.required_fields or isinstance(values, np.ndarray):
                 continue
             if values is None or not all(values):
-                for row in range(len(batch.logits)):
+                for row in range(rows):
                     if values is None or not values[row]:
-                        batch.faults.setdefault(row, f"missing_field: {field}")
-        return batch
+                        rejections.setdefault(row, Rejection(Fault.MISSING_FIELD, field))
+        if (quality := self._quality(quality_columns, rows)) is not None:
+            absent, measures = ~np.isfinite(quality), self.measures
+            for row, index in np.argwhere(absent).tolist():
+                rejections.setdefault(row, Rejection(Fault.MISSING_FIELD, measures[index]))
+            quality[absent] = 0
+        return replace(batch, logits=self._finite_logits(batch), quality=quality)

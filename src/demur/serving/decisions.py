@@ -1,21 +1,21 @@
 """Apply a bundle's policy to a checked batch."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import compress
-from typing import TYPE_CHECKING
 
 import numpy as np
 
-from demur.serving.contract import Batch, Ids
+from demur.calibration.calibrator import Calibrator
+from demur.policy.policy import Policy, SpotChecks
+from demur.policy.reasons import Reason
+from demur.policy.screening import Screened
+from demur.serving.batch import Batch, Ids, Rejection
 from demur.statistics.arrays import Bools, Floats, Ints
-from demur.statistics.blocks import spans
-from demur.statistics.softmax import Temperatures, block_confidence
+from demur.statistics.categories import Categories
+from demur.statistics.scaled import Scaled
 from demur.statistics.splitting import lottery
-
-if TYPE_CHECKING:
-    from demur.serving.bundle import Bundle
 
 COLUMNS = ("image", "receipt_id", "predicted", "confidence", "decision", "reason")
 
@@ -65,7 +65,9 @@ class Decisions:
     rejected: Bools
     spot_check: Bools
     unseen_source: Bools
-    _bundle: "Bundle"
+    _classes: Sequence[str]
+    _low_confidence: Bools
+    _screened: Screened
     _batch: Batch
 
     def __len__(self) -> int:
@@ -86,61 +88,46 @@ class Decisions:
         return Decision(
             image=_at(batch.images, row),
             receipt_id=_at(batch.receipt_ids, row),
-            predicted=None if rejected else self._bundle.classes[self.predicted_index[row]],
+            predicted=None if rejected else self._classes[self.predicted_index[row]],
             confidence=None if rejected else float(self.confidence[row]),
             decision="reject" if rejected else "accept" if self.accepted[row] else "review",
-            reason=batch.faults[row] if rejected else self._reason(row),
+            reason=str(batch.rejections[row]) if rejected else "; ".join(self._reasons(row)),
             spot_check=bool(self.spot_check[row]),
             unseen_source=bool(self.unseen_source[row]),
         )
 
+    @property
+    def rejections(self) -> Mapping[int, Rejection]:
+        """Why each rejected row was, by its index."""
+        return self._batch.rejections
+
     @cached_property
     def _broken_receipts(self) -> set[str]:
         batch = self._batch
-        return {_at(batch.receipt_ids, row) for row in batch.faults} | batch.suspects
+        return {_at(batch.receipt_ids, row) for row in batch.rejections} | batch.suspects
 
-    def _reason(self, row: int) -> str:
-        reasons = []
-        if self.confidence[row] < self._bundle.threshold:
-            reasons.append("low_confidence")
-        if self.unseen_source[row]:
-            reasons.append("unseen_source")
-        own_fault = self.confidence[row] < self._bundle.threshold or (
-            self.unseen_source[row] and self._bundle.unseen_source == "review"
-        )
-        if not (self.accepted[row] or own_fault):
+    def _reasons(self, row: int) -> list[Reason]:
+        own = [Reason.LOW_CONFIDENCE] if self._low_confidence[row] else []
+        own += [reason for reason, held in self._screened.holds.items() if held[row]]
+        if not (self.accepted[row] or own):
             broken = _at(self._batch.receipt_ids, row) in self._broken_receipts
-            reasons.insert(0, "other_image_rejected" if broken else "other_image_in_review")
-        if self.spot_check[row]:
-            reasons.append("spot_check")
-        return "; ".join(reasons)
+            own = [Reason.OTHER_IMAGE_REJECTED if broken else Reason.OTHER_IMAGE_IN_REVIEW]
+        marks = {Reason.UNSEEN_SOURCE: self.unseen_source, Reason.SPOT_CHECK: self.spot_check}
+        return own + [mark for mark, marked in marks.items() if marked[row] and mark not in own]
 
 
 def _at(ids: Ids | None, row: int) -> str:
     return "" if ids is None else str(ids[row])
 
 
-def _texts(ids: Ids) -> Sequence[str]:
-    return ids if isinstance(ids, list) else [str(value) for value in ids.tolist()]
-
-
-def temperatures(bundle: "Bundle", sources: Ids | None) -> Temperatures:
-    """The temperature of each row, or the one that all rows share."""
-    own = {name: source.temperature for name, source in bundle.sources.items() if source.own}
-    if not own or sources is None:
-        return own.get("", bundle.temperature)
-    return np.array([own.get(name, bundle.temperature) for name in _texts(sources)])
-
-
-def _unseen(bundle: "Bundle", batch: Batch) -> Bools:
-    rows = len(batch.logits)
-    if batch.sources is None or not bundle.sources:
-        return np.zeros(rows, np.bool_)
-    names = _texts(batch.sources)
-    new = set(names) - bundle.sources.keys() - {""}
-    return (
-        np.fromiter(map(new.__contains__, names), np.bool_, rows) if new else np.zeros(rows, bool)
-    )
+def _categories(ids: Ids | None) -> Categories | None:
+    if ids is None:
+        return None
+    if isinstance(ids, np.ndarray):
+        values, codes = np.unique(ids, return_inverse=True)
+        return Categories(codes, [str(value) for value in values.tolist()])
+    code_of = {name: code for code, name in enumerate(dict.fromkeys(ids))}
+    return Categories(np.fromiter(map(code_of.__getitem__, ids), np.intp, len(ids)), [*code_of])
 
 
 def _whole_receipts(held: Bools, ids: Ids, suspects: frozenset[str]) -> Bools:
@@ -151,41 +138,34 @@ def _whole_receipts(held: Bools, ids: Ids, suspects: frozenset[str]) -> Bools:
     return held | np.frombuffer(bytes(map(held_ids.__contains__, ids)), np.bool_)
 
 
-def _spot_checks(bundle: "Bundle", batch: Batch, accepted: Bools, confidence: Floats) -> Bools:
+def _spot_checks(checks: SpotChecks, batch: Batch, accepted: Bools, confidence: Floats) -> Bools:
     marked = np.zeros(len(accepted), np.bool_)
-    if bundle.spot_check_share:
+    if checks.share:
         keys = (
             _at(batch.receipt_ids, row) or _at(batch.images, row) or f"{confidence[row]:.15f}"
             for row in np.flatnonzero(accepted).tolist()
         )
-        marked[accepted] = lottery(keys, f"spot check {bundle.spot_check_salt}") < (
-            bundle.spot_check_share
-        )
+        marked[accepted] = lottery(keys, f"spot check {checks.salt}") < checks.share
     return marked
 
 
-def apply_policy(bundle: "Bundle", batch: Batch) -> Decisions:
-    logits, faults, rows = batch.logits, batch.faults, len(batch.logits)
-    predicted, confidence = np.empty(rows, np.intp), np.empty(rows)
-    temperature = temperatures(bundle, batch.sources)
-    for span in spans(logits):
-        block = logits[span]
-        if not (finite := np.isfinite(block)).all():
-            for row in np.flatnonzero(~finite.all(axis=1)).tolist():
-                column = int(finite[row].argmin())
-                reason = f"non_finite_logit: {bundle.classes[column]!r} is {block[row, column]}"
-                faults.setdefault(span.start + row, reason)
-            block = np.where(finite, block, 0)
-        predicted[span] = block.argmax(axis=1)
-        confidence[span] = block_confidence(block, temperature, span)
-    rejected = np.zeros(rows, np.bool_)
-    rejected[list(faults)] = True
-    predicted[rejected], confidence[rejected] = -1, np.nan
-    unseen = _unseen(bundle, batch)
-    held = ~(confidence >= bundle.threshold)
-    if bundle.unseen_source == "review":
-        held |= unseen
-    if bundle.unit == "receipt" and batch.receipt_ids is not None:
+def decide(
+    classes: Sequence[str], calibrator: Calibrator, policy: Policy, batch: Batch
+) -> Decisions:
+    sources, rejected = _categories(batch.sources), np.zeros(len(batch.logits), np.bool_)
+    rejected[list(batch.rejections)] = True
+    screened = policy.screening.screen(calibrator.scale(batch.logits, sources), sources)
+    predicted, confidence = screened.answers.predicted, screened.answers.confidence
+    low = confidence < policy.threshold
+    held = np.any([rejected, low, *screened.holds.values()], axis=0)
+    if policy.screening.unit == "receipt" and batch.receipt_ids is not None:
         held = _whole_receipts(held, batch.receipt_ids, batch.suspects)
-    marked = _spot_checks(bundle, batch, ~held, confidence)
-    return Decisions(predicted, confidence, ~held, rejected, marked, unseen, bundle, batch)
+    predicted[rejected], confidence[rejected] = -1, np.nan
+    marked = _spot_checks(policy.spot_checks, batch, ~held, confidence)
+    shown = (predicted, confidence, ~held, rejected, marked, screened.unseen_source)
+    return Decisions(*shown, classes, low, screened, batch)
+
+
+def probabilities_behind(decisions: Decisions) -> Scaled:
+    """What the policy's answers were read from, for scoring every class's probability."""
+    return decisions._screened.scaled

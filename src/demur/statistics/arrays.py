@@ -40,16 +40,6 @@ def with_zero_column(lone: Array) -> Array:
     return np.column_stack([np.zeros_like(lone), lone])
 
 
-def as_logits(values: Any) -> Array:
-    """An (n, classes) array. Finiteness is checked later, block by block."""
-    logits = as_numbers(values, "logits")
-    if logits.size == 0:
-        raise InputError("logits: there are no rows. Give one row of logits an image.")
-    if logits.ndim not in (1, 2):
-        raise InputError(f"logits: the shape is {logits.shape}. Give (images, classes).")
-    return with_zero_column(logits) if logits.ndim == 1 or logits.shape[1] == 1 else logits
-
-
 def as_column(array: Array, name: str, rows: int) -> Array:
     if array.ndim == 2 and array.shape[1] == 1:
         array = array[:, 0]
@@ -64,14 +54,6 @@ def refuse_first(bad: Bools, values: Array, name: str, remedy: str) -> None:
     if bad.any():
         row = int(bad.argmax())
         raise InputError(f"{name}: row {row} is {values[row]}. {remedy}")
-
-
-def as_labels(values: Any, rows: int, classes: int) -> Ints:
-    labels = as_column(as_numbers(values, "labels"), "labels", rows)
-    if labels.dtype.kind == "f" or labels.min() < 0 or labels.max() >= classes:
-        remedy = f"Labels must be class indices from 0 to {classes - 1}."
-        refuse_first(~np.isin(labels, np.arange(classes)), labels, "labels", remedy)
-    return labels.astype(np.intp, copy=False)
 
 
 def as_outcomes(confidence: Any, correct: Any) -> tuple[Floats, Bools]:

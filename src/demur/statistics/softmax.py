@@ -5,12 +5,11 @@ from typing import Any
 
 import numpy as np
 
+from demur.statistics.arguments import as_labels, as_logits
 from demur.statistics.arrays import (
     Array,
     Floats,
     Ints,
-    as_labels,
-    as_logits,
     as_temperature,
     sum_by,
 )

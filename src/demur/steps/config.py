@@ -2,22 +2,14 @@
 
 from typing import Annotated, Literal, Self
 
-from pydantic import BaseModel, ConfigDict, Field, PositiveFloat, PositiveInt, model_validator
+from pydantic import Field, PositiveInt, model_validator
 
-from demur.calibration.temperature import Solver
+from demur.calibration.config import CalibratorConfig as CalibratorConfig
 from demur.inputs.labels import LabelKind
 from demur.inputs.table import Columns
 from demur.models.engines import EngineConfig
 from demur.policy.budget import Budget
-
-Fraction = Annotated[float, Field(gt=0, lt=1)]
-Number = Annotated[float, Field(strict=True)]
-
-
-class Section(BaseModel):
-    model_config = ConfigDict(
-        extra="forbid", frozen=True, coerce_numbers_to_str=True, allow_inf_nan=False
-    )
+from demur.sections import Fraction, Number, Section
 
 
 class InputsConfig(Section):
@@ -41,22 +33,6 @@ class SplitConfig(Section):
         if abs((total := self.calibration + self.validation + self.test) - 1) > 1e-6:
             raise ValueError(f"calibration, validation and test sum to {total:g}; make it 1")
         return self
-
-
-class CalibratorConfig(Section):
-    solver: Literal["newton", "golden", "adam"]
-    by_source: bool
-    min_receipts: PositiveInt
-    min_errors: PositiveInt
-    lo: PositiveFloat
-    hi: PositiveFloat
-    iters: PositiveInt
-    learning_rate: PositiveFloat
-    steps: PositiveInt
-
-    @property
-    def options(self) -> Solver:
-        return Solver(self.solver, self.lo, self.hi, self.iters, self.learning_rate, self.steps)
 
 
 class PolicyConfig(Section):

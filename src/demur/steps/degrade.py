@@ -10,6 +10,7 @@ import numpy as np
 
 from demur.files import write_json
 from demur.inputs.dataset import Dataset, categories, write_logits
+from demur.inputs.quality import MEASURES
 from demur.models.checks import check_shards, refuse_unreadable
 from demur.models.degrading import Degradation
 from demur.models.engines import EngineConfig
@@ -21,7 +22,10 @@ from demur.steps.config import InputsConfig, StressConfig
 
 @dataclass(frozen=True)
 class Degraded:
-    """The logits of condition i are in i.npy, for the `rows` of the scored split."""
+    """Condition i has its logits in i.npy and its measures in i.quality.npy.
+
+    Both are for the `rows` of the scored split.
+    """
 
     conditions: list[str]
     rows: list[int]
@@ -58,6 +62,8 @@ def degrade(
         refuse_unreadable(receipts, {n: e for n, e in zip(names, errors, strict=True) if e})
         blocks = (shard.logits for shard in shards.results(names, each))
         write_logits(out / f"{index}.npy", blocks, (len(rows), data.logits.shape[1]), np.float32)
+        quality = (shard.quality for shard in shards.results(names, each))
+        write_logits(out / f"{index}.quality.npy", quality, (len(rows), len(MEASURES)), np.float32)
     conditions = [each.name for each in degradations]
     write_json(out / "conditions.json", Degraded(conditions, rows.tolist(), ""))
     shards.discard()

@@ -1,7 +1,5 @@
 """The dump step: raw logits from a frozen model and its images, or from saved predictions."""
 
-import hashlib
-from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
@@ -9,57 +7,18 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from demur.errors import InputError, listing
+from demur.errors import InputError
 from demur.files import digest, file_digest, write_json
 from demur.inputs.dataset import Signature, write_dataset
-from demur.inputs.predictions import read_predictions
+from demur.inputs.quality import MEASURES
 from demur.inputs.receipts import manifest_rows, read_manifest
 from demur.models.checks import check_shards, refuse_sigmoid, refuse_unreadable, trained_rows
 from demur.models.engines import EngineConfig
 from demur.models.loading import load_model
 from demur.models.shards import Shards
-from demur.statistics.blocks import spans
 from demur.steps.config import InputsConfig
-
-
-@dataclass(frozen=True)
-class Provenance:
-    """`skipped` holds each unreadable image with its cause."""
-
-    model_name: str
-    model_hash: str
-    data_hash: str
-    from_images: bool
-    skipped: dict[str, str]
-    notes: list[str]
-
-
-def _from_predictions(config: InputsConfig, out: Path) -> Provenance:
-    path = Path(config.receipts)
-    data = read_predictions(path, config.columns, config.labels, config.probability_floor)
-    logits, notes, hashed = data.logits, [], hashlib.sha256()
-    write_dataset(
-        out, (logits[s] for s in spans(logits, 1)), logits.dtype, data.rows, data.signature
-    )
-    for span in spans(logits, 1):
-        hashed.update(logits[span].tobytes())
-    if not data.signature.has_receipt_ids:
-        notes.append(
-            "There is no receipt_id, so each row counts as a receipt of its own. If several rows "
-            "show one receipt, add the column: the guarantees assume that receipts are independent."
-        )
-    if floor := data.signature.probability_floor:
-        notes.append(
-            f"Probabilities were raised to at least {floor:g}. The temperature depends on that."
-        )
-    counts = np.bincount(data.labels, minlength=logits.shape[1])
-    if unused := [name for name, n in zip(data.signature.classes, counts, strict=True) if not n]:
-        notes.append(
-            f"No row is labelled {listing(unused)}. Every logit_ or prob_ column counts as a "
-            "class, so rename any that is not one."
-        )
-    model_hash = data.signature.model_revision or hashed.hexdigest()[:16]
-    return Provenance(path.stem, model_hash, file_digest(path)[:16], False, {}, notes)
+from demur.steps.provenance import Provenance
+from demur.steps.saved import dump_predictions
 
 
 def _data_hash(manifest: Path, rows: Any) -> str:
@@ -87,6 +46,9 @@ def _from_images(config: InputsConfig, engine: EngineConfig, out: Path, work: Pa
     if len(model.network.classes) == 2:
         refuse_sigmoid(shards.results(names), config.model)
     rows = rows.append_column("_digest", pa.array(found.digests)).append_column("_trained", trained)
+    quality = np.concatenate([shard.quality for shard in shards.results(names)])
+    for name, column in zip(MEASURES, quality.T, strict=True):
+        rows = rows.append_column(name, pa.array(column))
     network, has_sources = model.network, "source" in manifest.columns
     write_dataset(
         out,
@@ -124,7 +86,7 @@ def dump(
             "stand in for both, so set both to that file; otherwise give two folders."
         )
     if receipts.is_file():
-        provenance = _from_predictions(config, out)
+        provenance = dump_predictions(config, out)
     else:
         provenance = _from_images(config, engine, out, work)
     write_json(provenance_out, provenance)

@@ -49,6 +49,7 @@ def _records(data: Dataset, rows: slice) -> Any:
         columns["model_revision"] = pa.repeat(signature.model_revision, block.shape[1])
     if signature.preprocessing is not None:
         columns["preprocessing"] = pa.repeat(json.dumps(signature.preprocessing), block.shape[1])
+    columns |= {name: values[rows] for name, values in data.quality.items()}
     names = [f"logit_{name}" for name in signature.classes]
     return pa.table({**columns, **dict(zip(names, block, strict=True))})
 

@@ -21,11 +21,11 @@ from demur.files import write_json
 from demur.inputs.dataset import Dataset, categories
 from demur.inputs.table import column_key
 from demur.serving.bundle import Bundle
-from demur.serving.decisions import Decisions, temperatures
+from demur.serving.decisions import Decisions, probabilities_behind
 from demur.statistics.categories import Categories
 from demur.statistics.outcomes import Outcomes
 from demur.statistics.softmax import RowScores, score_rows
-from demur.steps.applying import apply_bundle, source_names
+from demur.steps.applying import apply_bundle
 from demur.steps.config import AuditConfig
 from demur.steps.exports import prediction_rows, write_predictions, write_records
 from demur.steps.results import FORMAT_VERSION, Results
@@ -135,9 +135,11 @@ class _Decided:
 
     @classmethod
     def of(cls, bundle: Bundle, data: Dataset, bins: int) -> "_Decided":
-        temperature = temperatures(bundle, source_names(bundle, data))
-        before, after = (score_rows(data.logits, data.labels, t, bins) for t in (1.0, temperature))
-        return cls(*apply_bundle(bundle, data), before, after)
+        decisions, outcomes = apply_bundle(bundle, data)
+        scaled = probabilities_behind(decisions)
+        before = score_rows(data.logits, data.labels, 1.0, bins)
+        after = score_rows(scaled.logits, data.labels, scaled.temperature, bins)
+        return cls(decisions, outcomes, before, after)
 
     def audit(self, unit: str, bins: int) -> SplitAudit:
         before, after = (

@@ -2,8 +2,11 @@
 
 from collections.abc import Callable
 
-from demur.files import digest
+from demur.files import digest, file_digest
 from demur.serving.bundle import Bundle
+from demur.source import source_digest
+from demur.steps.results import Results
+from demur.version import __version__
 
 # Where and how fast a result was computed, and where it is logged, are not part of it.
 RESULT_FILES = (
@@ -26,6 +29,13 @@ def result_digest(md5_of: Callable[[str], str]) -> str:
 
 def policy_digest(bundle: Bundle, model_hash: str) -> str:
     """Of what shapes the decisions, rounded so that another processor's last bits do not count."""
-    own = {name: f"{s.temperature:.4g}" for name, s in bundle.sources.items() if s.own}
-    rule = [f"{bundle.temperature:.4g}", f"{1 - bundle.threshold:.4g}", own]
-    return digest([model_hash, rule, bundle.unit, bundle.unseen_source])[:16]
+    return digest([model_hash, bundle.policy_digest])[:16]
+
+
+def workspace_digest(results: Results) -> str:
+    return result_digest(lambda name: file_digest(results / name, "md5"))
+
+
+def code_tags(results: Results) -> dict[str, str]:
+    """The demur that made these results."""
+    return {"demur.version": __version__, "demur.code": source_digest()}

@@ -13,16 +13,17 @@ import yaml
 from mlflow.entities import Metric, Param
 
 from demur.errors import InputError
-from demur.files import file_digest
 from demur.reporting.findings import Findings
 from demur.reporting.text import shown
+from demur.secrets import redact
 from demur.steps.config import Config
 from demur.steps.configure import flatten
 from demur.steps.results import FORMAT_VERSION, Results
-from demur.tracking.identity import policy_digest, result_digest
+from demur.tracking.identity import code_tags, policy_digest
+from demur.tracking.identity import workspace_digest as workspace_digest
 from demur.tracking.metrics import points
 from demur.tracking.model import log_model
-from demur.tracking.store import Store, without_password
+from demur.tracking.store import Store
 from demur.tracking.view import COLOURS
 from demur.version import __version__
 
@@ -86,9 +87,9 @@ def _log_artifacts(store: Store, results: Results, found: Findings, config: dict
             mlflow.log_artifacts(str(results / name), name)
         else:
             mlflow.log_artifact(str(results / name))
-    mlflow.log_text(without_password(Path("params.yaml").read_text("utf-8")), "params.yaml")
+    mlflow.log_text(redact(Path("params.yaml").read_text("utf-8")), "params.yaml")
     resolved = yaml.safe_dump(config, allow_unicode=True, sort_keys=False)
-    mlflow.log_text(without_password(resolved), "config.yaml")
+    mlflow.log_text(redact(resolved), "config.yaml")
 
 
 def _log(store: Store, results: Results, result: str) -> list[str]:
@@ -101,7 +102,12 @@ def _log(store: Store, results: Results, result: str) -> list[str]:
         list(points(json.loads((results / "metrics.json").read_bytes()), found)),
     )
     hashes = {"model_hash": provenance.model_hash, "data_hash": provenance.data_hash}
-    tags = _origin() | hashes | {"demur.format": str(FORMAT_VERSION), "demur.result": result}
+    tags = (
+        _origin()
+        | code_tags(results)
+        | hashes
+        | {"demur.format": str(FORMAT_VERSION), "demur.result": result}
+    )
     tags["demur.policy"], warnings = policy_digest(found.bundle, provenance.model_hash), []
     if found.audit.test_set:
         tags["demur.test_set"] = found.audit.test_set
@@ -128,13 +134,9 @@ def _log(store: Store, results: Results, result: str) -> list[str]:
         store.client.log_batch(
             run.info.run_id,
             [Metric(key, value, now, step) for key, value, step in logged],
-            [Param(key, without_password(str(value))[:6000]) for key, value in params.items()],
+            [Param(key, redact(str(value))[:6000]) for key, value in params.items()],
         )
     return [*warnings, f"Logged the MLflow run '{name}' ({run.info.run_id})."]
-
-
-def workspace_digest(results: Results) -> str:
-    return result_digest(lambda name: file_digest(results / name, "md5"))
 
 
 def log_result(store: Store, results: Results) -> list[str]:
@@ -154,7 +156,7 @@ def log_failure(store: Store, stage: str, message: str, details: str) -> None:
     try:
         store.client.log_text(run.info.run_id, details, "error.txt")
         params = Path("params.yaml").read_text("utf-8", errors="replace")
-        store.client.log_text(run.info.run_id, without_password(params), "params.yaml")
+        store.client.log_text(run.info.run_id, redact(params), "params.yaml")
     finally:
         store.client.set_terminated(run.info.run_id, "FAILED")
 
@@ -163,7 +165,7 @@ def log_verification(store: Store, result: str, status: str, conclusion: str, ma
     """Tags hold the latest verification, and the artifact folder verifications/ all of them."""
     if not (run := store.finished(result)):
         raise InputError(
-            f"{without_password(store.uri)} has no run of the committed result to record this on. "
+            f"{redact(store.uri)} has no run of the committed result to record this on. "
             "Point tracking.uri or MLFLOW_TRACKING_URI at the store that it was logged to."
         )
     now = time.strftime("%Y-%m-%dT%H%M%SZ", time.gmtime())

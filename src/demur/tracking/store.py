@@ -15,6 +15,7 @@ from mlflow.exceptions import MlflowException
 from sqlalchemy.exc import SQLAlchemyError
 
 from demur.errors import InputError
+from demur.secrets import redact
 from demur.steps.config import TrackingConfig
 from demur.tracking.moving import ARTIFACTS, follow_move
 from demur.tracking.view import experiment_tags
@@ -30,10 +31,6 @@ def project_root() -> Path:
 def store_uri(config: TrackingConfig) -> str:
     uri = config.uri or os.environ.get("MLFLOW_TRACKING_URI") or f"{SQLITE}mlflow.db"
     return f"{SQLITE}{project_root() / uri.removeprefix(SQLITE)}" if uri.startswith(SQLITE) else uri
-
-
-def without_password(text: str) -> str:
-    return re.sub(r"://[^/@\s]+@", "://", text)
 
 
 @dataclass(frozen=True)
@@ -91,7 +88,7 @@ class Store:
         if len(found) != 1:
             raise InputError(
                 f"{reference!r} is not a results folder, nor one finished demur run in "
-                f"{without_password(self.uri)}. Give a folder, a run id, a run name or @champion."
+                f"{redact(self.uri)}. Give a folder, a run id, a run name or @champion."
             )
         return found[0]
 
@@ -126,4 +123,4 @@ def open_store(
         cause = " ".join(str(error).split()).rstrip(".")
         if "Max retries exceeded" in cause:
             cause = "it does not answer"
-        raise InputError(without_password(f"MLflow at {uri}: {cause:.400}. {remedy}")) from None
+        raise InputError(redact(f"MLflow at {uri}: {cause:.400}. {remedy}")) from None

@@ -1,0 +1,14 @@
+"""Why an image that keeps the contract was decided as it was."""
+
+from enum import StrEnum
+
+
+class Reason(StrEnum):
+    OTHER_IMAGE_REJECTED = "other_image_rejected"
+    OTHER_IMAGE_IN_REVIEW = "other_image_in_review"
+    LOW_CONFIDENCE = "low_confidence"
+    UNSEEN_SOURCE = "unseen_source"
+    HELD_SOURCE = "held_source"
+    UNUSUAL_PICTURE = "unusual_picture"
+    PHOTOS_DISAGREE = "photos_disagree"
+    SPOT_CHECK = "spot_check"
