@@ -1,4 +1,5 @@
 name: local
+cache_gb: 10          # the size of the inference cache; 0 turns it off
 device: auto          # a GPU when there is one; or cpu, cuda:1, mps
 batch_size: 64
 shard_size: 2048      # images; a killed dump loses one shard at most

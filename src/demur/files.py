@@ -56,11 +56,25 @@ def file_digest(path: Path, algorithm: str = "sha256") -> str:
 
 def folder_digest(folder: Path) -> str:
     """A hash of names and contents, blind to what tools leave behind in a folder."""
+    refuse_linked_folders(folder, _visible(folder))
     return digest({name: file_digest(folder / name) for name in visible_files(folder)})
 
 
-def visible_files(folder: Path) -> Iterable[str]:
+def _visible(folder: Path) -> Iterator[str]:
     for path in sorted(folder.rglob("*")):
         name = path.relative_to(folder)
-        if path.is_file() and not any(p[0] == "." or p == "__pycache__" for p in name.parts):
+        if not any(part[0] == "." or part == "__pycache__" for part in name.parts):
             yield name.as_posix()
+
+
+def visible_files(folder: Path) -> Iterable[str]:
+    return (name for name in _visible(folder) if (folder / name).is_file())
+
+
+def refuse_linked_folders(folder: Path, names: Iterable[str]) -> None:
+    for path in map(folder.joinpath, names):
+        if path.is_symlink() and path.is_dir():
+            raise InputError(
+                f"{path} is a link to a folder. DVC does not look behind such a link, so a change "
+                f"there would go unseen. Copy or move the files into {folder}."
+            )

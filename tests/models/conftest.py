@@ -1,3 +1,6 @@
+import shutil
+import zipfile
+
 import pytest
 
 from demur.demo.receipts import render
@@ -13,3 +16,12 @@ def receipts(tmp_path_factory):
 @pytest.fixture
 def model(tmp_path):
     return model_folder(tmp_path / "model")
+
+
+@pytest.fixture
+def loose(receipts, tmp_path):
+    """The same receipts as files beside their manifest."""
+    with zipfile.ZipFile(receipts / "images.zip") as archive:
+        archive.extractall(folder := tmp_path / "loose")
+    shutil.copy(receipts / "manifest.csv", folder)
+    return folder

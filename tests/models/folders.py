@@ -12,9 +12,11 @@ from demur.pipeline.template import template_root
 from demur.steps.configure import from_overrides
 from demur.steps.dump import dump
 
-# Net kills its own process at its third batch, once, if its folder holds a file named .die.
+SMALL = ("engine.shard_size=16", "engine.batch_size=16")
+# Net notes a hash of each picture that it is given in the file .seen of its folder. At its third
+# batch it kills its own process, once, if the folder holds a file named .die.
 CODE = """
-import os, signal
+import hashlib, os, signal
 from pathlib import Path
 from demur.demo.cnn import SmallCNN
 
@@ -23,9 +25,11 @@ class Net(SmallCNN):
 
     def forward(self, images):
         self.calls += 1
-        flag = Path(__file__).parent / ".die"
-        if self.calls == 3 and flag.exists():
-            flag.unlink()
+        folder = Path(__file__).parent
+        with (folder / ".seen").open("a") as seen:
+            seen.writelines(hashlib.md5(i.numpy().tobytes()).hexdigest() + "\\n" for i in images)
+        if self.calls == 3 and (folder / ".die").exists():
+            (folder / ".die").unlink()
             os.kill(os.getpid(), signal.SIGKILL)
         return super().forward(images)
 
@@ -60,6 +64,14 @@ def model_folder(folder, seed=0, target="net.Net", **changes):
     return folder
 
 
+def pictures_run(model):
+    """How many different pictures the model was given since this was last asked."""
+    (seen := model / ".seen").touch()
+    count = len(set(seen.read_text().split()))
+    seen.unlink()
+    return count
+
+
 def config_of(*overrides):
     return from_overrides(template_root() / "conf", overrides, Path())
 
@@ -67,5 +79,5 @@ def config_of(*overrides):
 def dumped(model, receipts, out, *overrides):
     config = config_of(*overrides)
     inputs = config.inputs.model_copy(update={"model": str(model), "receipts": str(receipts)})
-    dump(inputs, config.engine, out, out / "provenance.json", out.parent / "shards")
+    dump(inputs, config.engine, out, out / "provenance.json", out.parent / "cache")
     return Dataset.load(out)

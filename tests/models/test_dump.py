@@ -1,5 +1,4 @@
 import shutil
-import zipfile
 
 import numpy as np
 import pandas as pd
@@ -7,24 +6,10 @@ import pytest
 
 from demur import InputError
 from demur.inputs.dataset import Dataset
-from demur.models import decide_images, load_model
-from demur.models.shards import Shards
-from demur.pipeline.init import init
-from demur.pipeline.tools import run
+from demur.models import decide_images
 from demur.steps.split import split
-from tests.models.folders import config_of, dumped, model_folder
+from tests.models.folders import SMALL, config_of, dumped, model_folder
 from tests.samples import bundle_of, read_json
-
-SMALL = ("engine.shard_size=16", "engine.batch_size=16")
-
-
-@pytest.fixture
-def loose(receipts, tmp_path):
-    """The same receipts as files beside their manifest."""
-    with zipfile.ZipFile(receipts / "images.zip") as archive:
-        archive.extractall(folder := tmp_path / "loose")
-    shutil.copy(receipts / "manifest.csv", folder)
-    return folder
 
 
 def test_files_a_zip_and_the_helper_agree(model, receipts, loose, tmp_path):
@@ -85,60 +70,6 @@ def test_copies_stay_on_one_side_and_training_receipts_on_none(model, loose, tmp
         split(dumped(model, loose, tmp_path / "dump"), config_of().split, tmp_path / "splits")
 
 
-def test_shards_of_other_weights_images_or_preprocessing_are_not_reused(
-    model, loose, tmp_path, capsys
-):
-    names = sorted(path.name for path in loose.glob("*.jpg"))[:48]
-
-    def reused():
-        Shards(tmp_path / "shards", load_model(model), loose, config_of(*SMALL).engine).run(
-            names, [None]
-        )
-        return capsys.readouterr().err.partition("Resuming: ")[2].partition(" ")[0]
-
-    assert (reused(), reused()) == ("", "48")
-    shutil.copy(loose / names[-1], loose / names[0])
-    assert reused() == "32"
-    model_folder(model, seed=1)
-    assert reused() == ""
-    model_folder(model, preprocessing={"height": 48, "width": 32, "colour": "grey", "mean": [0.5]})
-    assert reused() == ""
-
-
-def test_a_killed_dump_resumes_to_the_same_bytes(model, receipts, tmp_path):
-    whole = tmp_path / "whole"
-    dumped(model, receipts, whole, *SMALL)
-    init(project := tmp_path / "project", model, receipts)
-    with (project / "params.yaml").open("a") as params:
-        params.write("engine: {shard_size: 16, batch_size: 16}\n")
-    (model / ".die").touch()
-    assert run(project, "dvc", "repro", "dump").returncode != 0
-    resumed = run(project, "dvc", "repro", "dump")
-    assert "Resuming: 32 of" in resumed.stderr
-    for name in ("logits.npy", "rows.parquet", "signature.json"):
-        assert (project / "results/dump" / name).read_bytes() == (whole / name).read_bytes()
-
-
-def test_dask_gives_the_local_logits_though_a_worker_is_killed(model, receipts, tmp_path):
-    local = dumped(model, receipts, tmp_path / "local", *SMALL)
-    (model / ".die").touch()
-    spread = dumped(model, receipts, tmp_path / "dask", "engine=dask", *SMALL)
-    assert not (model / ".die").exists()
-    np.testing.assert_array_equal(spread.logits, local.logits)
-    assert spread.rows.equals(local.rows)
-
-
-def test_dask_on_an_existing_cluster(model, receipts, tmp_path):
-    from distributed import LocalCluster
-
-    local = dumped(model, receipts, tmp_path / "local", *SMALL)
-    loopback = {"host": "127.0.0.1", "dashboard_address": "127.0.0.1:0"}
-    with LocalCluster(n_workers=2, threads_per_worker=1, **loopback) as cluster:
-        address = f"engine.address='{cluster.scheduler_address}'"
-        spread = dumped(model, receipts, tmp_path / "dask", "engine=dask", address, *SMALL)
-    np.testing.assert_array_equal(spread.logits, local.logits)
-
-
 def test_what_would_give_wrong_figures_is_refused(model, receipts, loose, tmp_path):
     def refused(message, **changes):
         with pytest.raises(InputError, match=message):
@@ -150,3 +81,13 @@ def test_what_would_give_wrong_figures_is_refused(model, receipts, loose, tmp_pa
     shutil.copy(receipts / "images.zip", loose)
     shutil.copy(loose / "synthetic-00001-0.jpg", loose / "synthetic-00000-0.jpg")
     refused("different files of this name", classes=["no", *"abcd"])
+
+
+@pytest.mark.parametrize("owner", ["model", "receipts"])
+def test_a_linked_subfolder_is_refused(model, loose, tmp_path, owner):
+    shutil.copytree(loose, tmp_path / "elsewhere")
+    ({"model": model, "receipts": loose}[owner] / "part").symlink_to(tmp_path / "elsewhere")
+    manifest = pd.read_csv(loose / "manifest.csv")
+    manifest.assign(image="part/" + manifest.image).to_csv(loose / "manifest.csv")
+    with pytest.raises(InputError, match="part is a link to a folder"):
+        dumped(model, loose, tmp_path / "out")

@@ -107,3 +107,14 @@ def test_a_program_exported_while_training_is_refused(model):
     SAVERS["export two.pt2"](network().train(), model / "w.pt2")
     with pytest.raises(InputError, match="training mode"):
         load_model(model)
+
+
+def test_onnx_with_external_data_behind_links(model, receipts, tmp_path):
+    expected = logits_of(model, receipts)
+    SAVERS["onnx w.onnx"](
+        network(), model_folder(model, format="onnx", weights="w.onnx") / "w.onnx"
+    )
+    for name in ("w.onnx", "w.onnx.data"):
+        (store := tmp_path / f"store of {name}").mkdir()
+        (model / name).symlink_to((model / name).rename(store / "content"))
+    np.testing.assert_allclose(logits_of(model, receipts), expected, atol=1e-4)

@@ -108,7 +108,7 @@ def map_logits(path: Path) -> Array:
     return np.asarray(np.load(path, mmap_mode="r"))
 
 
-def write_logits(path: Path, blocks: Iterable[Array], shape: tuple[int, int], dtype: Any) -> None:
+def write_logits(path: Path, blocks: Iterable[Array], shape: tuple[int, ...], dtype: Any) -> None:
     """Write an .npy file block by block."""
     path.parent.mkdir(parents=True, exist_ok=True)
     header = {"descr": np.dtype(dtype).str, "fortran_order": False, "shape": shape}

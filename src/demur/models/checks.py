@@ -1,7 +1,7 @@
 """What must hold of a model and its outputs over a whole set of images."""
 
 import re
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -12,6 +12,8 @@ import pyarrow.compute as pc
 from demur.errors import InputError
 from demur.models.inference import Inferred
 from demur.models.loading import Model
+from demur.statistics.arrays import Array
+from demur.statistics.blocks import spans
 
 
 def trained_rows(ids: Any, model: Model) -> Any:
@@ -42,25 +44,19 @@ def refuse_unreadable(place: Path, causes: Mapping[str, str]) -> None:
         )
 
 
-def check_shards(shards: Iterable[Inferred], names: list[str], place: object) -> Inferred:
-    """All digests and errors, without the logits, which are only checked to be finite."""
-    found = Inferred(np.empty(0), [], [], np.empty(0))
-    for shard in shards:
-        broken = ~np.isfinite(shard.logits).all(axis=1) & (np.array(shard.errors) == "")
-        if broken.any():
-            raise InputError(
-                f"{place}: the model gives non-finite logits for the image "
-                f"{names[len(found.errors) + int(broken.argmax())]!r}. "
-                "Check its weights, and the mean and std in model.yaml."
-            )
-        found.digests.extend(shard.digests)
-        found.errors.extend(shard.errors)
-    return found
+def refuse_non_finite(found: Inferred, names: Sequence[str], place: object) -> None:
+    for span in spans(found.logits):
+        for row in span.start + np.flatnonzero(~np.isfinite(found.logits[span]).all(axis=1)):
+            if not found.errors[row]:
+                raise InputError(
+                    f"{place}: the model gives non-finite logits for the image {names[row]!r}. "
+                    "Check its weights, and the mean and std in model.yaml."
+                )
 
 
-def refuse_sigmoid(shards: Iterable[Inferred], model: str) -> None:
+def refuse_sigmoid(logits: Array, model: str) -> None:
     """A lone output stands as (0, z). One batch can lie in [0, 1] by chance, so all are read."""
-    if not any((s.logits[:, 0] > 0).any() or (np.abs(s.logits - 0.5) > 0.5).any() for s in shards):
+    if not ((logits[:, 0] > 0).any() or (np.abs(logits - 0.5) > 0.5).any()):
         raise InputError(
             f"{model}: the model's one output always lies between 0 and 1, so it ends in a "
             "sigmoid. Remove that last layer: calibration needs the raw logit."

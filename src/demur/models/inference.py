@@ -11,12 +11,15 @@ import numpy as np
 
 from demur.inputs.images import Unreadable, decode
 from demur.inputs.quality import MEASURES, measure
+from demur.models.config import EngineConfig
 from demur.models.degrading import Degradation
 from demur.models.loading import Model
 from demur.statistics.arrays import Array
 
 Read = Callable[[str], bytes]
+Work = tuple[Sequence[str], Degradation | None]
 Prepared = tuple[list[Array], list[Array], list[str], list[str]]
+DIGEST_LENGTH = 32
 
 
 @dataclass(frozen=True)
@@ -30,16 +33,19 @@ class Inferred:
 
 
 def content_digest(content: bytes) -> str:
-    return hashlib.sha256(content).hexdigest()[:32]
+    return hashlib.sha256(content).hexdigest()[:DIGEST_LENGTH]
 
 
 @dataclass(frozen=True)
 class Runner:
+    """With `padded`, an image's logits have the same bits whatever is run beside it."""
+
     model: Model
     read: Read
     batch_size: int = 64
     threads: int | None = None
     degradation: Degradation | None = None
+    padded: bool = False
 
     def _prepare(self, names: Sequence[str]) -> Prepared:
         images, quality, digests, errors = [], [], [""] * len(names), [""] * len(names)
@@ -77,7 +83,13 @@ class Runner:
         for images, quality, digests, errors in self._prepared(names):
             if images:
                 rows = [len(done.errors) + i for i, error in enumerate(errors) if not error]
-                logits[rows], done.quality[rows] = self.model.logits(images), quality
+                logits[rows] = self.model.logits(images, self.batch_size if self.padded else None)
+                done.quality[rows] = quality
             done.digests.extend(digests)
             done.errors.extend(errors)
         return done
+
+
+def run_shard(model: Model, read: Read, config: EngineConfig, work: Work) -> Inferred:
+    names, degradation = work
+    return Runner(model, read, config.batch_size, config.decode_threads, degradation, True)(names)

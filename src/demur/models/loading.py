@@ -1,6 +1,7 @@
 """A model folder, loaded and held to its label map."""
 
 import importlib
+import os
 from collections.abc import Sequence
 from dataclasses import dataclass
 from os import PathLike
@@ -31,9 +32,9 @@ class Model:
     trained_on: set[str]
     network: Network
 
-    def logits(self, images: Sequence[Array]) -> Array:
-        """Float32 logits of shape (len(images), classes), for prepared images."""
-        size = self.network.fixed_batch or len(images)
+    def logits(self, images: Sequence[Array], batch_size: int | None = None) -> Array:
+        """Float32 logits of shape (len(images), classes). Short batches are padded with copies."""
+        size = self.network.fixed_batch or batch_size or len(images)
         padded = [*images, *[images[-1]] * (-len(images) % size)]
         parts = [self._forward(padded[at : at + size]) for at in range(0, len(padded), size)]
         return np.concatenate(parts)[: len(images)]
@@ -56,7 +57,7 @@ class Model:
                 f"{self.folder}: the model gives outputs of shape {output.shape[1:]} an image, but "
                 f"its label map has {classes} classes. List one class an output, in their order."
             )
-        if are_probabilities(output, 1e-3).all() and (len(images) > 1 or output.max() < 1):
+        if are_probabilities(output, 1e-3).all() and (output.max() < 1 or np.ptp(output, 0).any()):
             raise InputError(
                 f"{self.folder}: the model's outputs are non-negative and sum to 1, so it ends in "
                 "a softmax. Remove that last layer: calibration needs the raw logits."
@@ -67,7 +68,9 @@ class Model:
 def load_model(folder: str | PathLike[str], device: str = "auto") -> Model:
     """Load a model folder. It can run code, so trust it as you would code."""
     path = Path(folder)
-    card = read_card(path)
+    card, content = read_card(path), folder_digest(path)
+    # Threads that spin while they wait would take the cores from decoding and from other programs.
+    os.environ.setdefault("OMP_WAIT_POLICY", "PASSIVE")
     if card.format != "onnx":
         require_extra("workflow", "torch", "safetensors")
     try:
@@ -80,5 +83,5 @@ def load_model(folder: str | PathLike[str], device: str = "auto") -> Model:
             f"{path} cannot be loaded in the format {card.format} ({_cause(error)}). "
             "Check that model.yaml describes these weights."
         ) from None
-    revision = digest([folder_digest(path), network.outside_hash])[:16]
+    revision = digest([content, network.outside_hash])[:16]
     return Model(path, revision, trained_receipts(path, card), network)

@@ -8,6 +8,8 @@ import numpy as np
 from demur.statistics.arrays import Floats, Ints
 
 SIDES = ("calibration", "validation", "test")
+# What a split column can call the receipts that belong to no side.
+TRAINING = ("train", "training")
 
 
 def lottery(ids: Iterable[str], salt: str) -> Floats:

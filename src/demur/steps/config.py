@@ -7,7 +7,7 @@ from pydantic import Field, PositiveInt, model_validator
 from demur.calibration.config import CalibratorConfig as CalibratorConfig
 from demur.inputs.labels import LabelKind
 from demur.inputs.table import Columns
-from demur.models.engines import EngineConfig
+from demur.models.config import EngineConfig as EngineConfig
 from demur.policy.budget import Budget
 from demur.sections import Fraction, Number, Section
 

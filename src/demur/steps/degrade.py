@@ -10,12 +10,12 @@ import numpy as np
 
 from demur.files import write_json
 from demur.inputs.dataset import Dataset, categories, write_logits
-from demur.inputs.quality import MEASURES
-from demur.models.checks import check_shards, refuse_unreadable
+from demur.models.checks import refuse_non_finite, refuse_unreadable
+from demur.models.config import EngineConfig
 from demur.models.degrading import Degradation
-from demur.models.engines import EngineConfig
 from demur.models.loading import load_model
-from demur.models.shards import Shards
+from demur.models.reuse import open_inference
+from demur.statistics.blocks import spans
 from demur.statistics.splitting import lottery
 from demur.steps.config import InputsConfig, StressConfig
 
@@ -40,6 +40,7 @@ def degrade(
     out: Path,
     work: Path,
 ) -> None:
+    """`work` is the folder of the inference cache."""
     degradations = [
         *(Degradation("blur", strength) for strength in config.blur),
         *(Degradation("dark", strength) for strength in config.dark),
@@ -55,15 +56,14 @@ def degrade(
     chosen = np.argsort(lottery(ids.names, "stress"))[: config.max_receipts]
     rows = np.flatnonzero(np.isin(ids.codes, chosen))
     names = data.rows["image"].take(rows).to_pylist()
-    shards = Shards(work, load_model(inputs.model, engine.device), receipts, engine)
-    shards.run(names, degradations)
-    for index, each in enumerate(degradations):
-        errors = check_shards(shards.results(names, each), names, each.name).errors
-        refuse_unreadable(receipts, {n: e for n, e in zip(names, errors, strict=True) if e})
-        blocks = (shard.logits for shard in shards.results(names, each))
-        write_logits(out / f"{index}.npy", blocks, (len(rows), data.logits.shape[1]), np.float32)
-        quality = (shard.quality for shard in shards.results(names, each))
-        write_logits(out / f"{index}.quality.npy", quality, (len(rows), len(MEASURES)), np.float32)
+    with open_inference(load_model(inputs.model, engine.device), receipts, engine, work) as model:
+        for index, each in enumerate(degradations):
+            found = model.run(names, each)
+            refuse_non_finite(found, names, each.name)
+            errors = zip(names, found.errors, strict=True)
+            refuse_unreadable(receipts, {name: error for name, error in errors if error})
+            for name, values in ((f"{index}", found.logits), (f"{index}.quality", found.quality)):
+                blocks = (values[span] for span in spans(values, 1))
+                write_logits(out / f"{name}.npy", blocks, values.shape, np.float32)
     conditions = [each.name for each in degradations]
     write_json(out / "conditions.json", Degraded(conditions, rows.tolist(), ""))
-    shards.discard()

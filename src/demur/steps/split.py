@@ -15,7 +15,7 @@ from demur.inputs.dataset import Dataset, categories, codes, write_dataset
 from demur.inputs.table import column_key, flags
 from demur.statistics.arrays import Ints, sum_by
 from demur.statistics.blocks import Subset, spans
-from demur.statistics.splitting import SIDES, linked, sides
+from demur.statistics.splitting import SIDES, TRAINING, linked, sides
 from demur.steps.config import SplitConfig
 
 LEFT_OUT = len(SIDES)
@@ -23,7 +23,7 @@ SIDE_NAMES = {
     **dict.fromkeys(("calibration", "calib", "cal"), 0),
     **dict.fromkeys(("validation", "valid", "val"), 1),
     "test": 2,
-    **dict.fromkeys(("train", "training"), LEFT_OUT),
+    **dict.fromkeys(TRAINING, LEFT_OUT),
 }
 
 

@@ -16,20 +16,28 @@ Forward = Callable[[Array], Array]
 class Network:
     """`forward` takes a stack of `prepare`d images, exactly `fixed_batch` of them if that is set.
 
-    `outside_hash` covers any content that does not lie in the model folder.
+    `outside_hash` covers weights that do not lie in the model folder, and `outside_code` the
+    Python code that does not.
     """
 
     forward: Forward
     prepare: Callable[[Image.Image], Array]
     classes: list[str]
     preprocessing: dict[str, Any]
+    device: str
     fixed_batch: int | None = None
     outside_hash: str = ""
+    outside_code: str = ""
+
+    @property
+    def device_type(self) -> str:
+        return self.device.partition(":")[0]
 
     @classmethod
-    def described_by(cls, card: Card, forward: Forward, batch: object = None) -> "Network":
+    def described_by(
+        cls, card: Card, forward: Forward, device: str, batch: object = None
+    ) -> "Network":
         assert card.classes and card.preprocessing  # the card has checked this
         fixed = batch if isinstance(batch, int) else None
-        return cls(
-            forward, card.preprocessing, card.classes, card.preprocessing.model_dump(), fixed
-        )
+        described = card.preprocessing.model_dump()
+        return cls(forward, card.preprocessing, card.classes, described, device, fixed)

@@ -28,4 +28,4 @@ def load(folder: Path, card: Card, device: str) -> Network:
     image = program.graph_signature.user_inputs[0]
     batch = next(node for node in program.graph.nodes if node.name == image).meta["val"].shape[0]
     module = move_to_device_pass(program, device).module()
-    return Network.described_by(card, forward_on(module, device), batch)
+    return Network.described_by(card, forward_on(module, device), device, batch)

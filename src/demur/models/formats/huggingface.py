@@ -50,5 +50,6 @@ def load(folder: Path, card: Card, device: str) -> Network:
         # ImageNet has two classes named crane.
         classes=[name if uses[name] == 1 else f"{name} ({i})" for i, name in enumerate(names)],
         preprocessing=json.loads((folder / FILES[1]).read_bytes()),
+        device=device,
         outside_hash=outside,
     )

@@ -5,6 +5,7 @@ import pickle
 import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
+from dataclasses import replace
 from pathlib import Path
 
 import torch
@@ -12,6 +13,7 @@ from hydra.utils import instantiate
 from safetensors.torch import load_file
 
 from demur.errors import InputError
+from demur.files import digest, file_digest
 from demur.models.card import Card, file_in
 from demur.models.formats import Network
 from demur.models.formats.running import forward_on, pick_device
@@ -34,6 +36,21 @@ def _importable(folder: Path) -> Iterator[None]:
                 del sys.modules[name]
 
 
+def _outside_code(module: torch.nn.Module) -> str:
+    """A digest of the packages outside the model folder that define any part of the module."""
+    kinds = {kind for part in module.modules() for kind in type(part).__mro__}
+    names = {kind.__module__.partition(".")[0] for kind in kinds}
+    files = []
+    # The folder's own modules have left sys.modules, and the cache knows torch and demur itself.
+    for name in sorted(names & sys.modules.keys() - {"torch", "demur", *sys.stdlib_module_names}):
+        package = sys.modules[name]
+        if folders := getattr(package, "__path__", None):
+            files += [path for folder in folders for path in sorted(Path(folder).rglob("*.py"))]
+        elif file := getattr(package, "__file__", None):
+            files.append(Path(file))
+    return digest([file_digest(path) for path in files])[:16] if files else ""
+
+
 def load(folder: Path, card: Card, device: str) -> Network:
     path, device = file_in(folder, card.weights, "weights"), pick_device(device)
     with _importable(folder):
@@ -47,4 +64,5 @@ def load(folder: Path, card: Card, device: str) -> Network:
             "Check that it was fetched whole, and saved by torch.save(model.state_dict(), path)."
         ) from None
     module.load_state_dict(state)
-    return Network.described_by(card, forward_on(module.to(device).eval(), device))
+    network = Network.described_by(card, forward_on(module.to(device).eval(), device), device)
+    return replace(network, outside_code=_outside_code(module))

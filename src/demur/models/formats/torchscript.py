@@ -20,4 +20,4 @@ def load(folder: Path, card: Card, device: str) -> Network:
         with torch.jit.optimized_execution(False):  # type: ignore[attr-defined]
             return run(batch)
 
-    return Network.described_by(card, forward)
+    return Network.described_by(card, forward, device)

@@ -1,0 +1,109 @@
+"""The dump step on a model folder and a receipts folder."""
+
+from collections.abc import Iterator
+from pathlib import Path, PurePosixPath
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from demur.errors import InputError
+from demur.files import digest, file_digest, refuse_linked_folders
+from demur.inputs.dataset import Signature, write_dataset
+from demur.inputs.quality import MEASURES
+from demur.inputs.receipts import manifest_rows, read_manifest
+from demur.inputs.table import flags
+from demur.models.checks import refuse_non_finite, refuse_sigmoid, refuse_unreadable, trained_rows
+from demur.models.config import EngineConfig
+from demur.models.loading import Model, load_model
+from demur.models.reuse import open_inference
+from demur.statistics.arrays import Array, Bools, Ints
+from demur.statistics.blocks import Subset, spans
+from demur.statistics.splitting import TRAINING
+from demur.steps.config import InputsConfig
+from demur.steps.provenance import Provenance
+
+
+def _folders(names: list[str]) -> list[str]:
+    """Every subfolder on the way to an image."""
+    nearest = {name.rpartition("/")[0] for name in names}
+    every = {str(folder) for name in nearest for folder in PurePosixPath(name, "image").parents}
+    return sorted(every - {"."})
+
+
+def _in_training(rows: Any, trained: Any) -> Bools:
+    if "split" in rows.column_names:
+        trained = pc.or_(trained, pc.is_in(pc.utf8_lower(rows["split"]), pa.array(TRAINING)))
+    return flags(trained)
+
+
+def _blocks(values: Array, places: Ints) -> Iterator[Array]:
+    """The rows of `values` at `places`, with NaN where a place is -1."""
+    for span in spans(Subset(values, places), 1):
+        yield np.where(places[span, None] < 0, np.float32("nan"), values[places[span]])
+
+
+def _training_note(model: Model, trained: Any) -> list[str]:
+    if not model.trained_on:
+        return [
+            "The model folder does not list the receipts that it was trained on (trained_on). "
+            "If any of these receipts are among them, every figure is too good."
+        ]
+    if not pc.any(trained).as_py():
+        return [
+            f"None of the model's {len(model.trained_on):,} training receipts, such as "
+            f"{min(model.trained_on)!r:.60}, is among these."
+        ]
+    return []
+
+
+def dump_images(config: InputsConfig, engine: EngineConfig, out: Path, cache: Path) -> Provenance:
+    """Training receipts are hashed, so that copies of their images are found, but never run."""
+    receipts = Path(config.receipts)
+    manifest = read_manifest(receipts, config.columns)
+    model = load_model(config.model, engine.device)
+    network = model.network
+    rows = manifest_rows(manifest, network.classes, config.labels)
+    names, trained = rows["image"].to_pylist(), trained_rows(rows["receipt_id"], model)
+    refuse_linked_folders(receipts, _folders(names))
+    studied = ~_in_training(rows, trained)
+    if not studied.any():
+        raise InputError(
+            f"The model was trained on every receipt in {receipts}. Add receipts that it has "
+            "not seen."
+        )
+    places = np.where(studied, np.cumsum(studied) - 1, -1)
+    to_run = rows["image"].filter(studied).to_pylist()
+    with open_inference(model, receipts, engine, cache) as inference:
+        if not any(name in inference.store for name in names):
+            manifest.refuse(
+                0,
+                f"neither the image {names[0]!r} nor any other is in {receipts} or its zip. "
+                "Give paths relative to the receipts folder.",
+            )
+        found = inference.run(to_run)
+        read = [
+            inference.hash(name) if place < 0 else (found.digests[place], found.errors[place])
+            for name, place in zip(names, places.tolist(), strict=True)
+        ]
+    digests, errors = map(list, zip(*read, strict=True))
+    refuse_non_finite(found, to_run, config.model)
+    skipped = {name: error for name, error in zip(names, errors, strict=True) if error}
+    if not config.skip_unreadable or all(found.errors):
+        refuse_unreadable(receipts, skipped)
+    if len(network.classes) == 2:
+        refuse_sigmoid(found.logits, config.model)
+    rows = rows.append_column("_digest", pa.array(digests)).append_column("_trained", trained)
+    quality = np.concatenate([*_blocks(found.quality, places)])
+    for name, column in zip(MEASURES, quality.T, strict=True):
+        rows = rows.append_column(name, pa.array(column))
+    kept, has_sources = np.array([not error for error in errors]), "source" in manifest.columns
+    signature = Signature(network.classes, model.revision, network.preprocessing, True, has_sources)
+    write_dataset(
+        out, _blocks(found.logits, places[kept]), np.float32, rows.filter(kept), signature
+    )
+    notes = [f"{len(skipped):,} unreadable images were skipped."] if skipped else []
+    notes += _training_note(model, trained)
+    data_hash = digest([file_digest(manifest.path), digests])[:16]
+    return Provenance(model.folder.resolve().name, model.revision, data_hash, True, skipped, notes)
