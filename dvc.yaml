@@ -1,14 +1,13 @@
-# Each stage depends on its own section of the config, so a new budget reruns nothing before
-# `threshold`. results/config/library is a link to the installed demur's version.
+# Each stage depends on its own sections of the config, so a new budget reruns nothing before
+# `threshold`, and on a digest of its own script and of the part of demur that this runs.
 stages:
   configure:
     cmd: python stages/configure.py
     deps:
-      - stages/configure.py
+      - stages
       - src/demur
       - conf
-    params:
-      - params.yaml:
+      - params.yaml
     outs:
       - results/config/inputs.json
       - results/config/engine.json
@@ -20,15 +19,12 @@ stages:
       - results/config/stress.json
       - results/config/report.json
       - results/config/tracking.json
-      - results/config/library:
-          cache: false
+      - results/config/code
 
   dump:
     cmd: python stages/dump.py
     deps:
-      - stages/dump.py
-      - src/demur
-      - results/config/library
+      - results/config/code/dump.txt
       - results/config/inputs.json
       - results/config/engine.json
       - ${model}
@@ -40,9 +36,7 @@ stages:
   split:
     cmd: python stages/split.py
     deps:
-      - stages/split.py
-      - src/demur
-      - results/config/library
+      - results/config/code/split.txt
       - results/config/split.json
       - results/dump
     outs:
@@ -54,9 +48,7 @@ stages:
   calibrate:
     cmd: python stages/calibrate.py
     deps:
-      - stages/calibrate.py
-      - src/demur
-      - results/config/library
+      - results/config/code/calibrate.txt
       - results/config/calibrator.json
       - results/splits/calibration
     outs:
@@ -65,9 +57,7 @@ stages:
   threshold:
     cmd: python stages/threshold.py
     deps:
-      - stages/threshold.py
-      - src/demur
-      - results/config/library
+      - results/config/code/threshold.txt
       - results/config/policy.json
       - results/calibration.json
       - results/splits/calibration
@@ -79,9 +69,7 @@ stages:
   score:
     cmd: python stages/score.py
     deps:
-      - stages/score.py
-      - src/demur
-      - results/config/library
+      - results/config/code/score.txt
       - results/config/score.json
       - results/config/audit.json
       - results/bundle.json
@@ -99,9 +87,7 @@ stages:
   degrade:
     cmd: python stages/degrade.py
     deps:
-      - stages/degrade.py
-      - src/demur
-      - results/config/library
+      - results/config/code/degrade.txt
       - results/config/inputs.json
       - results/config/engine.json
       - results/config/score.json
@@ -115,9 +101,7 @@ stages:
   stress:
     cmd: python stages/stress.py
     deps:
-      - stages/stress.py
-      - src/demur
-      - results/config/library
+      - results/config/code/stress.txt
       - results/config/score.json
       - results/bundle.json
       - results/splits/${score.split}
@@ -128,9 +112,7 @@ stages:
   report:
     cmd: python stages/report.py
     deps:
-      - stages/report.py
-      - src/demur
-      - results/config/library
+      - results/config/code/report.txt
       - results/config/inputs.json
       - results/config/report.json
       - results/provenance.json
@@ -140,6 +122,7 @@ stages:
       - results/plan.json
       - results/audit.json
       - results/stress.json
+      - ${receipts}
     outs:
       - results/report.html
       - results/summary.txt
@@ -152,24 +135,48 @@ stages:
   track:
     cmd: python stages/track.py
     deps:
-      - stages/track.py
+      - results/config/inputs.json
+      - results/config/engine.json
       - results/config/split.json
       - results/config/calibrator.json
       - results/config/policy.json
+      - results/config/score.json
       - results/config/audit.json
       - results/config/stress.json
       - results/config/report.json
       - results/config/tracking.json
+      - results/dump
       - results/provenance.json
+      - results/splits/calibration
+      - results/splits/validation
+      - results/splits/test
+      - results/splits/summary.json
+      - results/calibration.json
       - results/bundle.json
-      - results/metrics.json
+      - results/plan.json
       - results/audit.json
+      - results/predictions.parquet
+      - results/records.parquet
+      - results/metrics.json
+      - results/degraded
       - results/stress.json
       - results/report.html
+      - results/summary.txt
+      - results/tables
+      - results/figures
+      - results/plots
+      - results/environment.json
+      - stages
+      - src/demur
+      - params.yaml
     outs:
       # Uncached and ignored by git, so that a new clone or a restored result is logged too.
       - results/tracked.json:
           cache: false
+
+# params.yaml is a plain dependency above, so that no value of it is copied into dvc.lock.
+params:
+  - params.yaml
 
 plots:
   - Reliability:

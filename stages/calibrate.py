@@ -1,9 +1,14 @@
-"""The temperature, from the calibration split alone."""
+"""The calibrator, from the calibration split alone."""
 
-from demur.project.stage import stage
+from demur.pipeline.stage import Results, run_stage
 from demur.steps.calibrate import calibrate
 from demur.steps.config import CalibratorConfig
 
-with stage("calibrate") as results:
+
+def main(results: Results) -> None:
     config = results.section(CalibratorConfig)
     calibrate(results.side("calibration"), config, results / "calibration.json")
+
+
+if __name__ == "__main__":
+    run_stage("calibrate", main)

@@ -1,16 +1,20 @@
 """The frozen model's logits on blurred, darkened and compressed copies of the scored images."""
 
-from demur.models.engines import EngineConfig
-from demur.project.stage import WORK, stage
-from demur.steps.config import InputsConfig, ScoreConfig, StressConfig
+from demur.pipeline.stage import CACHE, Results, run_stage
+from demur.steps.config import EngineConfig, InputsConfig, ScoreConfig, StressConfig
 from demur.steps.degrade import degrade
 
-with stage("degrade") as results:
+
+def main(results: Results) -> None:
     degrade(
         results.side(results.section(ScoreConfig).split),
         results.section(InputsConfig),
         results.section(EngineConfig),
         results.section(StressConfig),
         results / "degraded",
-        WORK / "degrade",
+        CACHE,
     )
+
+
+if __name__ == "__main__":
+    run_stage("degrade", main)

@@ -1,10 +1,14 @@
 """Raw logits from the frozen model, or from saved predictions."""
 
-from demur.models.engines import EngineConfig
-from demur.project.stage import WORK, stage
-from demur.steps.config import InputsConfig
+from demur.pipeline.stage import CACHE, Results, run_stage
+from demur.steps.config import EngineConfig, InputsConfig
 from demur.steps.dump import dump
 
-with stage("dump") as results:
+
+def main(results: Results) -> None:
     inputs, engine = results.section(InputsConfig), results.section(EngineConfig)
-    dump(inputs, engine, results / "dump", results / "provenance.json", WORK / "dump")
+    dump(inputs, engine, results / "dump", results / "provenance.json", CACHE)
+
+
+if __name__ == "__main__":
+    run_stage("dump", main)

@@ -1,13 +1,15 @@
 """Calibration, validation and test, by receipt."""
 
-import sys
-
 from demur.inputs.dataset import Dataset
-from demur.project.stage import stage
+from demur.pipeline.stage import Results, run_stage
 from demur.steps.config import SplitConfig
 from demur.steps.split import split
 
-with stage("split") as results:
+
+def main(results: Results) -> str:
     made = split(Dataset.load(results / "dump"), results.section(SplitConfig), results / "splits")
-    for note in made.notes:
-        print(note, file=sys.stderr)
+    return "\n".join(made.notes)
+
+
+if __name__ == "__main__":
+    run_stage("split", main)

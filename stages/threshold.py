@@ -1,12 +1,13 @@
-"""The threshold, from the validation split, and the bundle."""
+"""The policy, with its threshold from the validation split, and the bundle."""
 
 from demur.files import read_json
-from demur.project.stage import stage
+from demur.pipeline.stage import Results, run_stage
 from demur.steps.calibrate import Calibrated
 from demur.steps.config import PolicyConfig
 from demur.steps.threshold import threshold
 
-with stage("threshold") as results:
+
+def main(results: Results) -> None:
     threshold(
         read_json(results / "calibration.json", Calibrated),
         results.side("validation"),
@@ -15,3 +16,7 @@ with stage("threshold") as results:
         results / "plan.json",
         results.side("calibration"),
     )
+
+
+if __name__ == "__main__":
+    run_stage("threshold", main)

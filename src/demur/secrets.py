@@ -1,7 +1,49 @@
 """Keep passwords and tokens out of all that demur writes or says."""
 
+import os
 import re
+from urllib.parse import parse_qsl, quote, unquote
+
+MASK = "***"
+VARIABLES = ("MLFLOW_TRACKING_PASSWORD", "MLFLOW_TRACKING_TOKEN", "PGPASSWORD")
+# People do not escape a password, so the user part runs up to the last @ before any query.
+_QUERY = re.compile(r"\?(?=\w+=)")
 
 
-def redact(text: str) -> str:
-    return re.sub(r"://[^/@\s]+@", "://", text)
+def _parts(uri: str) -> tuple[str, str, str, str]:
+    """The scheme, the user part, the place and the query. A path has no user part."""
+    scheme, slashes, rest = uri.partition("://")
+    rest, query = [*_QUERY.split(rest, 1), ""][:2]
+    user, _, place = ("", "", rest) if rest.startswith("/") else rest.rpartition("@")
+    return scheme + slashes, user, place, query
+
+
+def masked(uri: str) -> str:
+    """Without its user part and its query, either of which can hold a secret."""
+    scheme, user, place, query = _parts(uri)
+    if "@" in query:  # the question mark may be a part of the password
+        return scheme + MASK
+    return f"{scheme}{f'{MASK}@' if user else ''}{place}{f'?{MASK}' if query else ''}"
+
+
+def escaped(uri: str) -> str:
+    """With a password's slashes and at signs spelled as database drivers and HTTP need them."""
+    scheme, user, place, query = _parts(uri)
+    user = quote(user, safe="%:")
+    return f"{scheme}{f'{user}@' if user else ''}{place}{f'?{query}' if query else ''}"
+
+
+def _secrets_in(uri: str) -> list[str]:
+    _, user, _, query = _parts(uri)
+    named = [v for k, v in parse_qsl(query) if re.search("pass|pwd|secret|token|key", k, re.I)]
+    return [user.partition(":")[2], *named]
+
+
+def redact(text: str, *uris: str) -> str:
+    """Mask each URI in a text, and the secrets of `uris` wherever else they stand in it."""
+    known = [*(s for uri in uris for s in _secrets_in(uri)), *map(os.environ.get, VARIABLES)]
+    spellings = {each for s in known if s for each in (s, quote(s, safe="%:"), unquote(s))}
+    for secret in sorted(spellings, key=len, reverse=True):
+        text = text.replace(secret, MASK)
+    # After "user:", a password may hold spaces too.
+    return re.sub(r"://(?:[^\s/:@]*:(?!\d+\b(?!\S*@)).*@)?\S*", lambda uri: masked(uri[0]), text)

@@ -1,3 +1,3 @@
-"""The release number. A project made by `demur init` reruns when this file changes."""
+"""The release number. Raise it with each release."""
 
 __version__ = "0.2.0"

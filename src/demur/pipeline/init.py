@@ -2,12 +2,12 @@
 
 import json
 import os
-import re
 from pathlib import Path
 
 from demur.errors import InputError, listing
-from demur.files import visible_files, write_text
-from demur.pipeline.template import DEMO_FILES, FILES, template_root
+from demur.files import write_text
+from demur.pipeline import pin
+from demur.pipeline.template import DEMO_FILES, FILES, UPGRADED, contents
 from demur.pipeline.tools import run
 
 
@@ -20,29 +20,19 @@ def _path_from(project: Path, path: Path) -> str:
 
 
 def _contents(paths: dict[str, str]) -> dict[str, str]:
-    root, contents = template_root(), {}
-    for entry in FILES if paths else (*FILES, *DEMO_FILES):
-        folder = (root / entry).is_dir()
-        for name in (
-            [f"{entry}/{each}" for each in visible_files(root / entry)] if folder else [entry]
-        ):
-            contents[name] = (root / name).read_text("utf-8")
-    for name in contents:
-        if name.endswith("dvc.yaml"):
-            # There is no src/ to watch here; the link results/config/library stands in for it.
-            contents[name] = re.sub(r"(?m)^ *- (\.\./)*src/demur.*\n", "", contents[name])
-    lines = contents["params.yaml"].splitlines()
+    texts = contents(*FILES, *(() if paths else DEMO_FILES))
+    lines = texts["params.yaml"].splitlines()
     for key, path in paths.items():
         at = next(index for index, line in enumerate(lines) if line.startswith(f"{key}:"))
         lines[at] = f"{key}: {json.dumps(path, ensure_ascii=False)}"
-    return contents | {"params.yaml": "\n".join(lines) + "\n"}
+    return texts | {"params.yaml": "\n".join(lines) + "\n"}
 
 
 def init(project: Path, model: Path | None, receipts: Path | None) -> list[str]:
     """Make the project, and return what the user should know. No existing file is changed."""
     given = {"model": model, "receipts": receipts}
-    contents = _contents({key: _path_from(project, path) for key, path in given.items() if path})
-    existing = [name for name in contents if os.path.lexists(project / name)]
+    texts = _contents({key: _path_from(project, path) for key, path in given.items() if path})
+    existing = [name for name in [*texts, pin.NAME] if os.path.lexists(project / name)]
     # A repository's own ignore files and DVC settings can stay, but not another pipeline.
     kept = [name for name in existing if name.startswith(".")]
     if clashes := [name for name in existing if name not in kept]:
@@ -53,6 +43,7 @@ def init(project: Path, model: Path | None, receipts: Path | None) -> list[str]:
     project.mkdir(parents=True, exist_ok=True)
     if not (project / ".git").exists() and (made := run(project, "git", "init", "-q")).returncode:
         raise InputError(f"git init failed in {project}: {made.stderr.strip()}")
-    for name in contents.keys() - kept:
-        write_text(project / name, contents[name])
-    return [f"Kept your {name}. Merge this into it:\n{contents[name]}" for name in kept]
+    for name in texts.keys() - kept:
+        write_text(project / name, texts[name])
+    pin.Pin.installed(contents(*UPGRADED)).save(project)
+    return [f"Kept your {name}. Merge this into it:\n{texts[name]}" for name in kept]

@@ -4,35 +4,28 @@ import os
 import platform
 import sys
 import traceback
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
-from importlib.metadata import distributions
 from pathlib import Path
 
-import yaml
-
-from demur import version
 from demur.errors import InputError
+from demur.pipeline.pin import mismatch
+from demur.secrets import redact
+from demur.source import source_digest
 from demur.steps.config import TrackingConfig
-from demur.steps.results import Results
+from demur.steps.results import Results as Results
+from demur.version import __version__
 
-CONF, PARAMS, WORK = Path("conf"), Path("params.yaml"), Path(".demur")
+CONF, PARAMS, CACHE = Path("conf"), Path("params.yaml"), Path(".demur/cache")
 RESULTS = Results(Path("results"))
 VERIFYING = "DEMUR_VERIFYING"
-PACKAGES = (
-    "numpy",
-    "scipy",
-    "torch",
-    "pillow",
-    "pyarrow",
-    "matplotlib",
-    "onnxruntime",
-    "transformers",
-)
+PACKAGES = ("numpy", "scipy", "torch", "pillow", "pyarrow", "onnxruntime", "transformers", "timm")
 
 
 def tracking_config() -> TrackingConfig:
     """The project's, or as much of it as can be read: a failed configure must be logged too."""
+    import yaml
+
     from demur.steps.configure import from_params
 
     with suppress(InputError, OSError):
@@ -56,7 +49,7 @@ def _log_failure(name: str, message: str, details: str) -> None:
         with open_store(tracking_config(), create=True) as store:
             log_failure(store, name, message, details)
     except Exception as error:  # the stage's own error is the one that matters
-        print(f"The failure could not be logged. {error}", file=sys.stderr)
+        print(redact(f"The failure could not be logged. {error}"), file=sys.stderr)
     if (RESULTS / "report.html").exists():
         print("The report and metrics in results/ are still an earlier run's.", file=sys.stderr)
 
@@ -65,26 +58,32 @@ def _log_failure(name: str, message: str, details: str) -> None:
 def stage(name: str) -> Iterator[Results]:
     """A failure is printed, and logged as a FAILED run. Only a bug shows a traceback."""
     try:
+        if warning := mismatch(Path()):
+            print(f"Warning: {warning}", file=sys.stderr)
         yield RESULTS
-    except InputError as error:
-        print(f"demur {name}: {error}", file=sys.stderr)
+    except (InputError, OSError) as error:
+        print(f"demur {name}: {redact(str(error))}", file=sys.stderr)
         _log_failure(name, str(error), str(error))
         sys.exit(2)
     except Exception as error:
+        print(redact(traceback.format_exc()), file=sys.stderr)
         _log_failure(name, repr(error), traceback.format_exc())
-        raise
+        sys.exit(1)
 
 
-def link_library(path: Path) -> None:
-    """Link to the installed version.py, so that DVC sees an upgrade as a changed file."""
-    path.unlink(missing_ok=True)
-    path.symlink_to(version.__file__)
+def run_stage(name: str, main: Callable[[Results], str | None]) -> None:
+    """Run a script's `main` on results/, and print what it has to say."""
+    with stage(name) as results:
+        if said := main(results):
+            print(said)
 
 
 def environment() -> dict[str, str]:
+    from importlib.metadata import distributions
+
     found = {name: each.version for name in PACKAGES for each in distributions(name=name)}
     system = {
         "platform": f"{platform.system()} {platform.machine()}",
         "python": platform.python_version(),
     }
-    return {**system, "demur": version.__version__, **found}
+    return {**system, "demur": __version__, "demur_code": source_digest(), **found}

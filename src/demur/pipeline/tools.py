@@ -19,4 +19,11 @@ def run(folder: Path, *command: str, **variables: str) -> subprocess.CompletedPr
         command = (sys.executable, "-m", *command)
     elif not shutil.which(command[0]):
         raise InputError(f"This needs {command[0]}, which is not on PATH. Install it.")
-    return subprocess.run(command, cwd=folder, env=environment, capture_output=True, text=True)
+    return subprocess.run(
+        command,
+        cwd=folder,
+        env=environment,
+        capture_output=True,
+        encoding="utf-8",
+        errors="replace",
+    )

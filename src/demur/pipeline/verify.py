@@ -9,16 +9,17 @@ from tempfile import TemporaryDirectory
 from typing import Literal
 
 from demur.errors import InputError
+from demur.pipeline import pin
 from demur.pipeline.committed import Committed, Stages, hashes, parse_lock
+from demur.pipeline.graph import COMPUTING, OF_THE_MACHINE, STAGES
 from demur.pipeline.stage import CONF, PARAMS, VERIFYING, environment
 from demur.pipeline.tolerance import first_difference
 from demur.pipeline.tools import run
 from demur.steps.configure import from_params
 
 Status = Literal["identical", "within tolerance", "different"]
-LAST_STAGE = "report"
-# These describe the machine, not the result.
-ENVIRONMENT = ("results/environment.json", "results/config/library", "results/config/tracking.json")
+LAST_STAGE = COMPUTING[-1].name
+ENVIRONMENT = tuple(f"results/{name}" for name in OF_THE_MACHINE)
 
 
 @dataclass(frozen=True)
@@ -48,16 +49,21 @@ class Verification:
 
 
 def _copy_project(root: Path, scratch: Path, inputs: list[str]) -> Path:
-    """Code and config are copied, the model and data linked. No earlier stage can remake them."""
+    """Code and config are copied, the model and data linked. It has no inference cache."""
     relative = [Path(os.path.normpath(name)) for name in inputs if not os.path.isabs(name)]
     copy = scratch.joinpath(
         *["project"] * (1 + max((p.parts.count("..") for p in relative), default=0))
     )
-    for name in ("conf", "stages", "src"):
+    copy.mkdir(parents=True)
+    for name in {
+        *(name for stage in STAGES for name in stage.project),
+        "dvc.yaml",
+        ".dvcignore",
+        pin.NAME,
+    }:
         if (root / name).is_dir():
             shutil.copytree(root / name, copy / name, ignore=shutil.ignore_patterns("__pycache__"))
-    for name in ("dvc.yaml", "params.yaml", ".dvcignore"):
-        if (root / name).is_file():
+        elif (root / name).is_file():
             shutil.copy(root / name, copy)
     for path in sorted(relative):
         if not (link := Path(os.path.normpath(copy / path))).exists():
@@ -96,11 +102,14 @@ def _causes(committed: Committed, fresh: Stages, kinds: dict[str, str]) -> Itera
     changed = [path for path in after if before.get(path) != after[path]]
     if any(map(committed.edited, committed.outputs)):
         yield "a committed result was edited"
-    if config := [p for p in changed if p.startswith("results/config/") and p not in ENVIRONMENT]:
+    settings = [path for path in changed if not path.startswith(ENVIRONMENT)]
+    if config := [path for path in settings if path.startswith("results/config/")]:
         yield f"config ({', '.join(Path(path).stem for path in config)})"
     yield from (f"{kinds[path]} ({path})" for path in changed if path in kinds)
-    if code := [path for path in changed if path.startswith(("src/", "stages/"))]:
-        yield f"code ({', '.join(code)})"
+    if stages := [
+        Path(p).stem for p in changed if p.startswith(("results/config/code/", "stages/"))
+    ]:
+        yield f"code (of the stages {', '.join(stages)})"
     then, now = committed.environment(), environment()
     if moved := [
         f"{k} {v} is now {now.get(k, 'absent')}" for k, v in then.items() if now.get(k) != v

@@ -6,6 +6,7 @@ from typing import TypeVar
 
 from demur.files import read_json, write_json
 from demur.inputs.dataset import Dataset
+from demur.secrets import masked
 from demur.statistics.splitting import SIDES
 from demur.steps import config
 
@@ -23,7 +24,10 @@ class Results:
 
     def write_config(self, resolved: config.Config) -> None:
         """A file a section, so that each stage depends on its own section alone."""
-        for name, section in resolved:
+        uri = resolved.tracking.uri
+        # DVC pushes these files to its remote. The store reads a masked URI from its source again.
+        public = resolved.tracking.model_copy(update={"uri": uri and masked(uri)})
+        for name, section in resolved.model_copy(update={"tracking": public}):
             write_json(self / f"config/{name}.json", section)
 
     def section(self, kind: type[S]) -> S:

@@ -1,0 +1,95 @@
+"""The stages, in order, with what each reads and writes.
+
+`demur audit` and `demur verify` run from this, and a test holds dvc.yaml to it.
+"""
+
+from dataclasses import dataclass
+
+from demur.steps.config import Config
+
+SOURCE = "src/demur"
+SCORED = "splits/${score.split}"
+SPLITS = ("splits/calibration", "splits/validation", "splits/test")
+INPUTS = ("${model}", "${receipts}")
+# Outputs that describe a machine or its settings, not the result. The last is demur 0.1.0's.
+OF_THE_MACHINE = ("environment.json", "config/code", "config/tracking.json", "config/library")
+# Outputs that only carry logits from one stage to the next.
+INTERMEDIATE = ("dump", *SPLITS, "degraded")
+
+
+@dataclass(frozen=True)
+class Stage:
+    """Paths are within results/, except those in `project`. DVC does not cache `uncached`."""
+
+    name: str
+    sections: tuple[str, ...] = ()
+    reads: tuple[str, ...] = ()
+    project: tuple[str, ...] = ()
+    writes: tuple[str, ...] = ()
+    uncached: tuple[str, ...] = ()
+
+    @property
+    def script(self) -> str:
+        return f"stages/{self.name}.py"
+
+    @property
+    def inputs(self) -> tuple[str, ...]:
+        """A stage that does not depend on all of the source depends on a digest of its part."""
+        code = () if SOURCE in self.project else (f"config/code/{self.name}.txt",)
+        return (*code, *(f"config/{name}.json" for name in self.sections), *self.reads)
+
+    @property
+    def outputs(self) -> tuple[str, ...]:
+        return (*self.writes, *self.uncached)
+
+
+CONFIGURE = Stage(
+    "configure",
+    project=("stages", SOURCE, "conf", "params.yaml"),
+    writes=(*(f"config/{name}.json" for name in Config.model_fields), "config/code"),
+)
+COMPUTING = (
+    Stage("dump", ("inputs", "engine"), project=INPUTS, writes=("dump", "provenance.json")),
+    Stage("split", ("split",), reads=("dump",), writes=(*SPLITS, "splits/summary.json")),
+    Stage("calibrate", ("calibrator",), reads=SPLITS[:1], writes=("calibration.json",)),
+    Stage(
+        "threshold",
+        ("policy",),
+        reads=("calibration.json", *SPLITS[:2]),
+        writes=("bundle.json", "plan.json"),
+    ),
+    Stage(
+        "score",
+        ("score", "audit"),
+        reads=("bundle.json", *SPLITS),
+        writes=("audit.json", "predictions.parquet", "records.parquet"),
+        uncached=("metrics.json",),
+    ),
+    Stage(
+        "degrade",
+        ("inputs", "engine", "score", "stress"),
+        reads=(SCORED,),
+        project=INPUTS,
+        writes=("degraded",),
+    ),
+    Stage("stress", ("score",), reads=("bundle.json", SCORED, "degraded"), writes=("stress.json",)),
+    Stage(
+        "report",
+        ("inputs", "report"),
+        reads=(
+            *("provenance.json", "splits/summary.json", "calibration.json", "bundle.json"),
+            *("plan.json", "audit.json", "stress.json"),
+        ),
+        project=INPUTS[1:],
+        writes=("report.html", "summary.txt", "tables", "figures", "plots"),
+        uncached=("environment.json",),
+    ),
+)
+TRACK = Stage(
+    "track",
+    tuple(Config.model_fields),
+    reads=tuple(name for stage in COMPUTING for name in stage.outputs),
+    project=("stages", SOURCE, "params.yaml"),
+    uncached=("tracked.json",),
+)
+STAGES = (CONFIGURE, *COMPUTING, TRACK)
