@@ -7,6 +7,7 @@ from pathlib import Path
 import pytest
 
 from demur import Bundle, InputError
+from demur.serving.stored import read_content, write_content
 from tests.samples import bundle_of, demur_says, read_json
 
 STORED = Path(__file__).parents[1] / "stored" / "format-1"
@@ -53,6 +54,19 @@ def test_reformatting_is_no_edit(path):
 def test_refusals(path, change, message):
     path.write_text(change(path.read_text("utf-8")), "utf-8")
     with pytest.raises(InputError, match=message):
+        Bundle.load(path)
+
+
+@pytest.mark.parametrize(
+    "place", ["", "contract", "calibrator", "policy", "policy.budget", "policy.screening.sources"]
+)
+def test_an_unknown_field_is_refused_wherever_it_stands(path, place):
+    content = holder = read_content(path)
+    for name in filter(None, place.split(".")):
+        holder = holder[name]
+    holder["novelty"] = 1
+    write_content(path, content)
+    with pytest.raises(InputError, match=f"{place}.?novelty is not a known key"):
         Bundle.load(path)
 
 

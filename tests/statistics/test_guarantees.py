@@ -108,7 +108,7 @@ def test_intervals_cover_the_truth(unit, receipts):
     assert len(true) == 8
     for name, known in true.items():
         missed = [not each[name].low <= known.value <= each[name].high for each in sampled]
-        assert at_most(missed, 0.07), (name, np.mean(missed))
+        assert at_most(missed, 0.05), (name, np.mean(missed))
 
 
 def test_paired_intervals_cover_the_true_difference():
@@ -133,7 +133,7 @@ def test_paired_intervals_cover_the_true_difference():
     true, sampled = changes(truth.all), [changes(sample) for sample in draws(truth, 500)]
     for name, known in true.items():
         missed = [not each[name].low <= known.change <= each[name].high for each in sampled]
-        assert at_most(missed, 0.07), (name, np.mean(missed))
+        assert at_most(missed, 0.05), (name, np.mean(missed))
 
 
 def flags(sample, part, max_risk, unit="image"):

@@ -17,6 +17,7 @@ from demur.statistics.intervals import Share, holm
 from demur.statistics.ranking import risk_coverage
 from demur.statistics.reliability import reliability
 from demur.statistics.softmax import score_rows
+from tests.simulation import overconfident
 
 # Accuracy, T, NLL before and after, ECE before and after.
 REFERENCE = {
@@ -79,8 +80,16 @@ def test_reference_values(real, name):
 
 
 @pytest.mark.parametrize("name", REFERENCE)
-def test_metrics_agree_with_peers(real, name):
-    logits, labels = load(real / name)
+def test_metrics_agree_with_peers_on_real_data(real, name):
+    agree_with_peers(*load(real / name))
+
+
+@pytest.mark.parametrize("classes", [2, 7])
+def test_metrics_agree_with_peers_on_synthetic_data(classes):
+    agree_with_peers(*overconfident(np.random.default_rng(0), 6000, classes, temperature=3))
+
+
+def agree_with_peers(logits, labels):
     scores = score_rows(logits, labels, 2.0, 15)
     p, correct = softmax(logits.astype(float) / 2, axis=1), logits.argmax(axis=1) == labels
     assert scores.nll.mean() == approx(metrics.log_loss(labels, p))

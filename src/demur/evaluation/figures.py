@@ -6,13 +6,18 @@ from dataclasses import dataclass
 import numpy as np
 
 from demur.statistics.arrays import Floats, Ints, recode, sum_by
-from demur.statistics.clumping import TAIL, Sums, student
+from demur.statistics.clumping import TAIL, dot, student
 from demur.statistics.intervals import Estimate, Mean, Share
 from demur.statistics.outcomes import Outcomes
 from demur.statistics.ranking import CurvePoint, aurc_influence
-from demur.statistics.reliability import Bin, bin_index, ece, reliability
+from demur.statistics.reliability import Bin, bin_index, reliability
 from demur.statistics.softmax import RowScores
 from demur.statistics.units import Units
+
+# The mean size of a standard normal value, and the standard deviation of that size, 0.6028
+# (the half-normal distribution; Leone, Nelson and Nottingham, 1961).
+HALF_NORMAL_MEAN = math.sqrt(2 / math.pi)
+HALF_NORMAL_SPREAD = round(math.sqrt(1 - 2 / math.pi), 1)
 
 
 @dataclass(frozen=True)
@@ -46,30 +51,33 @@ def policy_figures(outcomes: Outcomes, unit: str, *, counting: str | None = None
     )
 
 
-def ece_estimate(confidence: Floats, outcomes: Outcomes, bins: int) -> Estimate:
-    """Noise only ever inflates the ECE, so its interval reaches further down than up.
+def ece_interval(value: float, bin_errors: Floats, margin: float) -> Estimate:
+    """Noise only ever inflates the ECE (Kumar et al., 2019), so the interval is wider below.
 
-    The true value is at least the observed one less the summed size of the bins' noise.
+    By the triangle inequality the true value is at least the observed one less the summed size
+    of the bins' noise. Each size is half-normal, with the bin's standard error for its scale.
     """
+    noise = HALF_NORMAL_MEAN * float(bin_errors.sum()) + HALF_NORMAL_SPREAD * margin
+    return Estimate(value, max(value - max(noise, margin), 0), min(value + margin, 1))
+
+
+def ece_estimate(confidence: Floats, outcomes: Outcomes, bins: int) -> Estimate:
     rows, gap = len(confidence), ~outcomes.wrong - confidence
-    value = ece(confidence, ~outcomes.wrong, bins)
-    index = bin_index(confidence, bins)
-    centred = gap - (sum_by(index, gap) / np.maximum(sum_by(index), 1))[index]
-    sizes = outcomes.per_cluster()
-    if len(sizes) == rows:
-        variance = sum_by(index, np.square(centred))
-        together = variance.sum()
+    index, clusters = bin_index(confidence, bins), len(outcomes.grouping.sizes)
+    gaps = sum_by(index, gap)
+    centred = gap - (gaps / np.maximum(sum_by(index), 1))[index]
+    if clusters == rows:
+        variance, across_bins = sum_by(index, np.square(centred)), 0.0
     else:
         cell = recode(outcomes.grouping.cluster * bins + index)
         variance = sum_by(index, centred * sum_by(cell, centred)[cell])
-        together = max(variance.sum(), np.square(outcomes.per_cluster(centred)).sum())
+        in_cluster = outcomes.per_cluster(centred)
+        across_bins = dot(in_cluster, in_cluster)
     # A bin without errors shows no variance; calibration itself implies this much.
     variance = np.maximum(variance, sum_by(index, confidence * (1 - confidence)))
-    margin = float(student(len(sizes))) * math.sqrt(max(together, variance.sum()) + 1) / rows
-    noise = math.sqrt(2 / math.pi) * float(np.sqrt(variance).sum()) / rows
-    return Estimate(
-        value, max(value - max(noise + 0.6 * margin, margin), 0), min(value + margin, 1)
-    )
+    # The 1 is the variance of one imaginary confident error.
+    margin = float(student(clusters)) * math.sqrt(max(across_bins, variance.sum()) + 1) / rows
+    return ece_interval(float(np.abs(gaps).sum() / rows), np.sqrt(variance) / rows, margin)
 
 
 @dataclass(frozen=True)
@@ -87,7 +95,7 @@ def proper_scores(
 
     def mean(values: Floats) -> Estimate:
         amounts, squares = outcomes.per_cluster(values), outcomes.per_cluster(values * values)
-        return Mean.of(amounts, sizes, Sums.of(amounts, sizes, squares)).estimate()
+        return Mean.of_values(amounts, squares, sizes, sizes).estimate()
 
     error = ece_estimate(scores.confidence[rows], outcomes, bins)
     return ProperScores(mean(scores.nll[rows]), mean(scores.brier[rows]), error)
@@ -107,11 +115,19 @@ class ConfidenceAudit:
     curve: list[CurvePoint]
 
 
+def confident_error_area(units: int) -> float:
+    """What one more error among the most confident few adds to the AURC, times `units`.
+
+    An error at rank r adds 1/r + ... + 1/n, about log(n / r); this takes r = sqrt(n).
+    """
+    return math.log1p(units) / 2
+
+
 def _aurc_estimate(units: Units) -> Estimate:
+    """Gamma bounds (Fay and Feuer, 1997) on the linearised variance (Deville, 1999)."""
     count, value = len(units.confidence), units.curve.aurc
     influence = sum_by(units.cluster, aurc_influence(units.curve, units.confidence, units.wrong))
-    # One more error among the most confident few adds about this much.
-    jump = max(float(influence.max()), math.log1p(count) / 2 / len(influence))
+    jump = max(float(influence.max()), confident_error_area(count) / len(influence))
     mean = Mean(value, 1, float(np.square(influence).sum()), jump, len(influence))
     return Estimate(value, min(mean.lower(TAIL), value), min(mean.upper(TAIL), 1))
 

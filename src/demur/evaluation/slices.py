@@ -4,7 +4,9 @@ Slices count images, each carrying the decision made on it or its receipt.
 """
 
 from collections.abc import Mapping
-from dataclasses import dataclass, replace
+from dataclasses import astuple, dataclass, replace
+
+import numpy as np
 
 from demur.evaluation.figures import (
     PolicyFigures,
@@ -12,8 +14,9 @@ from demur.evaluation.figures import (
     policy_figures,
     proper_scores,
 )
-from demur.statistics.arrays import Ints, sum_by
+from demur.statistics.arrays import Bools, Ints
 from demur.statistics.categories import Categories
+from demur.statistics.clumping import ClusterSums, cluster_sums
 from demur.statistics.intervals import ALPHA, Share, holm
 from demur.statistics.outcomes import Outcomes, Tally
 from demur.statistics.softmax import RowScores
@@ -40,14 +43,18 @@ class Slice:
         return self.over_budget or self.worse_than_rest
 
 
-def _rest(whole: Tally, outcomes: Outcomes, rows: Ints) -> Share:
-    """The risk outside `rows`, whose receipts may hold more or fewer images than theirs."""
-    accepted = rows[outcomes.accepted[rows]]
-    inside = (
-        sum_by(outcomes.grouping.cluster[each], count=len(whole.accepted))
-        for each in (accepted[outcomes.wrong[accepted]], accepted)
-    )
-    return Share.of(whole.wrongly_accepted - next(inside), whole.accepted - next(inside))
+def _rest(whole: Tally, sums: ClusterSums, part: Outcomes, clusters: Ints) -> Share:
+    """The risk outside `part`, from the whole's `sums` and the `clusters` of the part's rows.
+
+    Only those clusters change, so the cost does not grow with the number of slices.
+    """
+    touched, inside = np.empty(len(part.grouping.sizes), np.intp), part.tally("image")
+    touched[part.grouping.cluster] = clusters
+    wrong, accepted = whole.wrongly_accepted[touched], whole.accepted[touched]
+    old = cluster_sums(wrong, accepted)
+    new = cluster_sums(wrong - inside.wrongly_accepted, accepted - inside.accepted)
+    terms = zip(astuple(sums), astuple(old), astuple(new), strict=True)
+    return Share.of_sums(ClusterSums(*(total - was + now for total, was, now in terms)))
 
 
 def audit_slices(
@@ -59,13 +66,15 @@ def audit_slices(
     unit: str,
     max_risk: float | None,
     bins: int,
+    wrong_before: Bools | None = None,
 ) -> list[Slice]:
     """If no slice is truly worse, the chance that any is flagged is at most ALPHA.
 
     A slice is worse than the whole exactly when it is worse than the rest, and testing against
-    the rest keeps the two sides apart.
+    the rest keeps the two sides apart. `wrong_before` are the raw model's errors, if they differ.
     """
     whole = outcomes.tally("image")
+    sums = cluster_sums(whole.wrongly_accepted, whole.accepted)
     slices: list[Slice] = []
     tests: dict[tuple[int, str], float] = {}
     for column, categories in columns.items():
@@ -75,11 +84,13 @@ def audit_slices(
             risk, by_unit = part.tally("image").risk, part.tally(unit).risk
             if risk.total and max_risk is not None:
                 tests[len(slices), "budget"] = by_unit.p_above(max_risk)
-            if risk.total and (rest := _rest(whole, outcomes, rows)).total:
+            rest = _rest(whole, sums, part, outcomes.grouping.cluster[rows])
+            if risk.total and rest.total:
                 tests[len(slices), "rest"] = risk.p_above_share(rest)
-            scores = (proper_scores(each, rows, part, bins) for each in (before, after))
+            raw = part if wrong_before is None else replace(part, wrong=wrong_before[rows])
+            scores = proper_scores(before, rows, raw, bins), proper_scores(after, rows, part, bins)
             thin = policy.receipts < THIN_RECEIPTS
-            slices.append(Slice(column, value, policy, by_unit, next(scores), next(scores), thin))
+            slices.append(Slice(column, value, policy, by_unit, *scores, thin))
     found = {test for test, p in zip(tests, holm(list(tests.values())), strict=True) if p <= ALPHA}
     return [
         replace(each, over_budget=(i, "budget") in found, worse_than_rest=(i, "rest") in found)

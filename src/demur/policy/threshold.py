@@ -11,7 +11,7 @@ import numpy as np
 from demur.errors import DemurWarning, InputError
 from demur.policy.budget import Budget
 from demur.statistics.arrays import as_codes, as_outcomes
-from demur.statistics.capacity import ReviewLoad
+from demur.statistics.capacity import ReviewLoad, review_load
 from demur.statistics.risk import RiskTest
 from demur.statistics.units import Grouping, Units
 
@@ -38,7 +38,7 @@ class Chooser:
 
     @cached_property
     def load(self) -> ReviewLoad:
-        return ReviewLoad(self.units)
+        return review_load(self.units)
 
     @cached_property
     def risk(self) -> RiskTest:

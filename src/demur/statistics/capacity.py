@@ -1,106 +1,219 @@
 """How many reviews a threshold will cause, bounded from validation confidences alone."""
 
 import math
-from bisect import bisect_right
+from abc import ABC, abstractmethod
+from bisect import bisect_left, bisect_right
 from dataclasses import replace
 
 import numpy as np
 import scipy
 
-from demur.statistics.arrays import sum_by
-from demur.statistics.clumping import Sums
-from demur.statistics.intervals import Mean, binomial_upper, gamma_quantile
+from demur.statistics import betting, clumping
+from demur.statistics.arrays import Array, sum_by
+from demur.statistics.clumping import ClusterSums
+from demur.statistics.intervals import Mean, at_most, binomial_upper, gamma_quantile
 from demur.statistics.units import Units, running_totals
 
+STAFFING_LEVEL = 0.95
 # Reviews come in clumps, and the first few show nothing of their size. That size is therefore
 # read no earlier than where this many clusters have a review.
 CLUMP_CLUSTERS = 10
+BETA_POINTS = 2000
+RATE_STEPS = 1 << 30
 
 
-class ReviewLoad:
-    """Reviews a receipt at each place where a threshold can stand."""
+def beta_binomial_quantile(trials: int, a: float, b: float, level: float) -> int:
+    """scipy.stats.betabinom.ppf, without the second that scipy.stats takes to import."""
+    count = np.arange(trials + 1)
+    log_mass = scipy.special.betaln(count + a, trials - count + b)
+    log_mass -= scipy.special.betaln(count + 1, trials - count + 1)
+    return int(np.searchsorted(np.cumsum(scipy.special.softmax(log_mass)), level))
+
+
+class ReviewLoad(ABC):
+    """Reviews a receipt at each place where a threshold can stand. Held units always count."""
 
     def __init__(self, units: Units) -> None:
-        self._units = units
-        count = len(units.confidence)
+        self._units, count = units, len(units.confidence)
         self._thresholds = np.r_[units.curve.threshold[::-1], math.inf]
         self._reviewed = np.r_[count - units.curve.accepted[::-1], count]
-        if not units.independent:
-            cluster = units.cluster[np.argsort(units.confidence)]
-            (rank,) = running_totals(cluster, np.ones(count))
-            self._squares = np.r_[0, np.cumsum(2 * rank - 1)]
-            sizes = sum_by(units.cluster)
-            self._products, self._unit_products = (
-                np.r_[0, np.cumsum(each[cluster])] for each in (units.receipts_in_cluster, sizes)
-            )
-            self._receipt_squares = float(np.square(units.receipts_in_cluster).sum())
-            self._size_squares = float(np.square(sizes).sum())
-            self._largest = float(sizes.max())
-            self._clump = np.maximum.accumulate(np.r_[1, rank])
-            last = np.flatnonzero(rank == 1)[: CLUMP_CLUSTERS + 1][-1]
-            self._earliest = int(self._reviewed[np.searchsorted(self._reviewed, last)])
+
+    @abstractmethod
+    def _upper(self, reviewed: int, delta: float, times: float) -> float: ...
+
+    @abstractmethod
+    def _staff_for(self, reviewed: int, batch: int, spot_checks: float) -> int: ...
 
     def reviewed(self, threshold: float) -> int:
         return int(self._reviewed[np.searchsorted(self._thresholds, threshold)])
-
-    def _sums(self, reviewed: int) -> Sums:
-        clusters, units = len(self._units.receipts_in_cluster), len(self._units.confidence)
-        amounts = (reviewed, self._squares[reviewed], self._unit_products[reviewed])
-        return Sums(clusters, units, self._size_squares, *amounts)
-
-    def _mean(self, reviewed: int, times: float = 1.0) -> Mean:
-        rows, receipts = self._sums(reviewed), self._units.receipts
-        seen = replace(rows, n=receipts, nn=self._receipt_squares, an=self._products[reviewed])
-        variance = float(max(seen.residual, rows.independent * rows.expected_effect))
-        # An unseen clump is as large as any seen, or as the largest cluster would cause.
-        at = max(reviewed, self._earliest)
-        jump = float(max(self._clump[at], 1 + (self._largest - 1) * self._sums(at).correlation))
-        clusters = round(rows.clusters * times)
-        return Mean(reviewed * times, receipts * times, variance * times, jump, clusters)
 
     def upper(self, reviewed: int, delta: float | None, times: float = 1.0) -> float:
         """A rate that the true one passes with chance `delta`; the observed rate for None.
 
         `times` imagines that much more data, with the same rates.
         """
-        receipts = self._units.receipts
         if delta is None:
-            return reviewed / receipts
-        if self._units.independent:
-            return binomial_upper(reviewed * times, receipts * times, delta)
-        bound = self._mean(reviewed, times).upper(delta)
-        return min(bound, 1.0) if self._units.by_receipt else bound
+            return reviewed / self._units.receipts
+        return self._upper(reviewed, delta, times)
+
+    def _within(self, reviewed: int, rate: float, delta: float | None, times: float) -> bool:
+        return self.upper(reviewed, delta, times) <= rate * (1 + 1e-12)
 
     def highest(self, rate: float, delta: float | None, times: float = 1.0) -> float | None:
-        """The highest threshold within `rate` reviews a receipt; None if too few receipts.
-
-        For independent receipts this is the (k+1)-th lowest confidence, where k is the largest
-        count with BinomialCDF(k; n, rate) <= delta.
-        """
-        if rate == 0:
+        """The highest threshold within `rate` reviews a receipt, if any can be shown to be."""
+        if rate == 0 and not self._units.can_hold:
             return 0.0
         passing = bisect_right(
-            self._reviewed, rate * (1 + 1e-12), key=lambda k: self.upper(int(k), delta, times)
+            self._reviewed, False, key=lambda k: not self._within(int(k), rate, delta, times)
         )
         return float(self._thresholds[passing - 1]) if passing else None
 
-    def staff_for(self, threshold: float, batch: int, level: float = 0.95) -> int:
-        """The reviews that `batch` new receipts stay within with chance `level`.
+    def staff_for(self, threshold: float, batch: int, spot_checks: float = 0.0) -> int:
+        """The reviews and spot checks that `batch` new receipts stay within, 19 times in 20.
 
         It covers both the luck of the batch and that of the validation split.
         """
-        reviewed, receipts = self.reviewed(threshold), self._units.receipts
-        if threshold == 0:
+        if threshold == 0 and not (self._units.can_hold or spot_checks):
             return 0
-        if not self._units.independent:
-            mean, scale = self._mean(reviewed), batch / receipts
-            variance = (mean.spread + mean.jump**2) * scale * (1 + scale)
-            reviews = math.ceil(gamma_quantile((mean.amount + mean.jump) * scale, variance, level))
-            return min(reviews, batch) if self._units.by_receipt else reviews
-        if reviewed == receipts:
+        return self._staff_for(self.reviewed(threshold), batch, spot_checks)
+
+
+class ExactLoad(ReviewLoad):
+    """Independent units, whose rate below an order statistic is beta (Wilks, 1941).
+
+    `highest` is thus the (k+1)-th lowest confidence, where k is the largest count with
+    BinomialCDF(k; n, rate) <= delta.
+    """
+
+    def _upper(self, reviewed: int, delta: float, times: float) -> float:
+        return binomial_upper(reviewed * times, self._units.receipts * times, delta)
+
+    def _staff_for(self, reviewed: int, batch: int, spot_checks: float) -> int:
+        a, b = reviewed + 1, self._units.receipts - reviewed
+        if b == 0:
             return batch
-        # The rate below an order statistic is beta, so the batch's count is beta-binomial.
-        count = np.arange(batch + 1)
-        log_mass = scipy.special.betaln(count + reviewed + 1, batch - count + receipts - reviewed)
-        log_mass -= scipy.special.betaln(count + 1, batch - count + 1)
-        return int(np.searchsorted(np.cumsum(scipy.special.softmax(log_mass)), level))
+        if not spot_checks:
+            return beta_binomial_quantile(batch, a, b, STAFFING_LEVEL)
+        # The same mixture of binomials, with the spot checks added to each rate.
+        rate = scipy.special.betaincinv(a, b, (np.arange(BETA_POINTS) + 0.5) / BETA_POINTS)
+        work = rate + (1 - rate) * spot_checks
+        return bisect_left(
+            range(batch), STAFFING_LEVEL, key=lambda count: at_most(count, batch, work).mean()
+        )
+
+
+class ClusteredLoad(ReviewLoad):
+    """Units that come in clusters. The bound is a gamma quantile (Fay and Feuer, 1997).
+
+    It is approximate: it knows nothing of clusters larger than those that it saw.
+    """
+
+    def __init__(self, units: Units) -> None:
+        super().__init__(units)
+        # Every array below has one entry for each number of reviews, from 0 up.
+        self._cluster = cluster = units.cluster[np.argsort(units.confidence)]
+        (rank,) = running_totals(cluster, np.ones(len(cluster)))
+        sizes, receipts = sum_by(units.cluster), units.receipts_in_cluster
+        self._review_squares = np.r_[0, np.cumsum(2 * rank - 1)]
+        self._times_size = np.r_[0, np.cumsum(sizes[cluster])]
+        self._times_receipts = np.r_[0, np.cumsum(receipts[cluster])]
+        self._largest_clump = np.maximum.accumulate(np.r_[1, rank])
+        self._size_squares = clumping.dot(sizes, sizes)
+        self._receipt_squares = clumping.dot(receipts, receipts)
+        self._largest = float(sizes.max())
+        last = np.flatnonzero(rank == 1)[: CLUMP_CLUSTERS + 1][-1]
+        self._earliest = int(self._reviewed[np.searchsorted(self._reviewed, last)])
+
+    def _over_units(self, reviewed: int) -> ClusterSums:
+        return ClusterSums(
+            clusters=len(self._units.receipts_in_cluster),
+            rows=len(self._cluster),
+            size_squares=self._size_squares,
+            total=reviewed,
+            total_squares=self._review_squares[reviewed],
+            products=self._times_size[reviewed],
+        )
+
+    def _variance(self, reviewed: int) -> float:
+        """The larger of what the clusters show and what their correlation implies."""
+        sums = self._over_units(reviewed)
+        over_receipts = replace(
+            sums,
+            rows=self._units.receipts,
+            size_squares=self._receipt_squares,
+            products=self._times_receipts[reviewed],
+        )
+        implied = clumping.independent_variance(sums, reviewed) * clumping.flag_effect(sums)
+        return float(max(clumping.cluster_variance(over_receipts), implied))
+
+    def _unseen_clump(self, reviewed: int) -> float:
+        """As large as any seen, or as the largest cluster would cause."""
+        at = max(reviewed, self._earliest)
+        within = clumping.flag_correlation(self._over_units(at))
+        return float(max(self._largest_clump[at], clumping.kish_effect(self._largest, within)))
+
+    def _mean(self, reviewed: int, times: float = 1.0) -> Mean:
+        return Mean(
+            amount=reviewed * times,
+            total=self._units.receipts * times,
+            variance=self._variance(reviewed) * times,
+            jump=self._unseen_clump(reviewed),
+            clusters=round(len(self._units.receipts_in_cluster) * times),
+        )
+
+    def _upper(self, reviewed: int, delta: float, times: float) -> float:
+        bound = self._mean(reviewed, times).upper(delta)
+        return min(bound, 1.0) if self._units.by_receipt else bound
+
+    def _staff_for(self, reviewed: int, batch: int, spot_checks: float) -> int:
+        mean, scale = self._mean(reviewed), batch / self._units.receipts
+        expected = (mean.amount + mean.jump) * scale
+        variance = (mean.spread + mean.jump**2) * scale * (1 + scale)
+        # A spot check takes all of a receipt's accepted units, so these come in clumps too.
+        checks = spot_checks * (len(self._cluster) - reviewed) * scale
+        clump = 1 if self._units.by_receipt else self._size_squares / len(self._cluster)
+        work = gamma_quantile(expected + checks, variance + checks * clump, STAFFING_LEVEL)
+        return min(math.ceil(work), batch) if self._units.by_receipt else math.ceil(work)
+
+
+class BoundedLoad(ClusteredLoad):
+    """Clusters of a known largest size, which allows a true bound: see `betting`.
+
+    Reviews only grow with the threshold, so no correction is needed for trying many thresholds
+    (Bates et al., 2021).
+    """
+
+    def __init__(self, units: Units, most: int) -> None:
+        super().__init__(units)
+        self._most = max(most, self._largest)
+        self._kinds: dict[int, tuple[Array, Array, Array]] = {}
+
+    def _kinds_at(self, reviewed: int) -> tuple[Array, Array, Array]:
+        """Each distinct pair of a cluster's reviews and receipts, and how many clusters have it."""
+        if reviewed not in self._kinds:
+            receipts, base = self._units.receipts_in_cluster, self._largest + 1
+            reviews = sum_by(self._cluster[:reviewed], count=len(receipts))
+            pairs, counts = np.unique(receipts * base + reviews, return_counts=True)
+            self._kinds[reviewed] = pairs % base, pairs // base, counts
+        return self._kinds[reviewed]
+
+    def _within(self, reviewed: int, rate: float, delta: float | None, times: float) -> bool:
+        if delta is None or rate >= self._most:
+            return delta is not None or super()._within(reviewed, rate, delta, times)
+        reviews, receipts, counts = self._kinds_at(reviewed)
+        excess = (reviews - rate * receipts) / (self._most - rate)
+        stakes = betting.stakes(counts.sum() * times)
+        wealth = [times * (counts * betting.log_gain(excess, stake)).sum() for stake in stakes]
+        return bool(betting.p_value(np.array(wealth)) <= delta)
+
+    def _upper(self, reviewed: int, delta: float, times: float) -> float:
+        step = self._most / RATE_STEPS
+        return step * bisect_left(
+            range(RATE_STEPS), True, key=lambda n: self._within(reviewed, n * step, delta, times)
+        )
+
+
+def review_load(units: Units) -> ReviewLoad:
+    if units.most_in_receipt is not None:
+        return BoundedLoad(units, units.most_in_receipt)
+    return ExactLoad(units) if units.independent else ClusteredLoad(units)

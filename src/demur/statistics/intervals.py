@@ -6,13 +6,13 @@ Every input here holds one total for each cluster, never one value for each row.
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 import scipy
 
+from demur.statistics import clumping
 from demur.statistics.arrays import Array, Floats
-from demur.statistics.clumping import TAIL, Sums, student
+from demur.statistics.clumping import TAIL, ClusterSums, Values, cluster_sums, student
 
 # The chance of a false finding that a test, or a family of tests, is allowed.
 ALPHA = 0.05
@@ -30,7 +30,7 @@ class Estimate:
         return Estimate(self.value * factor, self.low * factor, self.high * factor)
 
 
-def at_most(hits: Any, trials: Any, rate: float) -> Array:
+def at_most(hits: Values, trials: Values, rate: Values) -> Array:
     """P(Binomial(trials, rate) <= hits), for counts that need not be whole."""
     misses = np.subtract(trials, hits)
     return np.where(
@@ -39,8 +39,25 @@ def at_most(hits: Any, trials: Any, rate: float) -> Array:
 
 
 def binomial_upper(hits: float, trials: float, tail: float) -> float:
-    """Clopper and Pearson's upper bound."""
+    """The exact upper bound on a rate (Clopper and Pearson, 1934)."""
     return float(scipy.special.betainccinv(hits + 1, trials - hits, tail)) if hits < trials else 1.0
+
+
+def fisher_p(hits: int, misses: int, other_hits: int, other_misses: int) -> float:
+    """scipy.stats.fisher_exact's "greater", without the second that scipy.stats takes to import.
+
+    Tables with the same margins have a chance in proportion to 1 / (a! b! c! d!).
+    """
+    lowest, highest = -min(hits, other_misses), min(misses, other_hits)
+    rows = max(hits + misses + other_hits + other_misses, 1)
+    expected = (misses * other_hits - hits * other_misses) // rows
+    # Tables that are this far beyond both the seen and the expected one add nothing.
+    reach = 10 * math.isqrt(highest - lowest) + 10
+    first, last = max(lowest, min(expected, 0) - reach), min(highest, max(expected, 0) + reach)
+    moved = np.arange(first, last + 1)
+    cells = np.array([hits + moved, misses - moved, other_hits - moved, other_misses + moved])
+    chances = scipy.special.softmax(-scipy.special.gammaln(cells + 1).sum(axis=0))
+    return float(chances[moved >= 0].sum())
 
 
 @dataclass(frozen=True)
@@ -53,10 +70,13 @@ class Share:
 
     @classmethod
     def of(cls, hits: Floats, sizes: Floats) -> "Share":
-        count, total = float(hits.sum()), float(sizes.sum())
-        if total == 0 or sizes.max() == 1:
-            return cls(int(count), int(total), 1.0)
-        return cls(int(count), int(total), float(Sums.of(hits, sizes).design_effect))
+        return cls.of_sums(cluster_sums(hits, sizes))
+
+    @classmethod
+    def of_sums(cls, sums: ClusterSums) -> "Share":
+        alone = sums.size_squares == sums.rows
+        effect = 1.0 if alone else float(clumping.design_effect(sums))
+        return cls(int(sums.total), int(sums.rows), effect)
 
     @property
     def opposite(self) -> "Share":
@@ -79,16 +99,8 @@ class Share:
         """
         hits, misses = self.hits / self.effect, self.opposite.hits / self.effect
         others, other_misses = other.hits / other.effect, other.opposite.hits / other.effect
-        a, b, c, d = (
-            math.floor(hits),
-            math.ceil(misses),
-            math.ceil(others),
-            math.floor(other_misses),
-        )
-        shifts = np.arange(-min(a, d), min(b, c) + 1)
-        cells = np.array([a + shifts, b - shifts, c - shifts, d + shifts])
-        return float(
-            scipy.special.softmax(-scipy.special.gammaln(cells + 1).sum(axis=0))[shifts >= 0].sum()
+        return fisher_p(
+            math.floor(hits), math.ceil(misses), math.ceil(others), math.floor(other_misses)
         )
 
 
@@ -113,12 +125,31 @@ class Mean:
     clusters: int
 
     @classmethod
-    def of(cls, amounts: Floats, per: Floats, rows: Sums, least_jump: float = 1.0) -> "Mean":
-        """The mean of `amounts` for each of `per`. `rows` sums the same amounts over their rows."""
+    def of(cls, amounts: Floats, per: Floats, least_variance: float, least_jump: float) -> "Mean":
+        """The ratio estimate of `amounts` for each of `per` (Cochran, 1977, ch. 6)."""
         amount, total = float(amounts.sum()), float(per.sum())
         residual = amounts - amount / total * per
-        variance = max(np.square(residual).sum(), rows.independent * rows.expected_effect)
-        return cls(amount, total, float(variance), max(float(residual.max()), least_jump), len(per))
+        variance = max(clumping.dot(residual, residual), least_variance)
+        return cls(amount, total, variance, max(float(residual.max()), least_jump), len(per))
+
+    @classmethod
+    def of_flags(cls, hits: Floats, sizes: Floats, per: Floats) -> "Mean":
+        """Flagged rows for each of `per`, from clusters with `sizes` rows."""
+        sums = cluster_sums(hits, sizes)
+        effect = float(clumping.flag_effect(sums))
+        implied = float(clumping.independent_variance(sums, sums.total)) * effect
+        return cls.of(hits, per, implied, effect)
+
+    @classmethod
+    def of_values(
+        cls, amounts: Floats, squares: Floats, sizes: Floats, per: Floats, least_jump: float = 1.0
+    ) -> "Mean":
+        """`amounts` and `squares` sum the values, and their squares, of each cluster's rows."""
+        sums, row_squares = cluster_sums(amounts, sizes), float(squares.sum())
+        within = clumping.correlation(sums, row_squares, clumping.dot(squares, sizes))
+        effect = clumping.kish_effect(clumping.typical_size(sums), within)
+        implied = float(clumping.independent_variance(sums, row_squares) * effect)
+        return cls.of(amounts, per, implied, least_jump)
 
     @property
     def spread(self) -> float:

@@ -1,11 +1,11 @@
 """What happened to each image, and its counts for each cluster."""
 
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
-from demur.statistics.arrays import Array, Bools, Floats, Ints, recode, sum_by
-from demur.statistics.clumping import Sums
+from demur.statistics.arrays import Array, Bools, Floats, Ints, sum_by
 from demur.statistics.intervals import Mean, Share
 from demur.statistics.units import Grouping
 
@@ -19,25 +19,25 @@ class Outcomes:
     grouping: Grouping
 
     def take(self, rows: Ints) -> "Outcomes":
-        receipt = recode(self.grouping.receipt[rows])
-        same = self.grouping.cluster is self.grouping.receipt
-        grouping = Grouping(receipt, receipt if same else recode(self.grouping.cluster[rows]))
-        return Outcomes(self.wrong[rows], self.accepted[rows], grouping)
+        return Outcomes(self.wrong[rows], self.accepted[rows], self.grouping.take(rows))
 
     def per_cluster(self, values: Array | None = None) -> Floats:
-        return sum_by(self.grouping.cluster, values)
+        return self.grouping.sizes if values is None else sum_by(self.grouping.cluster, values)
 
     def tally(self, unit: str) -> "Tally":
-        grouping = self.grouping
-        if unit == "image":
-            cluster, accepted, wrong = grouping.cluster, self.accepted, self.wrong
-        else:
-            cluster = grouping.cluster_of_receipt
-            accepted, wrong = ~grouping.any(~self.accepted), grouping.any(self.wrong)
-        return Tally(
-            grouping.receipts_in_cluster,
-            *(sum_by(cluster, flags) for flags in (None, accepted, accepted & wrong)),
-        )
+        return self._by_image if unit == "image" else self._by_receipt
+
+    @cached_property
+    def _by_image(self) -> "Tally":
+        counts = map(self.per_cluster, (None, self.accepted, self.accepted & self.wrong))
+        return Tally(self.grouping.receipts_in_cluster, *counts)
+
+    @cached_property
+    def _by_receipt(self) -> "Tally":
+        grouping, receipts = self.grouping, self.grouping.receipts_in_cluster
+        accepted, wrong = ~grouping.any(~self.accepted), grouping.any(self.wrong)
+        counts = map(grouping.sum_of_receipts, (accepted, accepted & wrong))
+        return Tally(receipts, receipts, *counts)
 
 
 @dataclass(frozen=True)
@@ -49,7 +49,7 @@ class Tally:
     accepted: Floats
     wrongly_accepted: Floats
 
-    @property
+    @cached_property
     def risk(self) -> Share:
         return Share.of(self.wrongly_accepted, self.accepted)
 
@@ -66,5 +66,4 @@ class Tally:
 
     @property
     def mean_reviews(self) -> Mean:
-        rows = Sums.of(self.reviewed, self.units)
-        return Mean.of(self.reviewed, self.receipts, rows, float(rows.expected_effect))
+        return Mean.of_flags(self.reviewed, self.units, self.receipts)

@@ -6,7 +6,7 @@ import numpy as np
 
 from demur.statistics.arrays import Floats, Ints, sum_by
 from demur.statistics.categories import Categories
-from demur.statistics.clumping import Sums
+from demur.statistics.clumping import ClusterSums, design_effect
 from demur.statistics.intervals import Mean, Share
 from demur.statistics.outcomes import Outcomes
 
@@ -51,7 +51,8 @@ def _class_shares(predicted: Ints, cluster: Ints, sizes: Floats) -> dict[int, Sh
         cells, counts = np.unique(predicted * width + cluster, return_counts=True)
         which = cells // width
         squares, products = (sum_by(which, counts * by) for by in (counts, sizes[cells % width]))
-        effect = Sums(width, rows, np.square(sizes).sum(), hits, squares, products).design_effect
+        sums = ClusterSums(width, rows, np.square(sizes).sum(), hits, squares, products)
+        effect *= design_effect(sums)
     return {int(k): Share(int(hits[k]), rows, float(effect[k])) for k in np.flatnonzero(hits)}
 
 

@@ -5,8 +5,11 @@ from functools import cached_property
 
 import numpy as np
 
-from demur.statistics.arrays import Array, Bools, Floats, Ints, sum_by
+from demur.statistics.arrays import Array, Bools, Floats, Ints, recode, sum_by
 from demur.statistics.ranking import Curve, risk_coverage
+
+# In place of a confidence: below every threshold, so always reviewed.
+HELD = -1.0
 
 
 @dataclass(frozen=True)
@@ -21,13 +24,31 @@ class Grouping:
 
     @cached_property
     def cluster_of_receipt(self) -> Ints:
+        if self.cluster is self.receipt:
+            return np.arange(len(self.sizes))
         clusters = np.empty(self.receipt.max() + 1, np.intp)
         clusters[self.receipt] = self.cluster
         return clusters
 
     @cached_property
+    def sizes(self) -> Floats:
+        """The images in each cluster."""
+        return sum_by(self.cluster)
+
+    @cached_property
     def receipts_in_cluster(self) -> Floats:
-        return sum_by(self.cluster_of_receipt)
+        return self.sum_of_receipts(np.ones(len(self.cluster_of_receipt)))
+
+    def sum_of_receipts(self, values: Array) -> Floats:
+        """For each cluster, from one value a receipt."""
+        if self.cluster is self.receipt:
+            return values.astype(np.float64, copy=False)
+        return sum_by(self.cluster_of_receipt, values)
+
+    def take(self, rows: Ints) -> "Grouping":
+        receipt = recode(self.receipt[rows])
+        same = self.cluster is self.receipt
+        return Grouping(receipt, receipt if same else recode(self.cluster[rows]))
 
     def lowest(self, confidence: Floats) -> Floats:
         lowest = np.full(len(self.cluster_of_receipt), np.inf)
@@ -35,17 +56,25 @@ class Grouping:
         return lowest
 
     def any(self, flags: Bools) -> Bools:
-        return sum_by(self.receipt, flags) > 0
+        found = np.zeros(len(self.cluster_of_receipt), np.bool_)
+        found[self.receipt[flags]] = True
+        return found
 
 
 @dataclass(frozen=True)
 class Units:
-    """What is accepted or reviewed as one: receipts, or single images."""
+    """What is accepted or reviewed as one: receipts, or single images.
+
+    `can_hold` says that some may be HELD, even if none of these is. `most_in_receipt` is a stated
+    limit on the units of one receipt.
+    """
 
     confidence: Floats
     wrong: Bools
     cluster: Ints
     receipts_in_cluster: Floats
+    can_hold: bool = False
+    most_in_receipt: int | None = None
 
     @classmethod
     def of(cls, confidence: Floats, wrong: Bools, grouping: Grouping, unit: str) -> "Units":
@@ -57,6 +86,10 @@ class Units:
             grouping.cluster_of_receipt,
             grouping.receipts_in_cluster,
         )
+
+    @cached_property
+    def held(self) -> int:
+        return int(np.count_nonzero(self.confidence == HELD))
 
     @cached_property
     def receipts(self) -> int:
@@ -74,7 +107,9 @@ class Units:
 
     @cached_property
     def curve(self) -> Curve:
-        return risk_coverage(self.confidence, self.wrong)
+        """Of the units that a threshold could accept."""
+        free = self.confidence != HELD if self.held else slice(None)
+        return risk_coverage(self.confidence[free], self.wrong[free])
 
 
 def running_totals(cluster: Ints, *columns: Array) -> list[Array]:

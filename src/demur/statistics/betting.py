@@ -1,0 +1,33 @@
+"""A test of a bounded mean that is valid whatever the distribution, and however few the clusters.
+
+Let each cluster's excess x over a budget be at most 1. If the true mean of x is 0 or more, the
+wealth Π(1 - stake * x) has a mean of at most 1, and so has its average over several stakes. By
+Markov's inequality 1 / wealth is then a p-value (Waudby-Smith and Ramdas, 2024). The stakes are
+constant, so the order of the clusters does not count.
+"""
+
+import math
+
+import numpy as np
+
+from demur.statistics.arrays import Array, Floats
+
+HIGHEST_STAKE = 0.99  # a stake of 1 would be ruined by one worst cluster
+
+
+def stakes(clusters: float) -> Floats:
+    """Halving down to about 2 / sqrt(clusters), the best stake for the largest variance."""
+    count = max(1, math.floor(math.log2(max(clusters, 1)) / 2))
+    return HIGHEST_STAKE / 2.0 ** np.arange(count)
+
+
+def log_gain(excess: Array, stake: float) -> Array:
+    gain: Array = np.log1p(-stake * excess)
+    return gain
+
+
+def p_value(log_wealth: Array) -> Array:
+    """From the log of the wealth under each stake, along the first axis."""
+    log_mean = np.logaddexp.reduce(log_wealth, axis=0) - math.log(len(log_wealth))
+    p_values: Array = np.exp(-np.maximum(log_mean, 0))
+    return p_values
