@@ -35,7 +35,9 @@ def _crosses(width: int, height: int) -> Ints:
     across, down = int(width > 2), int(height > 2)
     x = (_PLACES[0] * (width - 2 * across)).astype(np.intp) + across
     y = (_PLACES[1] * (height - 2 * down)).astype(np.intp) + down
-    return np.add.outer([0, -across, across, -down * width, down * width], y * width + x)
+    steps = [0, -across, across, -down * width, down * width]
+    places: Ints = np.add.outer(steps, y * width + x)
+    return places
 
 
 def measure(image: "Image.Image") -> Array:
