@@ -28,7 +28,7 @@ def run(arguments: Namespace) -> bool:
     require_extra("workflow", "mlflow")
     from demur.pipeline.stage import RESULTS, tracking_config
     from demur.tracking import registry
-    from demur.tracking.runs import workspace_digest
+    from demur.tracking.identity import code_digest, workspace_digest
     from demur.tracking.store import open_store
 
     with open_store(config := tracking_config()) as store:
@@ -40,7 +40,7 @@ def run(arguments: Namespace) -> bool:
             )
         else:
             ready = (RESULTS / "tracked.json").is_file()
-            if not ready or not (logged := store.finished(workspace_digest(RESULTS))):
+            if not (logged := ready and store.finished(workspace_digest(RESULTS), code_digest())):
                 raise InputError(
                     f"{Path.cwd() / RESULTS.root} holds no result that is logged in this store. "
                     "Run `dvc repro`, or `dvc repro -sf track` to log it again, or name a run."

@@ -5,7 +5,7 @@ import sys
 from argparse import ArgumentParser, Namespace
 
 from demur.errors import require_extra
-from demur.secrets import redact
+from demur.secrets import MASK, redact
 
 EXAMPLE = "demur ui --port 5000"
 
@@ -23,10 +23,15 @@ def run(arguments: Namespace) -> bool:
     with open_store(tracking_config()) as store:
         uri, experiment = store.uri, store.experiment_id()
     if uri.startswith("http"):
-        print(f"The runs are on your server: {runs_page(redact(uri), experiment)}")
+        print(
+            f"The runs are on your server: {runs_page(redact(uri).replace(f'{MASK}@', ''), experiment)}"
+        )
         return True
     print(f"Open {runs_page(f'http://127.0.0.1:{arguments.port}', experiment)}", flush=True)
-    options = ["--backend-store-uri", uri, "--host", "127.0.0.1", "--port", str(arguments.port)]
+    options = ["--host", "127.0.0.1", "--port", str(arguments.port)]
+    # On the command line, a password would show in the list of processes.
+    os.environ["MLFLOW_BACKEND_STORE_URI"] = uri
+    os.environ["MLFLOW_REGISTRY_STORE_URI"] = store.address.registry
     # Background jobs serve MLflow's tracing features, and cost several processes.
     os.environ.setdefault("MLFLOW_SERVER_ENABLE_JOB_EXECUTION", "false")
     os.execv(sys.executable, [sys.executable, "-m", "mlflow", "server", "--workers", "1", *options])

@@ -1,12 +1,12 @@
 """What makes two results, or two policies, the same."""
 
 from collections.abc import Callable
+from pathlib import Path
 
 from demur.files import digest, file_digest
 from demur.serving.bundle import Bundle
-from demur.source import source_digest
+from demur.source import source_digest, text_digest
 from demur.steps.results import Results
-from demur.version import __version__
 
 # Where and how fast a result was computed, and where it is logged, are not part of it.
 RESULT_FILES = (
@@ -36,6 +36,7 @@ def workspace_digest(results: Results) -> str:
     return result_digest(lambda name: file_digest(results / name, "md5"))
 
 
-def code_tags(results: Results) -> dict[str, str]:
-    """The demur that made these results."""
-    return {"demur.version": __version__, "demur.code": source_digest()}
+def code_digest() -> str:
+    """Of the installed demur and the project's stage scripts, which draw the report and serve."""
+    scripts = {path.name: text_digest(path) for path in Path("stages").glob("*.py")}
+    return digest([source_digest(), scripts])[:16]

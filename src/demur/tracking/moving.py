@@ -1,30 +1,38 @@
 """Keep a SQLite store whole when its folder is moved or copied."""
 
-import sqlite3
-from contextlib import closing
+from collections.abc import Iterable
 from pathlib import Path
+from typing import Any
 
-ARTIFACTS = "mlartifacts"
-# MLflow stores absolute artifact locations, and has no call that changes them.
-LOCATIONS = {
-    "experiments": "artifact_location",
-    "runs": "artifact_uri",
-    "logged_models": "artifact_location",
-    "model_versions": "storage_location",
-}
+from mlflow.store.model_registry.dbmodels.models import SqlModelVersion
+from mlflow.store.tracking.dbmodels.models import SqlExperiment, SqlLoggedModel, SqlRun
+from sqlalchemy import NullPool, create_engine, func, update
+
+from demur.tracking.address import ARTIFACTS
+
+# MLflow stores absolute artifact locations, and its client has no call that changes them.
+LOCATIONS: tuple[Any, ...] = (
+    SqlExperiment.artifact_location,
+    SqlRun.artifact_uri,
+    SqlLoggedModel.artifact_location,
+    SqlModelVersion.storage_location,
+)
 
 
-def follow_move(database: Path, recorded: str) -> None:
-    """Point the store at the artifacts beside it, if they were `recorded` at another place."""
-    beside = database.parent / ARTIFACTS
-    if not (recorded.startswith("file:") and recorded.endswith(f"/{ARTIFACTS}")):
-        return
-    if recorded == beside.as_uri() or not beside.is_dir():
-        return
-    with closing(sqlite3.connect(database)) as connection, connection:
-        for table, column in LOCATIONS.items():
+def left_behind(recorded: Iterable[str], artifacts: Path) -> set[str]:
+    """The experiments' locations that name another place for the folder beside the database."""
+    ours = {
+        each for each in recorded if each.startswith("file:") and each.endswith(f"/{ARTIFACTS}")
+    }
+    return ours - {artifacts.as_uri()} if artifacts.is_dir() else set()
+
+
+def follow_move(uri: str, old: str, artifacts: Path) -> None:
+    """Needed once after a move. It changes all the locations or none."""
+    with create_engine(uri, poolclass=NullPool).begin() as connection:
+        for column in LOCATIONS:
+            within = func.substr(column + "/", 1, len(old) + 1) == f"{old}/"
+            moved = func.substr(column, len(old) + 1, type_=column.type)
             connection.execute(
-                f"UPDATE {table} SET {column} = :new || substr({column}, length(:old) + 1) "
-                f"WHERE substr({column} || '/', 1, length(:old) + 1) = :old || '/'",
-                {"old": recorded, "new": beside.as_uri()},
+                update(column.class_).where(within).values({column: artifacts.as_uri() + moved})
             )

@@ -2,17 +2,18 @@
 
 from dataclasses import dataclass
 from datetime import UTC, datetime
+from functools import partial
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
 from mlflow.entities import Run
 from mlflow.entities.model_registry import ModelVersion
-from mlflow.exceptions import MlflowException
 
 from demur.errors import InputError
 from demur.evaluation.compare import Contender, compare
 from demur.reporting.comparison import conclusion
-from demur.tracking.store import Store
+from demur.secrets import redact
+from demur.tracking.store import Store, every_page, unless_absent
 
 ALIAS = "champion"
 PREVIOUS = "demur.previous_champion"
@@ -28,26 +29,27 @@ class Promotion:
 
 
 def contender(store: Store, run: Run) -> Contender:
+    names = ("bundle.json", "predictions.parquet")
+    if not {each.path for each in store.client.list_artifacts(run.info.run_id)}.issuperset(names):
+        raise InputError(
+            f"The files of the run '{run.info.run_name}' are not at "
+            f"{redact(run.info.artifact_uri)}, so it cannot be compared."
+        )
     with TemporaryDirectory() as scratch:
-        folder = store.download(run, Path(scratch), "bundle.json", "predictions.parquet")
+        folder = store.download(run, Path(scratch), *names)
         return Contender.load(folder, str(run.info.run_name))
 
 
 def _champion(store: Store) -> ModelVersion | None:
     name = store.config.registered_model
-    try:
-        aliases = store.client.get_registered_model(name).aliases
-    except MlflowException as error:
-        if error.error_code != "RESOURCE_DOES_NOT_EXIST":
-            raise
-        store.client.create_registered_model(name)
-        return None
+    model = unless_absent(partial(store.client.get_registered_model, name))
+    aliases = (model or store.client.create_registered_model(name)).aliases
     return store.client.get_model_version(name, aliases[ALIAS]) if ALIAS in aliases else None
 
 
 def _register(store: Store, run: Run) -> ModelVersion:
     name, run_id = store.config.registered_model, run.info.run_id
-    for version in store.client.search_model_versions(f"run_id = '{run_id}'"):
+    for version in every_page(partial(store.client.search_model_versions, f"run_id = '{run_id}'")):
         if version.name == name:
             return version
     uri = run.data.tags["demur.model_uri"]
@@ -59,12 +61,14 @@ def _register(store: Store, run: Run) -> ModelVersion:
 def _judge(store: Store, run: Run, champion: ModelVersion | None, allow: bool) -> tuple[bool, str]:
     if not run.data.metrics["budget_met"]:
         return False, "It misses its budget."
-    held = store.client.get_run(str(champion.run_id)) if champion else None
-    if held is None or not held.data.metrics.get("budget_met"):
+    held = champion and unless_absent(partial(store.client.get_run, str(champion.run_id)))
+    if champion is None or (held and not held.data.metrics.get("budget_met")):
         return True, "It is the first to meet its budget."
-    pair = contender(store, held), contender(store, run)
+    challenger = contender(store, run)
     try:
-        result = compare(*pair)
+        if not held:
+            raise InputError("The champion's run was purged, so the two cannot be compared.")
+        result = compare(contender(store, held), challenger)
     except InputError as incomparable:
         reason = str(incomparable)
     else:

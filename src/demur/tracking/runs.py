@@ -3,23 +3,28 @@
 import json
 import subprocess
 import time
+from contextlib import suppress
 from os import environ
 from pathlib import Path
+from tempfile import TemporaryDirectory
 from textwrap import indent
 from typing import Any
 
 import mlflow
 import yaml
-from mlflow.entities import Metric, Param
+from mlflow.entities import Metric, Param, Run
+from mlflow.exceptions import MlflowException
 
 from demur.errors import InputError
+from demur.files import digest
 from demur.reporting.findings import Findings
 from demur.reporting.text import shown
 from demur.secrets import redact
+from demur.serving.bundle import Bundle
 from demur.steps.config import Config
 from demur.steps.configure import flatten
 from demur.steps.results import FORMAT_VERSION, Results
-from demur.tracking.identity import code_tags, policy_digest
+from demur.tracking.identity import code_digest, policy_digest
 from demur.tracking.identity import workspace_digest as workspace_digest
 from demur.tracking.metrics import points
 from demur.tracking.model import log_model
@@ -43,7 +48,8 @@ def _git(*arguments: str) -> str:
 
 
 def _origin() -> Tags:
-    tags = {"demur.version": __version__, "git.commit": "none", "git.dirty": "true"}
+    tags = {"demur.version": __version__, "demur.code": code_digest()}
+    tags |= {"git.commit": "none", "git.dirty": "true"}
     if _git("ls-files", "dvc.yaml") and (commit := _git("rev-parse", "--verify", "-q", "HEAD")):
         # The run's own outputs are no change to the code that made it.
         changes = _git("status", "--porcelain", "--", ".", ":!results", ":!*dvc.lock")
@@ -54,7 +60,7 @@ def _origin() -> Tags:
     return tags
 
 
-def _name(found: Findings, result: str) -> str:
+def _name(found: Findings, identity: str) -> str:
     bundle, budget = found.bundle, found.bundle.budget
     parts = [
         shown(found.provenance.model_name)[:60],
@@ -64,15 +70,26 @@ def _name(found: Findings, result: str) -> str:
         "empirical" if budget.assurance is None else "",
         "by source" if found.calibrated.by_source else "",
         "" if found.audit.test_set else "validation only",
-        result[:6],
+        identity[:6],
     ]
     return ", ".join(filter(None, parts))
+
+
+def _policy_of(store: Store, run: Run) -> str:
+    """demur 0.1.0 hashed a policy in another way, so its stored bundle is read again."""
+    tags = run.data.tags
+    if "demur.code" not in tags:
+        with suppress(MlflowException, OSError), TemporaryDirectory() as scratch:
+            bundle = Bundle.load(store.download(run, Path(scratch), "bundle.json") / "bundle.json")
+            return policy_digest(bundle, tags["model_hash"])
+    return str(tags["demur.policy"])
 
 
 def _looks(store: Store, tags: Tags) -> tuple[int, int]:
     """How many policies this test set has scored, this one included: the model's, and all."""
     runs = store.tagged("demur.test_set", tags["demur.test_set"], everywhere=True)
-    seen = {(t["model_hash"], t["demur.policy"]) for t in [tags, *(run.data.tags for run in runs)]}
+    seen = {(run.data.tags["model_hash"], _policy_of(store, run)) for run in runs}
+    seen.add((tags["model_hash"], tags["demur.policy"]))
     return sum(model == tags["model_hash"] for model, _ in seen), len(seen)
 
 
@@ -102,12 +119,7 @@ def _log(store: Store, results: Results, result: str) -> list[str]:
         list(points(json.loads((results / "metrics.json").read_bytes()), found)),
     )
     hashes = {"model_hash": provenance.model_hash, "data_hash": provenance.data_hash}
-    tags = (
-        _origin()
-        | code_tags(results)
-        | hashes
-        | {"demur.format": str(FORMAT_VERSION), "demur.result": result}
-    )
+    tags = _origin() | hashes | {"demur.format": str(FORMAT_VERSION), "demur.result": result}
     tags["demur.policy"], warnings = policy_digest(found.bundle, provenance.model_hash), []
     if found.audit.test_set:
         tags["demur.test_set"] = found.audit.test_set
@@ -120,12 +132,11 @@ def _log(store: Store, results: Results, result: str) -> list[str]:
                 "score.split=validation."
             )
             warnings.append(f"Warning: {tags['test_reuse']}")
-    earlier = store.tagged("demur.format", str(FORMAT_VERSION))
-    tags["mlflow.runColor"] = COLOURS[len(earlier) % len(COLOURS)]
+    tags["mlflow.runColor"] = COLOURS[len(store.results()) % len(COLOURS)]
     params = {"model": provenance.model_name, **hashes, **flatten(config)}
     # Indented, the summary is a code block, so that users' names are not read as Markdown.
     description = indent("\n".join([*warnings, summary])[:4000], "    ")
-    name, now = _name(found, result), int(time.time() * 1000)
+    name, now = _name(found, digest([result, tags["demur.code"]])), int(time.time() * 1000)
     with mlflow.start_run(
         None, store.experiment_id(), name, tags=tags, description=description
     ) as run:
@@ -140,16 +151,20 @@ def _log(store: Store, results: Results, result: str) -> list[str]:
 
 
 def log_result(store: Store, results: Results) -> list[str]:
-    """Log the result unless the store has it, and say what happened."""
+    """Log the result unless the store has it from this same code, and say what happened."""
     result = workspace_digest(results)
-    if run := store.finished(result):
-        return [f"This result is already the MLflow run '{run.info.run_name}' ({run.info.run_id})."]
-    for interrupted in store.tagged("demur.result", result):
-        store.client.delete_run(interrupted.info.run_id)
+    store.experiment_id()  # a deleted experiment hides its runs until it is restored
+    for run in store.tagged("demur.result", result):
+        name, run_id = run.info.run_name, run.info.run_id
+        if run.info.status != "FINISHED":
+            store.client.delete_run(run_id)
+        elif run.data.tags.get("demur.code") == code_digest():
+            return [f"This result is already the MLflow run '{name}' ({run_id})."]
     return _log(store, results, result)
 
 
 def log_failure(store: Store, stage: str, message: str, details: str) -> None:
+    message, details = store.address.redact(message), store.address.redact(details)
     tags = _origin() | {"failed_stage": stage, "error": message[:4000]}
     tags["mlflow.note.content"] = indent(message[:3000], "    ")
     run = store.client.create_run(store.experiment_id(), tags=tags, run_name=f"failed at {stage}")
@@ -163,9 +178,9 @@ def log_failure(store: Store, stage: str, message: str, details: str) -> None:
 
 def log_verification(store: Store, result: str, status: str, conclusion: str, machine: Tags) -> str:
     """Tags hold the latest verification, and the artifact folder verifications/ all of them."""
-    if not (run := store.finished(result)):
+    if not (run := store.finished(result, code_digest())):
         raise InputError(
-            f"{redact(store.uri)} has no run of the committed result to record this on. "
+            f"{store.address} has no run of the committed result to record this on. "
             "Point tracking.uri or MLFLOW_TRACKING_URI at the store that it was logged to."
         )
     now = time.strftime("%Y-%m-%dT%H%M%SZ", time.gmtime())

@@ -1,96 +1,126 @@
-"""Which MLflow store a project uses, and safe access to it."""
+"""Safe access to a project's MLflow store."""
 
-import os
 import re
-from collections.abc import Iterator
-from contextlib import contextmanager
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
+from functools import cached_property, partial
 from pathlib import Path
+from typing import TypeVar
 
 import mlflow
+import requests
 from filelock import FileLock
 from mlflow import MlflowClient
-from mlflow.entities import Run, ViewType
+from mlflow.entities import Experiment, Run, ViewType
 from mlflow.exceptions import MlflowException
+from mlflow.store.entities.paged_list import PagedList
 from sqlalchemy.exc import SQLAlchemyError
 
 from demur.errors import InputError
 from demur.secrets import redact
 from demur.steps.config import TrackingConfig
-from demur.tracking.moving import ARTIFACTS, follow_move
+from demur.steps.results import FORMAT_VERSION
+from demur.tracking import connection
+from demur.tracking.address import Address, is_database, project_root, sqlite_file
+from demur.tracking.moving import follow_move, left_behind
 from demur.tracking.view import experiment_tags
 
-SQLITE = "sqlite:///"
+T = TypeVar("T")
 
 
-def project_root() -> Path:
-    """The real checkout, also when a queued experiment runs in a copy of it."""
-    return Path(os.environ.get("DVC_ROOT", ".")).resolve()
+def every_page(search: Callable[..., PagedList[T]]) -> list[T]:
+    found = list(page := search(page_token=None))
+    while page.token:
+        found += (page := search(page_token=page.token))
+    return found
 
 
-def store_uri(config: TrackingConfig) -> str:
-    uri = config.uri or os.environ.get("MLFLOW_TRACKING_URI") or f"{SQLITE}mlflow.db"
-    return f"{SQLITE}{project_root() / uri.removeprefix(SQLITE)}" if uri.startswith(SQLITE) else uri
+def unless_absent(get: Callable[[], T]) -> T | None:
+    try:
+        return get()
+    except MlflowException as error:
+        if error.error_code != "RESOURCE_DOES_NOT_EXIST":
+            raise
+        return None
 
 
 @dataclass(frozen=True)
 class Store:
     client: MlflowClient
-    uri: str
+    address: Address
     config: TrackingConfig
 
+    @property
+    def uri(self) -> str:
+        return self.address.tracking
+
+    @cached_property
+    def experiments(self) -> list[Experiment]:
+        """Deleted ones too."""
+        return every_page(partial(self.client.search_experiments, ViewType.ALL))
+
     def experiment_id(self) -> str:
-        """Made on first use, with its artifacts beside the database if that is a file."""
+        """Made on first use, and restored with its runs if it was deleted."""
         if found := self.client.get_experiment_by_name(self.config.experiment):
             if found.lifecycle_stage != "active":
                 self.client.restore_experiment(found.experiment_id)
             return str(found.experiment_id)
-        artifacts = None
-        if self.uri.startswith(SQLITE):
-            artifacts = (Path(self.uri.removeprefix(SQLITE)).parent / ARTIFACTS).as_uri()
-        return self.client.create_experiment(self.config.experiment, artifacts, experiment_tags())
+        folder = self.address.artifacts
+        location = folder.as_uri() if folder else None
+        return self.client.create_experiment(self.config.experiment, location, experiment_tags())
+
+    def _search(self, condition: str, everywhere: bool) -> list[Run]:
+        named = None if everywhere else self.client.get_experiment_by_name(self.config.experiment)
+        ids = [each.experiment_id for each in (self.experiments if everywhere else [named]) if each]
+        view = ViewType.ALL if everywhere else ViewType.ACTIVE_ONLY
+        # A database takes only so many values in one query.
+        parts = (ids[at : at + 500] for at in range(0, len(ids), 500))
+        searches = (partial(self.client.search_runs, part, condition, view) for part in parts)
+        return [run for search in searches for run in every_page(search)]
 
     def tagged(self, tag: str, value: str, *, everywhere: bool = False) -> list[Run]:
-        """Runs by one of demur's hashes. `everywhere` adds other experiments and deleted runs."""
-        view = ViewType.ALL if everywhere else ViewType.ACTIVE_ONLY
-        if everywhere:
-            experiments = list(self.client.search_experiments(view))
-        else:
-            named = self.client.get_experiment_by_name(self.config.experiment)
-            experiments = [named] if named else []
-        runs: list[Run] = []
-        ids, token = [each.experiment_id for each in experiments], None
-        while ids:
-            page = self.client.search_runs(ids, f"tags.`{tag}` = '{value}'", view, page_token=token)
-            runs += page
-            if not (token := page.token):
-                break
-        return runs
+        """Runs by one of demur's hashes, newest first.
 
-    def finished(self, result_digest: str) -> Run | None:
-        runs = self.tagged("demur.result", result_digest)
-        return next((run for run in runs if run.info.status == "FINISHED"), None)
+        `everywhere` adds other experiments and deleted runs.
+        """
+        return self._search(f"tags.`{tag}` = '{value}'", everywhere)
+
+    def results(self) -> list[Run]:
+        """The experiment's runs that hold a result, in any format."""
+        return self._search("tags.`demur.format` LIKE '%'", everywhere=False)
+
+    def finished(self, result_digest: str, code: str | None = None) -> Run | None:
+        """The run of this result: the one that `code` logged, or else the newest."""
+        runs = [
+            r for r in self.tagged("demur.result", result_digest) if r.info.status == "FINISHED"
+        ]
+        return max(runs, key=lambda run: run.data.tags.get("demur.code") == code, default=None)
+
+    def _referred_to(self, reference: str) -> list[Run | None]:
+        if reference.startswith("@"):
+            name, alias = self.config.registered_model, reference[1:]
+            model = unless_absent(partial(self.client.get_registered_model, name))
+            if not model or alias not in model.aliases:
+                raise InputError(f"No version of {name!r} is {reference} yet. Run `demur promote`.")
+            reference = str(self.client.get_model_version(name, model.aliases[alias]).run_id)
+        if re.fullmatch("[0-9a-f]{32}", run_id := reference.removeprefix("runs:/").strip("/")):
+            return [unless_absent(partial(self.client.get_run, run_id))]
+        return [run for run in self.results() if run.info.run_name == reference]
 
     def run(self, reference: str) -> Run:
         """A finished run by its id, its name, or @alias of the registered model."""
-        if reference.startswith("@"):
-            name, alias = self.config.registered_model, reference[1:]
-            found = [
-                self.client.get_run(str(self.client.get_model_version_by_alias(name, alias).run_id))
-            ]
-        elif re.fullmatch("[0-9a-f]{32}", run_id := reference.removeprefix("runs:/").strip("/")):
-            found = [self.client.get_run(run_id)]
-        else:
-            found = [
-                run for run in self.tagged("demur.format", "1") if run.info.run_name == reference
-            ]
-        found = [r for r in found if r.info.status == "FINISHED" and "demur.result" in r.data.tags]
-        if len(found) != 1:
+        runs = [
+            run for run in self._referred_to(reference) if run and run.info.status == "FINISHED"
+        ]
+        if len(runs) != 1 or "demur.format" not in runs[0].data.tags:
             raise InputError(
                 f"{reference!r} is not a results folder, nor one finished demur run in "
-                f"{redact(self.uri)}. Give a folder, a run id, a run name or @champion."
+                f"{self.address}. Give a folder, a run id, a run name or @champion."
             )
-        return found[0]
+        if int(stored := runs[0].data.tags["demur.format"]) > FORMAT_VERSION:
+            raise InputError(f"The run {reference!r} has the newer format {stored}. Upgrade demur.")
+        return runs[0]
 
     def download(self, run: Run, folder: Path, *names: str) -> Path:
         folder.mkdir(parents=True, exist_ok=True)
@@ -99,28 +129,42 @@ class Store:
         return folder
 
 
+def _connect(address: Address, config: TrackingConfig) -> Store:
+    connection.set_retries()
+    for uri in {address.tracking, address.registry}:
+        if is_database(uri) and not sqlite_file(uri):
+            connection.try_database(uri)
+    mlflow.set_tracking_uri(address.tracking)
+    mlflow.set_registry_uri(address.registry)
+    store = Store(MlflowClient(address.tracking, address.registry), address, config)
+    if sqlite_file(address.tracking) and address.artifacts:
+        recorded = (each.artifact_location for each in store.experiments)
+        for old in left_behind(recorded, address.artifacts):
+            follow_move(address.tracking, old, address.artifacts)
+    return store
+
+
 @contextmanager
 def open_store(
     config: TrackingConfig, remedy: str = "", *, create: bool = False
 ) -> Iterator[Store]:
     """One process of a project at a time, since two that create a database at once break it."""
-    uri = store_uri(config)
-    if not create and uri.startswith(SQLITE) and not Path(uri.removeprefix(SQLITE)).is_file():
+    try:
+        address = Address.of(config)
+    except (SQLAlchemyError, ValueError) as error:
+        raise InputError(redact(f"The tracking URI cannot be read: {error}")) from None
+    file = sqlite_file(address.tracking)
+    if file and not create and not file.is_file():
         raise InputError(
-            f"There is no MLflow store at {uri}. Run `dvc repro` in the project first."
+            f"There is no MLflow store at {file}. Run `dvc repro` in the project first."
         )
     try:
-        with FileLock(project_root() / ".demur/mlflow.lock"):
-            mlflow.set_tracking_uri(uri)
-            mlflow.set_registry_uri(uri)
-            client = MlflowClient(uri, uri)
-            if uri.startswith(SQLITE) and (
-                known := client.get_experiment_by_name(config.experiment)
-            ):
-                follow_move(Path(uri.removeprefix(SQLITE)), known.artifact_location)
-            yield Store(client, uri, config)
-    except (MlflowException, SQLAlchemyError, OSError) as error:
-        cause = " ".join(str(error).split()).rstrip(".")
-        if "Max retries exceeded" in cause:
-            cause = "it does not answer"
-        raise InputError(redact(f"MLflow at {uri}: {cause:.400}. {remedy}")) from None
+        with ExitStack() as stack:
+            with connection.announced("another demur, which has this project's store open"):
+                stack.enter_context(FileLock(project_root() / ".demur/mlflow.lock"))
+            if not file:
+                stack.enter_context(connection.announced(f"MLflow at {address}"))
+            yield _connect(address, config)
+    except (MlflowException, SQLAlchemyError, requests.RequestException) as error:
+        cause = address.redact(connection.cause(error))
+        raise InputError(f"MLflow at {address}: {cause:.500}. {remedy}") from None
