@@ -5,7 +5,7 @@ import sys
 from argparse import ArgumentParser, Namespace
 
 from demur.errors import require_extra
-from demur.secrets import MASK, redact
+from demur.secrets import MASK, masked
 
 EXAMPLE = "demur ui --port 5000"
 
@@ -23,9 +23,8 @@ def run(arguments: Namespace) -> bool:
     with open_store(tracking_config()) as store:
         uri, experiment = store.uri, store.experiment_id()
     if uri.startswith("http"):
-        print(
-            f"The runs are on your server: {runs_page(redact(uri).replace(f'{MASK}@', ''), experiment)}"
-        )
+        server = masked(uri).replace(f"{MASK}@", "")
+        print(f"The runs are on your server: {runs_page(server, experiment)}")
         return True
     print(f"Open {runs_page(f'http://127.0.0.1:{arguments.port}', experiment)}", flush=True)
     options = ["--host", "127.0.0.1", "--port", str(arguments.port)]

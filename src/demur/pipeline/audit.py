@@ -11,6 +11,7 @@ from demur.files import visible_files
 from demur.pipeline.graph import COMPUTING, INTERMEDIATE
 from demur.pipeline.template import template_root
 from demur.serving.bundle import Bundle
+from demur.startup import spare_pandas
 from demur.steps.configure import from_overrides
 from demur.steps.results import Results
 
@@ -22,6 +23,7 @@ def audit(predictions: Path, out: Path, overrides: Sequence[str]) -> tuple[str, 
         raise InputError(f"{predictions} is not a file. Give a table or an .npz of predictions.")
     if out.is_file():
         raise InputError(f"--out {out} is a file. Give a folder for the results.")
+    spare_pandas()
     out.mkdir(parents=True, exist_ok=True)
     with TemporaryDirectory(dir=out, prefix=".audit-", ignore_cleanup_errors=True) as scratch:
         results = Results(Path(scratch))

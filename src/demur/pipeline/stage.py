@@ -1,5 +1,7 @@
 """What every DVC stage script shares: where results lie, and what happens on failure."""
 
+import atexit
+import gc
 import os
 import platform
 import sys
@@ -12,6 +14,7 @@ from demur.errors import InputError
 from demur.pipeline.pin import mismatch
 from demur.secrets import redact
 from demur.source import source_digest
+from demur.startup import spare_pandas
 from demur.steps.config import TrackingConfig
 from demur.steps.results import Results as Results
 from demur.version import __version__
@@ -73,6 +76,8 @@ def stage(name: str) -> Iterator[Results]:
 
 def run_stage(name: str, main: Callable[[Results], str | None]) -> None:
     """Run a script's `main` on results/, and print what it has to say."""
+    spare_pandas()
+    atexit.register(gc.freeze)  # spares a last search for garbage
     with stage(name) as results:
         if said := main(results):
             print(said)

@@ -11,8 +11,8 @@ import pyarrow.parquet as pq
 
 from demur.files import visible_files
 from demur.inputs.dataset import map_logits
+from demur.sections import flatten
 from demur.statistics.blocks import spans
-from demur.steps.configure import flatten
 
 # Processors differ in the last bits of float32 logits, and all later figures inherit that.
 RELATIVE = ABSOLUTE = 1e-4

@@ -1,7 +1,7 @@
 """Compose conf/ with params.yaml or with command-line overrides, and validate the result."""
 
 import difflib
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
@@ -14,20 +14,10 @@ from omegaconf.errors import OmegaConfBaseException
 from pydantic import ValidationError
 
 from demur.errors import InputError, explain
+from demur.sections import flatten as flatten
 from demur.steps.config import Config
 
 PATH_KEYS = ("model", "receipts")
-
-
-def flatten(values: Mapping[str, Any], prefix: str = "") -> dict[str, Any]:
-    """Nested keys joined with dots."""
-    flat = {}
-    for key, value in values.items():
-        if isinstance(value, Mapping):
-            flat.update(flatten(value, f"{prefix}{key}."))
-        else:
-            flat[f"{prefix}{key}"] = value
-    return flat
 
 
 @contextmanager

@@ -3,7 +3,6 @@
 It does not depend on the bundle, so a new budget does not run the model again.
 """
 
-from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
@@ -17,19 +16,8 @@ from demur.models.loading import load_model
 from demur.models.reuse import open_inference
 from demur.statistics.blocks import spans
 from demur.statistics.splitting import lottery
+from demur.steps.conditions import Degraded
 from demur.steps.config import InputsConfig, StressConfig
-
-
-@dataclass(frozen=True)
-class Degraded:
-    """Condition i has its logits in i.npy and its measures in i.quality.npy.
-
-    Both are for the `rows` of the scored split.
-    """
-
-    conditions: list[str]
-    rows: list[int]
-    skipped: str
 
 
 def degrade(

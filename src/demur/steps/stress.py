@@ -9,7 +9,7 @@ from demur.inputs.dataset import Dataset, map_logits
 from demur.serving.bundle import Bundle
 from demur.statistics.intervals import ALPHA, holm
 from demur.steps.applying import apply_bundle
-from demur.steps.degrade import Degraded
+from demur.steps.conditions import Degraded
 
 
 @dataclass(frozen=True)

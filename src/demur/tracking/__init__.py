@@ -2,6 +2,8 @@
 
 import os
 
+from demur.startup import long_lived
+
 # MLflow reads some of these when it is imported. The last two are seconds to wait for an answer.
 for _name, _value in {
     "MLFLOW_DISABLE_TELEMETRY": "true",
@@ -13,3 +15,6 @@ for _name, _value in {
     "PGCONNECT_TIMEOUT": "20",
 }.items():
     os.environ.setdefault(_name, _value)
+
+with long_lived():
+    import mlflow  # noqa: F401

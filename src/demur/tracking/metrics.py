@@ -7,8 +7,8 @@ from typing import Any
 from demur.evaluation.figures import PolicyFigures
 from demur.files import digest
 from demur.reporting.findings import Findings
+from demur.sections import flatten
 from demur.statistics.intervals import Estimate
-from demur.steps.configure import flatten
 from demur.tracking.view import HEADLINE
 
 MOST_SLICES = 30

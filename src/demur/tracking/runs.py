@@ -20,9 +20,9 @@ from demur.files import digest
 from demur.reporting.findings import Findings
 from demur.reporting.text import shown
 from demur.secrets import redact
+from demur.sections import flatten
 from demur.serving.bundle import Bundle
 from demur.steps.config import Config
-from demur.steps.configure import flatten
 from demur.steps.results import FORMAT_VERSION, Results
 from demur.tracking.identity import code_digest, policy_digest
 from demur.tracking.identity import workspace_digest as workspace_digest

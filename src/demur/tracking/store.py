@@ -19,6 +19,7 @@ from sqlalchemy.exc import SQLAlchemyError
 
 from demur.errors import InputError
 from demur.secrets import redact
+from demur.startup import long_lived
 from demur.steps.config import TrackingConfig
 from demur.steps.results import FORMAT_VERSION
 from demur.tracking import connection
@@ -136,7 +137,8 @@ def _connect(address: Address, config: TrackingConfig) -> Store:
             connection.try_database(uri)
     mlflow.set_tracking_uri(address.tracking)
     mlflow.set_registry_uri(address.registry)
-    store = Store(MlflowClient(address.tracking, address.registry), address, config)
+    with long_lived():  # the first client imports the rest of MLflow
+        store = Store(MlflowClient(address.tracking, address.registry), address, config)
     if sqlite_file(address.tracking) and address.artifacts:
         recorded = (each.artifact_location for each in store.experiments)
         for old in left_behind(recorded, address.artifacts):
