@@ -41,6 +41,8 @@ def explain(error: ValidationError) -> str:
             findings.append(f"{key} is missing")
         elif found["type"] in ("extra_forbidden", "unexpected_keyword_argument"):
             findings.append(f"{key} is not a known key")
+        elif found["type"] == "string_type" and isinstance(found["input"], bool):
+            findings.append(f"{key} reads as {found['input']}: put it in quotes to keep it as text")
         elif isinstance(found["input"], dict):
             findings.append(f"{key}: {message}" if key else message)
         else:

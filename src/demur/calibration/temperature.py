@@ -7,7 +7,7 @@ from typing import Any
 
 from demur.calibration import adam, golden, newton
 from demur.errors import DemurWarning, InputError
-from demur.statistics.arguments import as_labels, as_logits
+from demur.statistics.arguments import as_fit_labels, as_logits
 from demur.statistics.arrays import Ints
 from demur.statistics.blocks import Logits
 from demur.statistics.softmax import losses
@@ -96,7 +96,7 @@ def calibrate(
     """
     checked = as_logits(logits)
     options = Solver(solver, lo, hi, iters, learning_rate, steps)
-    result = fit(checked, as_labels(labels, *checked.shape), options)
+    result = fit(checked, as_fit_labels(labels, checked), options)
     if result.status in CAVEATS:
         warnings.warn(CAVEATS[result.status], DemurWarning, stacklevel=2)
     return result
@@ -110,7 +110,7 @@ def fit_temperature(
     It warns when it ends at a bound. `calibrate` is faster and needs no bounds.
     """
     checked = as_logits(logits)
-    temperature, at_bound = golden.solve(checked, as_labels(labels, *checked.shape), lo, hi, iters)
+    temperature, at_bound = golden.solve(checked, as_fit_labels(labels, checked), lo, hi, iters)
     if at_bound:
         warnings.warn(CAVEATS["at_bound"], DemurWarning, stacklevel=2)
     return temperature

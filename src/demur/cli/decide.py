@@ -3,13 +3,14 @@
 A record that breaks the bundle's contract comes out as `reject`, with the reason.
 """
 
-import csv
 import json
 import sys
 from argparse import ArgumentParser, Namespace
+from itertools import chain
+from operator import attrgetter
 
 from demur.cli.records import add_record_arguments, decide_records
-from demur.reporting.text import spreadsheet_cell
+from demur.reporting.text import csv_lines
 from demur.serving.decisions import COLUMNS
 
 EXAMPLE = "demur decide results/bundle.json results/records.parquet > decisions.csv"
@@ -25,11 +26,7 @@ def run(arguments: Namespace) -> bool:
     if arguments.jsonl:
         sys.stdout.writelines(json.dumps(vars(each)) + "\n" for each in decisions)
     else:
-        writer = csv.writer(sys.stdout, lineterminator="\n")
-        writer.writerow(COLUMNS)
-        writer.writerows(
-            [spreadsheet_cell(getattr(d, name)) for name in COLUMNS] for d in decisions
-        )
+        sys.stdout.writelines(csv_lines(chain([COLUMNS], map(attrgetter(*COLUMNS), decisions))))
     if rejects := int(decisions.rejected.sum()):
         first = decisions[int(decisions.rejected.argmax())].reason
         print(

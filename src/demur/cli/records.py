@@ -1,22 +1,44 @@
 """The arguments that `decide` and `monitor` share."""
 
+import sys
 from argparse import ArgumentParser, Namespace
+from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from pydantic import ValidationError
 
 from demur.errors import InputError, explain
+from demur.sections import Fraction, Section
 from demur.serving.bundle import Bundle
 from demur.serving.decisions import Decisions
+from demur.serving.reading import Columns, LabelKind
 
 if TYPE_CHECKING:
     from demur.inputs.table import Table
+
+KEYS = "inputs.columns.<name>, inputs.labels and inputs.probability_floor"
+
+
+class Overrides(Section):
+    """Only the keys that were given replace the bundle's."""
+
+    columns: Columns
+    labels: LabelKind = "auto"
+    probability_floor: Fraction | None = None
 
 
 def add_record_arguments(parser: ArgumentParser) -> None:
     parser.add_argument("bundle", type=Path, help="a bundle.json")
     parser.add_argument("records", type=Path, help="a table or an .npz of predictions")
+    parser.add_argument(
+        "overrides",
+        nargs="*",
+        default=[],
+        metavar="key=value",
+        help=f"where this file differs from the study's: {KEYS}",
+    )
     parser.add_argument(
         "--column",
         action="append",
@@ -26,16 +48,51 @@ def add_record_arguments(parser: ArgumentParser) -> None:
     )
 
 
-def decide_records(arguments: Namespace) -> tuple[Bundle, "Table", Decisions]:
-    from demur.inputs.records import decide_file
-    from demur.inputs.table import Columns
+def _value(text: str) -> str | None:
+    quoted = len(text) > 1 and text[0] == text[-1] and text[0] in "'\""
+    return text[1:-1] if quoted else None if text == "null" else text
 
+
+def _overrides(column_flags: Sequence[str], words: Sequence[str]) -> Overrides:
+    columns: dict[str, Any] = dict(pair.partition("=")[::2] for pair in column_flags)
+    given: dict[str, Any] = {"columns": columns}
+    for word in words:
+        key, equals, value = word.lstrip("+").partition("=")
+        if equals and key.startswith("inputs.columns."):
+            columns[key.removeprefix("inputs.columns.")] = _value(value)
+        elif equals and key in ("inputs.labels", "inputs.probability_floor"):
+            given[key.removeprefix("inputs.")] = _value(value)
+        else:
+            raise InputError(
+                f"{word!r} is not an override that this command takes. Write key=value with one "
+                f"of {KEYS}. The rest is fixed in the bundle."
+            )
     try:
-        names = Columns.model_validate(dict(pair.partition("=")[::2] for pair in arguments.column))
+        return Overrides.model_validate(given)
     except ValidationError as error:
         known = ", ".join(Columns.model_fields)
         raise InputError(
-            f"--column: {explain(error)}. Write NAME=YOURS with one of {known}."
+            f"The overrides or --column: {explain(error)}. The columns to map are {known}."
         ) from None
-    bundle = Bundle.load(arguments.bundle)
-    return bundle, *decide_file(bundle, arguments.records, names)
+
+
+def _with(bundle: Bundle, overrides: Overrides) -> Bundle:
+    contract, given = bundle.contract, overrides.model_fields_set
+    if "labels" in given:
+        contract = replace(contract, reading=replace(contract.reading, labels=overrides.labels))
+    if "probability_floor" in given and overrides.probability_floor != contract.probability_floor:
+        print(
+            f"The bundle was calibrated with the probability floor {contract.probability_floor}. "
+            "Another floor changes the confidences, so the budget may not hold.",
+            file=sys.stderr,
+        )
+        contract = replace(contract, probability_floor=overrides.probability_floor)
+    return replace(bundle, contract=contract)
+
+
+def decide_records(arguments: Namespace) -> tuple[Bundle, "Table", Decisions]:
+    from demur.inputs.records import decide_file
+
+    overrides = _overrides(arguments.column, arguments.overrides)
+    bundle = _with(Bundle.load(arguments.bundle), overrides)
+    return bundle, *decide_file(bundle, arguments.records, overrides.columns)

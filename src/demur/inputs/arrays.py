@@ -1,89 +1,108 @@
-"""An .npz file of predictions, presented as a table and a matrix of scores."""
+"""An .npz file of predictions, presented as a table. Its rows are numbered from 0."""
 
+import math
 import zipfile
-import zlib
-from dataclasses import dataclass
+from collections.abc import Callable, Mapping
 from pathlib import Path
+from tokenize import TokenError
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
 
 from demur import limits
-from demur.errors import InputError, listing
-from demur.inputs.table import Columns, Table
-from demur.statistics.arrays import Array, as_numbers, as_text
+from demur.errors import InputError
+from demur.inputs.archives import DAMAGE
+from demur.inputs.cells import Cells
+from demur.serving.reading import FIELDS
+from demur.serving.scores import is_score
+from demur.statistics.arrays import Array, as_text
 
-SCORE_KINDS = {"logits": "logit", "probabilities": "prob"}
-
-
-@dataclass(frozen=True)
-class Arrays:
-    table: Table
-    kind: str
-    scores: Array
-    classes: list[str] | None
-
-
-def _check_size(path: Path, archive: zipfile.ZipFile, name: str) -> None:
-    """From the array's header, before any of it is read."""
-    with archive.open(f"{name}.npy") as file:
-        if np.lib.format.read_magic(file) == (1, 0):
-            shape = (*np.lib.format.read_array_header_1_0(file)[0], 1, 1)
-            limits.check_shape(shape[0], shape[1], path)
+HOW_TO_SAVE = "numpy.savez('predictions.npz', logits=logits, labels=labels)"
+CLASS_LISTS = ("class_names", "classes")
+Shape = tuple[int, ...]
+# From the arrays' names to demur's names for them.
+Naming = Callable[[list[str]], list[str]]
 
 
-def _load(path: Path) -> dict[str, Array]:
-    try:
-        with zipfile.ZipFile(path) as archive:
-            for name in SCORE_KINDS:
-                if f"{name}.npy" in archive.namelist():
-                    _check_size(path, archive, name)
-        with np.load(path, allow_pickle=False) as arrays:
-            return {name: np.asarray(arrays[name]) for name in arrays.files}
-    except InputError:
-        raise
-    except (OSError, ValueError, EOFError, zipfile.BadZipFile, zlib.error) as error:
-        raise InputError(
-            f"{path} cannot be read ({error}). Write it with numpy.savez, and store text as "
-            "dtype str: demur never unpickles object arrays."
-        ) from None
+def _declared(archive: zipfile.ZipFile, member: zipfile.ZipInfo) -> tuple[Shape, int]:
+    """An array's shape, and its size in memory, from its header alone."""
+    with archive.open(member) as file:
+        old = np.lib.format.read_magic(file) == (1, 0)
+        read = np.lib.format.read_array_header_1_0 if old else np.lib.format.read_array_header_2_0
+        shape, _, dtype = read(file)
+    return shape, math.prod(max(side, 1) for side in shape) * max(dtype.itemsize, 4)
 
 
-def _column(values: Array) -> object:
-    if values.dtype.kind == "S":
-        values = np.char.decode(values, errors="replace")
-    return pa.chunked_array([values.astype(np.int8) if values.dtype.kind == "b" else values])
+def _load(path: Path, naming: Naming) -> tuple[dict[str, Array], dict[str, str]]:
+    """The arrays by their own names, and demur's name for each."""
+    with zipfile.ZipFile(path) as archive:
+        members = {m.filename[:-4]: m for m in archive.infolist() if m.filename.endswith(".npy")}
+        limits.check_columns(len(members), path)
+        declared = {key: _declared(archive, member) for key, member in members.items()}
+        limits.check_shape(max((s[0] for s, _ in declared.values() if s), default=0), 0, path)
+        names = dict(zip(members, naming(list(members)), strict=True))
+        for key, (shape, _) in declared.items():
+            if is_score(names[key]):
+                limits.check_shape(0, (*shape, 0, 0)[1], path)
+        size, remedy = sum(size for _, size in declared.values()), "Save it with numpy.savez."
+        limits.check_expansion(size, path.stat().st_size, path, remedy)
+        arrays = {}
+        for key, member in members.items():
+            with archive.open(member) as file:
+                arrays[key] = np.lib.format.read_array(file, allow_pickle=False)
+    return arrays, names
 
 
-def read_arrays(path: Path, own: Columns) -> Arrays:
-    """Every array with one value a row becomes a column. Rows are numbered from 0."""
-    arrays = {own.standard(key): values for key, values in _load(path).items()}
-    if "labels" in arrays:
-        arrays.setdefault("label", arrays.pop("labels"))
-    for standard in own.renames.values():
-        if standard not in arrays:
-            raise InputError(f"{path} has no {getattr(own, standard)!r}, only {listing(arrays)}.")
-    name = next((name for name in SCORE_KINDS if name in arrays), None)
-    if name is None:
-        raise InputError(
-            f"{path} holds {listing(arrays)}. Name the scores `logits` or `probabilities`."
+def _column(values: Array) -> Any:
+    """A matrix becomes a column of lists, with no copy."""
+    if values.dtype.kind == "f":
+        wide = values.dtype.itemsize > 4
+        values = values.astype(np.float64 if wide else np.float32, copy=False)
+    values = values.astype(values.dtype.newbyteorder("="), copy=False)
+    if values.ndim == 2 and values.shape[1] > 1:
+        return pa.chunked_array(
+            [pa.FixedSizeListArray.from_arrays(values.ravel(), values.shape[1])]
         )
-    scores = as_numbers(arrays.pop(name), f"{path}, {name}")
-    if scores.ndim not in (1, 2) or not scores.size:
-        raise InputError(f"{path}: {name} has the shape {scores.shape}. Give (images, classes).")
-    rows, names = len(scores), arrays.pop("class_names", None)
-    classes = None if names is None else [as_text(c) for c in names.astype(str).ravel().tolist()]
-    columns = {}
+    column = pa.array(values.ravel())
+    return column if isinstance(column, pa.ChunkedArray) else pa.chunked_array([column])
+
+
+def _cells(path: Path, arrays: dict[str, Array], names: Mapping[str, str]) -> Cells:
+    """Every array with one value a row becomes a column."""
+    lead = min(filter(lambda key: is_score(names[key]), arrays), key=lambda k: -arrays[k].size)
+    if arrays[lead].dtype.kind not in "fiub":
+        raise InputError(f"{path}, {lead}: expected numbers, got {arrays[lead].dtype} values.")
+    if arrays[lead].ndim not in (1, 2) or not arrays[lead].size:
+        shape = arrays[lead].shape
+        raise InputError(f"{path}: {lead} has the shape {shape}. Give (images, classes).")
+    rows, columns, classes = len(arrays[lead]), {}, None
     for key, values in arrays.items():
-        if key in ("model_revision", "preprocessing") and values.size == 1:
+        name, kind = names[key], values.dtype.kind
+        if name in ("model_revision", "preprocessing") and values.size == 1:
             values = np.broadcast_to(values.ravel(), rows)
-        if values.shape in ((rows,), (rows, 1)) and values.dtype.kind in "fiubUS":
-            columns[key] = _column(values.ravel())
-        elif key in ("label", "receipt_id", "source", "image", "split"):
+        single = values.shape in ((rows,), (rows, 1)) and kind in "fiubUS"
+        matrix = values.ndim == 2 and kind in "fiub" and (is_score(name) or name == "label")
+        if name in CLASS_LISTS and (name == "class_names" or values.size != rows):
+            classes = [as_text(each) for each in values.ravel().tolist()]
+        elif (single or matrix) and len(values) == rows and values.size:
+            columns[key] = _column(values)
+        elif name in FIELDS:
             raise InputError(
-                f"{path}: {key} has the shape {values.shape}, but {name} has {rows} rows. "
+                f"{path}: {name} has the shape {values.shape}, but {lead} has {rows} rows. "
                 "Give one value a row."
             )
-    scores = scores.reshape(rows, -1)
-    scores = scores.astype(np.result_type(scores.dtype, np.float32), copy=False)
-    return Arrays(Table(path, columns, np.arange(rows), {}), SCORE_KINDS[name], scores, classes)
+    return Cells(list(columns), list(columns.values()), np.arange(rows), {}, classes)
+
+
+def read_npz(path: Path, naming: Naming) -> Cells:
+    """`naming` must refuse a file in which no array holds scores."""
+    try:
+        return _cells(path, *_load(path, naming))
+    except (InputError, FileNotFoundError):
+        raise
+    except (*DAMAGE, TokenError, SyntaxError, TypeError) as error:
+        raise InputError(
+            f"{path} cannot be read ({error}). Write it with {HOW_TO_SAVE}, and store text as "
+            "dtype str: demur never unpickles object arrays."
+        ) from None

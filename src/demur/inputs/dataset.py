@@ -11,7 +11,9 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from demur.files import read_json, write_json
-from demur.serving.contract import QUALITY_PREFIX, Contract
+from demur.inputs.cells import encoded, roomy
+from demur.serving.contract import Contract
+from demur.serving.reading import QUALITY_PREFIX, Reading
 from demur.statistics.arrays import Array, Ints
 from demur.statistics.categories import Categories
 from demur.statistics.units import Grouping
@@ -20,13 +22,13 @@ REPEATING = ("source", "split", "label", "_label", "predicted", "model_revision"
 
 
 def categories(column: Any) -> Categories:
-    encoded = column.combine_chunks().dictionary_encode()
-    return Categories(encoded.indices.to_numpy().astype(np.intp), encoded.dictionary.to_pylist())
+    numbers, names = encoded(column)
+    return Categories(numbers, names.to_pylist())
 
 
 def codes(column: Any) -> Ints:
     """Number the distinct values from 0, in order of appearance."""
-    return np.asarray(column.combine_chunks().dictionary_encode().indices, np.intp)
+    return encoded(column)[0]
 
 
 @dataclass(frozen=True)
@@ -40,8 +42,9 @@ class Signature:
     has_sources: bool
     lone_score: bool = False
     probability_floor: float | None = None
+    reading: Reading = Reading()  # noqa: RUF009 (it is frozen)
 
-    def contract(self, policy_needs: Iterable[str]) -> Contract:
+    def contract(self, policy_needs: Iterable[str], sources: Iterable[str] = ()) -> Contract:
         """Records must declare what these data did, and bring the fields that the policy reads."""
         declared = {"model_revision": self.model_revision, "preprocessing": self.preprocessing}
         known = [field for field, value in declared.items() if value is not None]
@@ -52,7 +55,16 @@ class Signature:
             required_fields=["logits", *known, *policy_needs],
             lone_score=self.lone_score,
             probability_floor=self.probability_floor,
+            reading=self.reading,
+            sources=tuple(sources),
         )
+
+    def label_column(self, labels: Ints) -> dict[str, Any]:
+        """Labels written so that this study's bundle reads them back as the same classes."""
+        reading = self.reading
+        name = reading.columns.label if reading.other_label else None
+        written = map(str, range(len(self.classes))) if reading.labels == "index" else self.classes
+        return {name or "label": pa.array(list(written)).take(labels)}
 
 
 @dataclass(frozen=True)
@@ -115,12 +127,13 @@ def write_logits(path: Path, blocks: Iterable[Array], shape: tuple[int, ...], dt
     with path.open("wb") as file:
         np.lib.format.write_array_header_1_0(file, header)
         for block in blocks:
-            file.write(np.ascontiguousarray(block, dtype).tobytes())
+            file.write(np.ascontiguousarray(block, dtype).data)
 
 
 def write_parquet(path: Path, rows: Any) -> None:
     # Trying a dictionary on ids and numbers takes longer than writing them.
     repeating = [name for name in REPEATING if name in rows.column_names]
+    rows = pa.table([roomy(column) for column in rows.columns], rows.column_names)
     pq.write_table(rows.combine_chunks(), path, use_dictionary=repeating, write_statistics=False)
 
 

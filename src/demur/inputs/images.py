@@ -1,43 +1,120 @@
 """Images as phones and scanners save them, to upright 8-bit grey or RGB."""
 
 import io
+import re
+from functools import cache
+from importlib.util import find_spec
 
 import numpy as np
-from PIL import Image, ImageOps, UnidentifiedImageError
+from PIL import Image, UnidentifiedImageError
+from PIL.TiffImagePlugin import TiffImageFile
 
 from demur import limits
 
 FORMATS = ("JPEG", "PNG", "TIFF", "WEBP", "BMP", "GIF")
+HEIC_BRANDS = (b"heic", b"heix", b"heim", b"heis", b"hevc", b"hevx", b"mif1", b"msf1")
+NEEDS_HEIC = "HEIC needs demur's extra `heic`; from a demur checkout, run: pip install '.[heic]'"
+SUBFILE_TYPE, OLD_SUBFILE_TYPE, BITS, PHOTOMETRIC, ORIENTATION = 254, 255, 258, 262, 274
+MOST_TIFF_PAGES = 32
+TURNS = {
+    2: Image.Transpose.FLIP_LEFT_RIGHT,
+    3: Image.Transpose.ROTATE_180,
+    4: Image.Transpose.FLIP_TOP_BOTTOM,
+    5: Image.Transpose.TRANSPOSE,
+    6: Image.Transpose.ROTATE_270,
+    7: Image.Transpose.TRANSVERSE,
+    8: Image.Transpose.ROTATE_90,
+}
 
 
 class Unreadable(Exception):
     """The message says why, without the image's name."""
 
 
+@cache
+def _register_heic() -> None:
+    from pi_heif import register_heif_opener
+
+    register_heif_opener(thumbnails=False)
+
+
+def _open(content: bytes) -> Image.Image:
+    if content[4:8] != b"ftyp" or content[8:12] not in HEIC_BRANDS:
+        return Image.open(io.BytesIO(content), formats=FORMATS)
+    if find_spec("pi_heif") is None:
+        raise Unreadable(NEEDS_HEIC)
+    _register_heic()
+    return Image.open(io.BytesIO(content), formats=["HEIF"])
+
+
+def _seek_main_page(image: TiffImageFile) -> None:
+    """A scanner may add a thumbnail, with or without marking it as one."""
+    sizes = {}
+    for page in range(MOST_TIFF_PAGES):
+        try:
+            image.seek(page)
+        except EOFError:
+            break
+        marked = image.tag_v2.get(SUBFILE_TYPE, 0) & 1 or image.tag_v2.get(OLD_SUBFILE_TYPE) == 2
+        sizes[page] = (not marked, *image.size)
+    main = max(sizes, key=lambda page: (sizes[page][0], sizes[page][1] * sizes[page][2]))
+    _, width, height = sizes.pop(main)
+    for full, small, low in sizes.values():
+        same_shape = abs(small * height - low * width) <= width + height
+        if full and not (same_shape and 2 * small <= width and max(small, low) <= 512):
+            raise Unreadable("a TIFF of several pages; save one image a page")
+    image.seek(main)
+
+
+def _orientation(image: Image.Image) -> int:
+    try:
+        return int(image.getexif().get(ORIENTATION, 1))
+    except Exception:  # Damaged EXIF raises nearly anything, and says nothing about the pixels.
+        return 1
+
+
+def _from_sixteen_bits(image: Image.Image) -> Image.Image:
+    """Pillow's own conversion clips instead of scaling, and ignores a TIFF's `white is zero`."""
+    tags = getattr(image, "tag_v2", {})
+    white = 4095 if tags.get(BITS) == (12,) else 65535
+    grey = np.rint(np.asarray(image) / (white / 255)).clip(0, 255).astype(np.uint8)
+    return Image.fromarray(255 - grey if tags.get(PHOTOMETRIC) == 0 else grey)
+
+
 def _eight_bit(image: Image.Image) -> Image.Image:
     if image.mode == "F":
         raise Unreadable("floating-point pixels have no agreed range; save it as 8 or 16 bits")
     if image.mode.startswith("I"):
-        # Pillow's own conversion clips 16-bit values instead of scaling them.
-        return Image.fromarray(np.rint(np.asarray(image) / 257).clip(0, 255).astype(np.uint8))
+        return _from_sixteen_bits(image)
     if image.has_transparency_data:
         paper = Image.new("RGBA", image.size, "white")
         return Image.alpha_composite(paper, image.convert("RGBA")).convert("RGB")
     return image if image.mode in ("L", "RGB") else image.convert("RGB")
 
 
-def decode(content: bytes) -> Image.Image:
+def _too_large(pixels: int) -> Unreadable:
+    return Unreadable(f"{pixels:,} pixels is past the limit of {limits.PIXELS:,}; scale it down")
+
+
+def decode(content: bytes | Image.Image) -> Image.Image:
+    """From a file's bytes, or from an image that Pillow has opened, which is left as it is."""
     try:
-        image = Image.open(io.BytesIO(content), formats=FORMATS)
+        image = content if isinstance(content, Image.Image) else _open(content)
+        if image is not content and isinstance(image, TiffImageFile):
+            _seek_main_page(image)
+        if not image.width * image.height:
+            raise Unreadable("it has no pixels")
         if image.width * image.height > limits.PIXELS:
-            raise Image.DecompressionBombError
-        if image.format == "TIFF" and getattr(image, "is_animated", False):
-            raise Unreadable("a TIFF of several pages; save one image a page")
-        ImageOps.exif_transpose(image, in_place=True)
-        return _eight_bit(image)
-    except Image.DecompressionBombError:
-        raise Unreadable(f"past the limit of {limits.PIXELS:,} pixels; scale it down") from None
+            raise _too_large(image.width * image.height)
+        # Pillow turns a TIFF as it loads it, so the orientation is read afterwards.
+        image.load()
+        turn = TURNS.get(_orientation(image))
+        return _eight_bit(image) if turn is None else _eight_bit(image).transpose(turn)
+    except Unreadable:
+        raise
+    except Image.DecompressionBombError as error:
+        raise _too_large(int(re.findall(r"\d+", str(error))[0])) from None
     except UnidentifiedImageError:
-        raise Unreadable(f"not an image in one of the formats {', '.join(FORMATS)}") from None
-    except (OSError, ValueError, SyntaxError, EOFError) as error:
-        raise Unreadable(f"damaged ({error})") from None
+        raise Unreadable(f"not an image in one of the formats {', '.join(FORMATS)}, HEIC") from None
+    except Exception as error:  # Pillow's decoders promise no type of error for a damaged file.
+        raise Unreadable(f"damaged ({' '.join(str(error).split()) or repr(error)})") from None

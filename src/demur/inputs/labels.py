@@ -1,69 +1,212 @@
-"""Labels, written as class names or as indices, to class indices."""
+"""Labels, written as class names, indices or one-hot rows, to class indices."""
 
+import re
 from collections.abc import Sequence
-from typing import Literal
+from dataclasses import dataclass, field
+from functools import cached_property
 
 import numpy as np
+import pyarrow as pa
 
 from demur.errors import listing
-from demur.inputs.dataset import categories
-from demur.inputs.table import Table
+from demur.inputs.header import ONE_HOT_PREFIX, one_hot_columns
+from demur.inputs.scores import holds_lists, list_matrix
+from demur.inputs.table import Table, column_key
+from demur.serving.reading import Columns, Reading
+from demur.serving.reading import LabelKind as LabelKind
 from demur.serving.scores import plain
-from demur.statistics.arrays import Ints
+from demur.statistics.arrays import Ints, are_one_hot
+from demur.statistics.categories import Categories
 
-LabelKind = Literal["auto", "name", "index"]
-
-
-def _index(text: str, classes: int) -> int | None:
-    digits = text.removesuffix(".0")
-    return int(digits) if digits.isdecimal() and len(digits) < 9 and int(digits) < classes else None
+TRUTH = {"false": 0, "true": 1}
+WHOLE = re.compile(r"(-?[0-9]{1,9})(?:[.,]0*)?")
+NUMBERED = re.compile(r"(\D*)([0-9]{1,9})(\D*)")
 
 
-def label_indices(
-    table: Table, classes: Sequence[str], kind: LabelKind, *, optional: bool = False
-) -> Ints:
-    """Names win over indices. With `optional`, an empty cell gives -1."""
-    labels = categories(table.text("label"))
-    position = {name: index for index, name in enumerate(classes)}
-    given = [name for name in labels.names if name or not optional]
-    by_name = all(name in position for name in given)
-    by_index = all(_index(name, len(classes)) is not None for name in given)
-    clash = any(_index(name, len(classes) + 1) not in (None, i) for name, i in position.items())
-    use_index = kind == "index" or (kind == "auto" and not by_name and by_index and not clash)
+def whole_number(text: str) -> int | None:
+    return int(match[1]) if (match := WHOLE.fullmatch(text)) else None
+
+
+def value_of(text: str) -> int | None:
+    """1, 1.0 and True are one value, which exports spell as they like."""
+    return TRUTH.get(text.casefold(), whole_number(text))
+
+
+@dataclass(frozen=True)
+class Labels:
+    """`kind` is how numbers were read, or "auto" where the classes leave no doubt about that.
+
+    An index of -1 means no label. `unknown` counts the labels that name no class. `otherwise`
+    is the reading that demur passed over, where it had to choose between two.
+    """
+
+    indices: Ints
+    kind: LabelKind
+    unknown: dict[str, int] = field(default_factory=dict)
+    otherwise: Ints | None = None
+
+
+@dataclass(frozen=True)
+class _Classes:
+    """`lone` says that the second class is the positive one of a binary model."""
+
+    names: Sequence[str]
+    lone: bool
+
+    @cached_property
+    def _positions(self) -> tuple[dict[str, int], dict[int | None, int]]:
+        values = [value_of(name) for name in self.names]
+        by_value = {value: at for at, value in enumerate(values)}
+        by_value.pop(None, None)
+        distinct = len(by_value) == len(values) - values.count(None)
+        return {name: at for at, name in enumerate(self.names)}, by_value if distinct else {}
+
+    def by_name(self, label: str) -> int | None:
+        exact, by_value = self._positions
+        if label not in exact and self.lone and not by_value:
+            return TRUTH.get(label.casefold())
+        return exact.get(label, by_value.get(value_of(label)))
+
+    def by_index(self, label: str) -> int | None:
+        number = whole_number(label)
+        return number if number is not None and 0 <= number < len(self.names) else None
+
+    @cached_property
+    def ambiguous(self) -> bool:
+        """Whether a number could mean one class by its name and another by its place."""
+        for at, name in enumerate(self.names):
+            if (value := value_of(name)) not in (None, at) and 0 <= (value or 0) <= len(self.names):
+                return True
+        numbered = [match for name in self.names if (match := NUMBERED.fullmatch(name))]
+        numbers = [int(match[2]) for match in numbered]
+        series = len(numbered) == len(self.names) and len({m.group(1, 3) for m in numbered}) == 1
+        return series and max(numbers) <= len(numbers) and numbers != sorted(numbers)
+
+
+def written_labels(table: Table) -> Categories | None:
+    """The label column as text, or None if the labels are one-hot."""
+    if "label" not in table.columns or holds_lists(table, "label"):
+        return None
+    return table.categories("label")
+
+
+def _one_hot(table: Table, classes: Sequence[str], optional: bool) -> Ints:
+    if "label" in table.columns:
+        given = np.arange(len(table))
+        if optional:
+            given = given[np.asarray(table.text("label")) != ""]
+        rows = np.zeros((len(table), len(classes)))
+        found = list_matrix(table.only(given, "label"), "label")[0] if len(given) else rows[:0]
+        if found.shape[1] != len(classes):
+            problem = f"the label is a list of {found.shape[1]}, for {len(classes)} classes."
+            table.refuse(int(given[0]), f"{problem} Give the class's name or index.")
+        rows[given] = found
+    else:
+        columns = [ONE_HOT_PREFIX + column_key(name) for name in classes]
+        texts = [table.categories(name) for name in columns]
+        values = [np.array([value_of(n or "0") for n in t.names], float)[t.codes] for t in texts]
+        rows = np.column_stack(values)
+    blank = ~rows.any(axis=1) & optional
+    if (bad := ~are_one_hot(rows) & ~blank).any():
+        problem = "the label is not one-hot. Give one class a 1, and every other class a 0."
+        table.refuse(int(bad.argmax()), problem)
+    return np.where(blank, -1, rows.argmax(axis=1))
+
+
+def _problem(label: str, rows: int, given: list[str], classes: _Classes, kind: LabelKind) -> str:
+    count, names = len(classes.names), classes.names
+    numbers = {whole_number(each) for each in given}
+    number = whole_number(label)
+    if not label:
+        return "the label is empty. Label the row, or delete it if it is not an image."
+    if number is not None and number < 0:
+        return (
+            f"the label is {label}, as on {rows:,} rows in all, which look unlabelled. "
+            "Label them, or delete them."
+        )
+    if alike := [name for name in names if plain(name) == plain(label) and kind != "index"]:
+        return (
+            f"the label {label!r} differs only in case or spelling from the class "
+            f"{alike[0]!r}. Spell it one way throughout."
+        )
+    if count in numbers and numbers <= set(range(1, count + 1)) and kind != "name":
+        return (
+            f"the label {label!r} is no index from 0 to {count - 1}, and none is 0, so the labels "
+            "seem to count from 1. Subtract 1 from all of them, or write the classes' names: "
+            "correcting this row alone would leave the rest off by one."
+        )
+    if kind == "auto" and numbers <= set(range(count)):
+        return (
+            f"the label {label!r} is no class name, and with the classes {listing(names, 12)} "
+            "numbers could be names or indices. Write the classes' names, or set "
+            "inputs.labels=index if 0 means the first of these, 1 the second, and so on."
+        )
+    if kind == "index":
+        return f"the label {label!r} is no index from 0 to {count - 1}. Correct it."
+    return (
+        f"the label {label!r} is not one of the classes {listing(names, 12)}. "
+        "Correct it, or check the label map."
+    )
+
+
+def _are_indices(table: Table, given: list[str], classes: _Classes) -> bool:
+    """Names win. Where most labels are indices, the odd ones out are the mistake to point at."""
+    indices = sum(classes.by_index(label) is not None for label in given)
+    if table.is_npz and pa.types.is_integer(table.columns["label"].type) and indices == len(given):
+        return True  # whole numbers beside an array of scores are its column indices
+    names = sum(classes.by_name(label) is not None for label in given)
+    return not classes.ambiguous and names < len(given) and indices >= max(len(given) / 2, names)
+
+
+def _is_no_answer(label: str, classes: _Classes) -> bool:
+    """A word such as `unsure`, or -1. Other numbers and near misses point to a fault."""
+    if classes.by_name(label) is not None or plain(label) in map(plain, classes.names):
+        return False
+    return (value := value_of(label)) is None or value < 0
+
+
+def read_labels(
+    table: Table,
+    classes: Sequence[str],
+    kind: LabelKind,
+    *,
+    lone: bool = False,
+    optional: bool = False,
+) -> Labels:
+    """With `optional`, rows may lack a label, or have one that names no class."""
+    known, labels = _Classes(classes, lone), written_labels(table)
+    if labels is None:
+        return Labels(_one_hot(table, classes, optional), "name" if known.ambiguous else "auto")
+    counts = dict(zip(labels.names, np.bincount(labels.codes).tolist(), strict=True))
+    aside = {name: n for name, n in counts.items() if optional and _is_no_answer(name, known)}
+    given = [name for name in labels.names if name not in aside]
+    chosen = kind == "auto" and known.ambiguous
+    if kind == "auto" and _are_indices(table, given, known):
+        kind = "index"
     indices = []
-    for code, name in enumerate(labels.names):
-        index = _index(name, len(classes)) if use_index else position.get(name)
-        if index is None and (name or not optional):
-            alike = [known for known in classes if plain(known) == plain(name)]
-            if not name:
-                problem = "the label is empty. Label the row, or delete it if it is not an image."
-            elif alike and not use_index:
-                problem = (
-                    f"the label {name!r} differs only in case or spelling from the class "
-                    f"{alike[0]!r}. Spell it one way throughout."
-                )
-            elif by_index and kind == "auto":
-                problem = (
-                    f"the label {name!r} is no class name, and with the classes {listing(classes)} "
-                    "numbers could be names or indices. Correct it, or set inputs.labels=index."
-                )
-            elif kind == "auto" and not clash and _mostly_indices(given, len(classes)):
-                if _index(name, len(classes)) is not None:
-                    continue
-                problem = (
-                    f"the label {name!r} is no index from 0 to {len(classes) - 1}. Correct it."
-                )
-            else:
-                problem = (
-                    f"the label {name!r} is not one of the classes {listing(classes, 12)}"
-                    f"{' by index' if use_index else ''}. Correct it, or check the label map."
-                )
+    for code, label in enumerate(labels.names):
+        if kind != "index":
+            index = known.by_name(label)
+        elif whole_number(label) is None:
+            index = TRUTH.get(label.casefold()) if len(classes) == 2 else None
+            index = known.by_name(label) if index is None and optional else index
+        else:
+            index = known.by_index(label)
+        if index is None and label not in aside:
+            problem = _problem(label, counts[label], given, known, kind)
             table.refuse(int((labels.codes == code).argmax()), problem)
         indices.append(-1 if index is None else index)
-    return np.array(indices, np.intp)[labels.codes]
+    aside.pop("", None)
+    read_as: LabelKind = "index" if kind == "index" else "name"
+    found = np.array(indices, np.intp)[labels.codes]
+    other = [*map(known.by_name if kind == "index" else known.by_index, labels.names)]
+    otherwise = np.array(other, np.intp)[labels.codes] if chosen and None not in other else None
+    return Labels(found, read_as if known.ambiguous else "auto", aside, otherwise)
 
 
-def _mostly_indices(names: Sequence[str], classes: int) -> bool:
-    """Then the odd ones out are the mistake to point at, not the first index."""
-    valid = sum(_index(name, classes) is not None for name in names)
-    return len(names) / 2 <= valid < len(names)
+def reading_of(table: Table, names: Columns, labels: Labels) -> Reading:
+    return Reading(names, labels.kind, bool(names.label) and "other_label" in table.columns)
+
+
+def has_labels(table: Table) -> bool:
+    return "label" in table.columns or bool(one_hot_columns(list(table.columns)))

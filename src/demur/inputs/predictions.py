@@ -2,63 +2,90 @@
 
 import re
 from collections.abc import Sequence
+from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
-import pyarrow as pa
-import pyarrow.compute as pc
 
 from demur.errors import InputError, listing
-from demur.inputs.arrays import read_arrays
-from demur.inputs.dataset import Dataset, Signature, categories
-from demur.inputs.labels import LabelKind, label_indices
+from demur.inputs.dataset import Dataset, Signature
+from demur.inputs.header import ANSWER, TOP_ONLY, one_hot_columns
+from demur.inputs.labels import LabelKind, read_labels, reading_of, value_of, written_labels
+from demur.inputs.plausibility import (
+    check_against_labels,
+    refuse_masks,
+    refuse_worse_reading,
+    repeated_rows,
+)
 from demur.inputs.rows import image_rows
+from demur.inputs.scores import Scores, table_scores
 from demur.inputs.table import SCORES, Columns, Table, read_table
 from demur.serving.contract import parse_preprocessing
-from demur.serving.scores import SCORE_COLUMN, are_probabilities, log_probabilities, plain
+from demur.serving.scores import bare, is_score, log_probabilities, plain, with_complement
 from demur.statistics.arrays import Array, Ints, with_zero_column
 from demur.statistics.blocks import spans
+from demur.statistics.judgement import are_percentages, are_probabilities, misreading
 
 DECLARED = ("model_revision", "preprocessing")
 
 
-def disguised_probabilities(path: Path) -> InputError:
-    return InputError(
-        f"{path}: the logits lie between 0 and 1 (and sum to 1, if there are several), so they "
-        "look like probabilities. Name the columns prob_<class> (in an .npz, `probabilities`), "
-        "or better, save the logits from before the softmax or sigmoid."
-    )
+@dataclass(frozen=True)
+class SavedPredictions(Dataset):
+    """`notes` say what the user should know about how the file was read."""
 
-
-def _are_disguised(scores: Array) -> bool:
-    if scores.shape[1] == 1:
-        return bool(scores.min() >= 0 and scores.max() <= 1)
-    return all(are_probabilities(scores[span]).all() for span in spans(scores))
+    notes: list[str]
 
 
 def _spell_like_labels(names: Sequence[str], labels: Sequence[str]) -> list[str]:
     """Headers get recased on their way through spreadsheets, so the labels' spelling counts."""
-    spellings: dict[str, str] = {}
-    for label in labels:
-        if label not in names:
-            spellings.setdefault(plain(label), label)
-    used = set(labels)
-    return [name if name in used else spellings.pop(plain(name), name) for name in names]
+    spelt, used = list(names), set(labels)
+    for spell in (plain, bare):
+        taken = set(spelt)
+        spare = {spell(label): label for label in reversed(labels) if label not in taken}
+        spelt = [name if name in used else spare.pop(spell(name), name) for name in spelt]
+    return spelt
 
 
 def _binary_classes(positive: str, labels: Sequence[str]) -> list[str]:
     """A lone score names the positive class. The other is whatever else the labels say."""
     positive = positive or "1"
     others = [label for label in labels if label != positive]
-    if others and set(labels) - {"0", "1"} and len(others) < len(labels):
+    if others and {*map(value_of, labels)} - {0, 1} and len(others) < len(labels):
         return [others[0], positive]
-    return [{"1": "0", "0": "1"}.get(positive, f"not_{positive}"), positive]
+    opposites = {"1": "0", "0": "1", "True": "False", "False": "True"}
+    return [opposites.get(positive, f"not_{positive}"), positive]
+
+
+def _classes(table: Table, scores: Scores, labels: Sequence[str]) -> list[str]:
+    width = scores.values.shape[1]
+    classes = _spell_like_labels(scores.names or [], labels)
+    if width == 1 and len(classes) < 2:
+        values = {value_of(label) if value_of(label) is not None else label for label in labels}
+        if len(values - {"", -1}) > 2:
+            raise InputError(
+                f"{table.path} has one score a row, but the labels {listing(labels)}. {TOP_ONLY}"
+            )
+        classes = _binary_classes("".join(classes), labels)
+    elif scores.names is None:
+        classes = [str(index) for index in range(width)]
+        if labels and all(value_of(label) is None for label in labels):
+            raise InputError(
+                f"{table.path}: the labels are names, such as {labels[0]!r}, but nothing says "
+                "which score is whose. Add the names in order, as `class_names` in an .npz or as "
+                "a JSON list in a column `classes`, or give the labels as indices."
+            )
+    if len(classes) != max(width, 2) or len(set(classes) - {""}) != len(classes):
+        raise InputError(
+            f"{table.path}: {width} columns of scores have the classes {listing(classes)}. "
+            "Give each column one name of its own."
+        )
+    return classes
 
 
 def _declared(table: Table, name: str) -> str | None:
     if name not in table.columns:
         return None
-    values = categories(table.text(name))
+    values = table.categories(name)
     meaning = parse_preprocessing if name == "preprocessing" else str
     for code, value in enumerate(values.names):
         if meaning(value) != meaning(values.names[0]):
@@ -69,29 +96,44 @@ def _declared(table: Table, name: str) -> str | None:
     return values.names[0] or None
 
 
-def _refuse_non_finite(table: Table, scores: Array, columns: Sequence[str]) -> None:
-    for span in spans(scores):
-        if not np.isfinite(scores[span]).all():
-            row, index = np.argwhere(~np.isfinite(scores[span]))[0] + (span.start, 0)
-            name = columns[index]
-            cell = table.cell(name, row) if name in table.columns else str(scores[row, index])
-            remedy = (
-                "Use one decimal mark throughout"
-                if re.fullmatch(r"[-+]?\d+[.,][\d.,]+", cell)
-                else "Correct or delete the row"
-            )
-            table.refuse(row, f"{name} is {cell!r}, which is not a finite number. {remedy}.")
+def _refuse_non_finite(table: Table, scores: Scores) -> None:
+    values = scores.values
+    for span in spans(values):
+        if not np.isfinite(values[span]).all():
+            row, index = np.argwhere(~np.isfinite(values[span]))[0] + (span.start, 0)
+            name = scores.columns[index] if scores.columns else f"column {index}"
+            cell = table.cell(name, row) if scores.columns else str(values[row, index])
+            remedy = "Correct or delete the row"
+            if re.fullmatch(r"[-+]?\d+[.,][\d.,]+", cell):
+                remedy = "Use one decimal mark throughout"
+            elif cell.endswith("%"):
+                remedy = "These look like percentages: write them as numbers from 0 to 1"
+            table.refuse(row, f"{name} is {cell!r:.60}, which is not a finite number. {remedy}.")
 
 
-def _from_probabilities(table: Table, scores: Array, labels: Ints, floor: float | None) -> Array:
-    improper = ~are_probabilities(scores)
-    if improper.any():
+def _refuse_misreading(table: Table, scores: Scores, labels: Sequence[str]) -> None:
+    names = scores.names
+    # A lone column such as prob_max names no class that any row has.
+    if names and len(names) == 1 and value_of(names[0]) is None:
+        names = names if plain(names[0]) in map(plain, labels) else None
+    if problem := misreading(scores.values, scores.kind, names, whole=True):
+        answers = scores.values.shape[1] == 1 and any(map(ANSWER.fullmatch, table.columns))
+        raise InputError(f"{table.path}: {problem}{f' {TOP_ONLY}' if answers else ''}")
+
+
+def _from_probabilities(table: Table, given: Array, labels: Ints, floor: float | None) -> Array:
+    lone = given.shape[1] == 1
+    scores = with_complement(given) if lone else given
+    if (improper := ~are_probabilities(scores)).any():
         row = int(improper.argmax())
-        table.refuse(
-            row,
-            f"the probabilities run from {scores[row].min():g} and sum to {scores[row].sum():g}. "
-            "Give every class's probability, or name the columns logit_<class> if they are logits.",
+        remedy = (
+            "Give every class's probability, or name the columns logit_<class> if they are logits."
         )
+        if given.min() >= 0 and (1 < given.max() <= 100 if lone else are_percentages(given)[row]):
+            remedy = "They look like percentages: divide them by 100."
+        found = f"run from {scores[row].min():g} and sum to {scores[row].sum():g}"
+        found = f"include {given[row, 0]:g}" if lone else found
+        table.refuse(row, f"the probabilities {found}. {remedy}")
     impossible = scores[np.arange(len(labels)), labels] == 0
     if floor is None and impossible.any():
         table.refuse(
@@ -105,52 +147,37 @@ def _from_probabilities(table: Table, scores: Array, labels: Ints, floor: float 
 
 def read_predictions(
     path: Path, names: Columns, label_kind: LabelKind, floor: float | None
-) -> Dataset:
-    if path.suffix.lower() == ".npz":
-        arrays = read_arrays(path, names)
-        table, kind, scores = arrays.table, arrays.kind, arrays.scores
-        if "label" not in table.columns:
-            raise InputError(f"{path} has no `labels`. Add the true class of each row.")
-        classes = arrays.classes or [str(index) for index in range(max(scores.shape[1], 2))]
-        columns = [f"column {index}" for index in range(scores.shape[1])]
-        labelled = table.columns["label"]
-        # Whole numbers beside an array of scores are its column indices, if they can be.
-        whole = label_kind == "auto" and pa.types.is_integer(labelled.type)
-        if whole and pc.max(labelled).as_py() < len(classes):
-            label_kind = "index"
+) -> SavedPredictions:
+    table = read_table(path, ["label", SCORES], names)
+    table.refuse_faults()
+    written = found.names if (found := written_labels(table)) else []
+    scores = table_scores(table, written)
+    classes, lone = _classes(table, scores, written), scores.values.shape[1] == 1
+    _refuse_non_finite(table, scores)
+    _refuse_misreading(table, scores, written)
+    labels = read_labels(table, classes, label_kind, lone=lone)
+    if scores.kind == "prob":
+        logits = _from_probabilities(table, scores.values, labels.indices, floor)
     else:
-        table = read_table(path, ["label", SCORES], names)
-        table.refuse_faults()
-        kind, named = table.score_columns()
-        if not named:
-            raise InputError(f"{path}: give each class's scores a column of its own, {SCORES}.")
-        columns, written = list(named), categories(table.text("label")).names
-        scores, classes = table.numbers_in(columns), _spell_like_labels([*named.values()], written)
-        if len(classes) == 1:
-            classes = _binary_classes(classes[0], written)
-    lone = scores.shape[1] == 1
-    if len(classes) != scores.shape[1] + lone or len(set(classes) - {""}) != len(classes):
-        raise InputError(
-            f"{path}: {scores.shape[1]} columns of scores have the classes {listing(classes)}. "
-            "Give each column one name of its own."
-        )
-    _refuse_non_finite(table, scores, columns)
-    labels = label_indices(table, classes, label_kind)
-    if kind == "prob":
-        scores = np.c_[1 - scores.astype(np.float64), scores] if lone else scores
-        logits = _from_probabilities(table, scores, labels, floor)
-    elif _are_disguised(scores):
-        raise disguised_probabilities(path)
-    else:
-        logits = with_zero_column(scores) if lone else scores
+        logits = with_zero_column(scores.values) if lone else scores.values
+        refuse_masks(logits, labels.indices, table.numbers, path)
+    if labels.otherwise is not None:
+        refuse_worse_reading(logits.argmax(axis=1), labels, path)
+    has_ids = "receipt_id" in table.columns
     signature = Signature(
         classes=classes,
         model_revision=_declared(table, "model_revision"),
         preprocessing=parse_preprocessing(_declared(table, "preprocessing")),
-        has_receipt_ids="receipt_id" in table.columns,
+        has_receipt_ids=has_ids,
         has_sources="source" in table.columns,
         lone_score=lone,
-        probability_floor=floor if kind == "prob" else None,
+        probability_floor=floor if scores.kind == "prob" else None,
+        reading=reading_of(table, names, labels),
     )
-    skip = [*DECLARED, *filter(SCORE_COLUMN.fullmatch, table.columns)]
-    return Dataset(logits, image_rows(table, labels, skip), signature)
+    unused = {*DECLARED, *filter(is_score, table.columns), *one_hot_columns([*table.columns])}
+    rows = image_rows(table, labels.indices, unused, measures=True)
+    receipt = table.encoded("receipt_id")[0] if has_ids else None
+    notes = table.notes + check_against_labels(logits, labels.indices, receipt, path)
+    if "image" not in table.columns:
+        notes += repeated_rows(logits, labels.indices)
+    return SavedPredictions(logits, rows, signature, notes)

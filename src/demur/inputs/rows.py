@@ -7,9 +7,19 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from demur.errors import listing
+from demur.inputs.cells import flags, is_numeric
 from demur.inputs.dataset import codes
-from demur.inputs.table import Table, flags
+from demur.inputs.table import Table
+from demur.serving.reading import QUALITY_PREFIX, respellings
 from demur.statistics.arrays import Ints
+
+PLACEHOLDERS = (
+    *("n/a", "na", "n.a.", "#n/a", "<na>", "nan", "null", "\\n", "none", "nil"),
+    *("unknown", "missing", "undefined", "tbd", "-", "--", "?"),
+)
+# A receipt with this many times the usual number of rows is more likely a stand-in for "no id".
+OUTSIZED = 25
 
 
 def _require_filled(table: Table, name: str, column: Any) -> None:
@@ -19,7 +29,8 @@ def _require_filled(table: Table, name: str, column: Any) -> None:
 
 
 def _require_distinct(table: Table, images: Any) -> None:
-    image = codes(pc.replace_substring_regex(images, r"^(\./)+", ""))
+    dotted = pc.any(pc.starts_with(images, "./")).as_py()
+    image = codes(pc.replace_substring_regex(images, r"^(\./)+", "") if dotted else images)
     repeated = image != np.arange(len(image))
     if repeated.any():
         row = int(repeated.argmax())
@@ -30,19 +41,81 @@ def _require_distinct(table: Table, images: Any) -> None:
         )
 
 
-def image_rows(table: Table, labels: Ints, skip: Collection[str] = ()) -> Any:
-    """The `rows` of a Dataset. Absent names and ids are made from the row's place, from 0."""
-    text = {name: table.text(name) for name in table.columns if name not in {*skip, "label"}}
+def shared_placeholder(table: Table) -> tuple[int, str] | None:
+    """The first of several rows whose receipt id only says that there is none, and the problem."""
+    receipt, names = table.encoded("receipt_id")
+    blank = pc.is_in(pc.ascii_lower(names), pa.array(PLACEHOLDERS, names.type))
+    sizes = np.bincount(receipt) * flags(blank)
+    if sizes.max() < 2:
+        return None
+    code = int(sizes.argmax())
+    return int((receipt == code).argmax()), (
+        f"receipt_id is {names[code].as_py()!r} on {sizes[code]:,} rows, which would count as one "
+        "receipt. Give each receipt an id of its own."
+    )
+
+
+def _check_receipts(table: Table) -> None:
+    if found := shared_placeholder(table):
+        table.refuse(*found)
+    receipt, names = table.encoded("receipt_id")
+    sizes = np.bincount(receipt)
+    if sizes.max() >= OUTSIZED and sizes.max() >= OUTSIZED * np.median(sizes):
+        table.notes.append(
+            f"The receipt {names[int(sizes.argmax())].as_py()!r} has {sizes.max():,} rows, where "
+            f"most have about {np.median(sizes):.0f}. If that id stands for 'none', give those "
+            "receipts their own ids."
+        )
+
+
+def _sources(table: Table) -> Any:
+    """Spellings that differ only in case or spacing become the commonest of them."""
+    source, names = table.encoded("source")
+    listed, sizes = names.to_pylist(), np.bincount(source)
+    usual = respellings(name for _, name in sorted(zip(-sizes, listed, strict=True)))
+    if not usual:
+        return table.text("source")
+    table.notes.append(
+        f"The sources {listing(usual)} differ only in case or spelling from "
+        f"{listing(dict.fromkeys(usual.values()))}, and were counted as those."
+    )
+    return pa.array([usual.get(name, name) for name in listed], names.type).take(source)
+
+
+def _measure(table: Table, name: str) -> Any:
+    """A quality_ column as numbers if most of its filled cells are, and otherwise as text."""
+    values = table.numbers_in([name])[:, 0]
+    if is_numeric(table.columns[name]):
+        return pa.array(values)
+    filled = flags(pc.not_equal(table.text(name), "")).sum()
+    return pa.array(values) if 2 * np.isfinite(values).sum() > filled else table.text(name)
+
+
+def image_rows(
+    table: Table, labels: Ints, skip: Collection[str] = (), *, measures: bool = False
+) -> Any:
+    """The `rows` of a Dataset. Absent names and ids are made from the row's place, from 0.
+
+    With `measures`, the quality_<name> columns that hold numbers stay numbers.
+    """
+    columns = {
+        name: _measure(table, name)
+        if measures and name.startswith(QUALITY_PREFIX)
+        else table.text(name)
+        for name in table.columns
+        if name != "label" and name not in skip
+    }
     for name in ("image", "receipt_id"):
-        if name in text:
-            _require_filled(table, name, text[name])
-    place = np.arange(len(table))
-    if "image" in text:
-        text["image"] = pc.replace_substring(text["image"], "\\", "/")
-        _require_distinct(table, text["image"])
+        if name in columns:
+            _require_filled(table, name, columns[name])
+    if "image" in columns:
+        columns["image"] = pc.replace_substring(columns["image"], "\\", "/")
+        _require_distinct(table, columns["image"])
     else:
-        text["image"] = pa.array(place).cast(pa.string())
-    text.setdefault("receipt_id", text["image"])
-    text.setdefault("source", pa.repeat("", len(table)))
-    ordered = {name: text[name] for name in sorted(text)}
+        columns["image"] = pa.array(np.arange(len(table))).cast(pa.string())
+    if "receipt_id" in columns:
+        _check_receipts(table)
+    columns.setdefault("receipt_id", columns["image"])
+    columns["source"] = _sources(table) if "source" in columns else pa.repeat("", len(table))
+    ordered = {name: columns[name] for name in sorted(columns)}
     return pa.table({**ordered, "_row": table.numbers, "_label": labels.astype(np.int32)})

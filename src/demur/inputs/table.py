@@ -2,105 +2,93 @@
 
 import re
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, NoReturn
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
-from pydantic import BaseModel, ConfigDict
 
 from demur import limits
-from demur.errors import InputError, listing
-from demur.inputs.formats import READERS, Cells, Fault, NoHeader, cell_text
-from demur.serving.scores import SCORE_COLUMN, plain
+from demur.errors import InputError
+from demur.inputs.arrays import read_npz
+from demur.inputs.cells import Cells, Fault, NoHeader, as_strings, cell_text, encoded, is_numeric
+from demur.inputs.cells import flags as flags
+from demur.inputs.formats import READERS
+from demur.inputs.header import SCORES as SCORES
+from demur.inputs.header import Wanted, unreadable_kind
+from demur.inputs.numbers import number_matrix
+from demur.serving.reading import FIELDS, Reading
+from demur.serving.reading import Columns as Columns
+from demur.serving.reading import column_key as column_key
+from demur.serving.scores import SCORE_COLUMN, is_score, plain
 from demur.statistics.arrays import Array, Bools, Ints
+from demur.statistics.categories import Categories
 
-SCORES = "logit_<class>"
 TOTAL = re.compile(r"(grand |sub)?(total|sum|average|mean)s?:?", re.IGNORECASE)
-
-
-class Columns(BaseModel):
-    """The user's own names for demur's columns."""
-
-    model_config = ConfigDict(extra="forbid", frozen=True, coerce_numbers_to_str=True)
-
-    image: str | None = None
-    receipt_id: str | None = None
-    label: str | None = None
-    source: str | None = None
-    split: str | None = None
-    logit_prefix: str | None = None
-    prob_prefix: str | None = None
-
-    @property
-    def renames(self) -> dict[str, str]:
-        return {column_key(own): name for name, own in self if own and "prefix" not in name}
-
-    def standard(self, name: str) -> str:
-        """demur's name for a column. A score column keeps the spelling of its class."""
-        name, key = name.strip(), column_key(name)
-        if key in self.renames:
-            return self.renames[key]
-        for kind, prefix in (("logit", self.logit_prefix), ("prob", self.prob_prefix)):
-            if prefix and name.casefold().startswith(prefix.casefold()):
-                return f"{kind}_{name[len(prefix) :].strip()}".removesuffix("_")
-        if score := SCORE_COLUMN.fullmatch(name):
-            return f"{score[1].lower()}_{score[2]}" if score[2] else score[1].lower()
-        # A column that only happens to have a name that the user has given to another.
-        return f"other_{key}" if key in self.renames.values() else key
-
-
-def column_key(name: str) -> str:
-    """Leading underscores go, since they mark demur's own columns."""
-    return plain(name).strip("_")
-
-
-def as_strings(column: Any) -> Any:
-    """Any Arrow column as trimmed text, with "" for an empty cell."""
-    if pa.types.is_dictionary(column.type):
-        column = column.cast(column.type.value_type)
-    if column.type in (pa.string(), pa.large_string()) or pa.types.is_integer(column.type):
-        return pc.utf8_trim_whitespace(column.cast(pa.string()).fill_null(""))
-    cells = column.to_pylist(maps_as_pydicts="lossy")
-    return pa.chunked_array(
-        [["" if isinstance(c, bytes) else cell_text(c) for c in cells]], "string"
-    )
-
-
-def flags(mask: Any) -> Bools:
-    return np.asarray(mask.to_numpy(zero_copy_only=False), np.bool_)
-
-
-def _is_numeric(column: Any) -> bool:
-    return bool(pa.types.is_floating(column.type) or pa.types.is_integer(column.type))
-
-
-def _number(text: str) -> float:
-    try:
-        return float(text)
-    except ValueError:
-        return np.nan
 
 
 @dataclass(frozen=True)
 class Table:
-    """Columns under demur's names. `faults` holds, by index, the rows that are not data."""
+    """Columns under demur's names. `faults` holds, by index, the rows that are not data.
+
+    `notes` gathers what the user should know about how the file was read.
+    """
 
     path: Path
     columns: dict[str, Any]
     numbers: Ints
     faults: dict[int, Fault]
+    class_names: list[str] | None = None
+    notes: list[str] = field(default_factory=list)
+    _texts: dict[str, Any] = field(default_factory=dict, repr=False)
+    _codes: dict[str, tuple[Ints, Any]] = field(default_factory=dict, repr=False)
 
     def __len__(self) -> int:
         return len(self.numbers)
 
+    @property
+    def is_npz(self) -> bool:
+        return self.path.suffix.lower() == ".npz"
+
     def text(self, name: str) -> Any:
-        return as_strings(self.columns[name])
+        if name not in self._texts:
+            try:
+                self._texts[name] = as_strings(self.columns[name])
+            except (ValueError, OverflowError, KeyError, TypeError) as error:
+                raise InputError(
+                    f"{self.path}: the column {name!r} cannot be read as text ({error}). "
+                    "Store it as text, or leave it out."
+                ) from None
+        return self._texts[name]
+
+    def encoded(self, name: str) -> tuple[Ints, Any]:
+        """Each row's code, and an Arrow array of the distinct texts in order of appearance."""
+        if name not in self._codes:
+            whole = pa.types.is_integer(self.columns[name].type)
+            quick = whole and not self.columns[name].null_count
+            codes, names = encoded(self.columns[name] if quick else self.text(name))
+            self._codes[name] = codes, names.cast(pa.large_string()) if quick else names
+        return self._codes[name]
+
+    def categories(self, name: str) -> Categories:
+        codes, names = self.encoded(name)
+        return Categories(codes, names.to_pylist())
 
     def cell(self, name: str, row: int) -> str:
-        return cell_text(self.columns[name][row].as_py())
+        if is_numeric(column := self.columns[name]):
+            value = column[row].as_py()
+            return "nan" if value != value else cell_text(value)
+        return str(self.only([row], name).text(name)[0].as_py())
+
+    def only(self, rows: Any, *names: str) -> "Table":
+        """Some rows of some columns."""
+        columns = {name: self.columns[name].take(rows) for name in names}
+        return Table(self.path, columns, self.numbers[rows], {}, self.class_names, self.notes)
+
+    def numbers_in(self, names: Sequence[str]) -> Array:
+        return number_matrix([self.columns[name] for name in names], len(self))
 
     def refuse(self, row: int, problem: str) -> NoReturn:
         raise InputError(f"{self.path}, row {self.numbers[row]}: {problem}")
@@ -111,87 +99,30 @@ class Table:
         for row, fault in self.faults.items():
             self.refuse(row, f"{fault.problem}.")
 
-    def score_columns(self) -> tuple[str, dict[str, str]]:
-        """The kind, "logit" before "prob", and the class that each of its columns names."""
-        found = [match for name in self.columns if (match := SCORE_COLUMN.fullmatch(name))]
-        kind = "logit" if any(match[1] == "logit" for match in found) else "prob"
-        named = {match[0]: match[2] or "" for match in found if match[1] == kind}
-        limits.check_shape(len(self), len(named), self.path)
-        return kind, named
 
-    def numbers_in(self, names: Sequence[str]) -> Array:
-        """An (n, len(names)) array with NaN for each cell that is not a number.
-
-        The decimal mark is the one that most cells use. A cell with the other is not guessed at.
-        """
-        columns = [self.columns[name] for name in names]
-        narrow = all(column.type in (pa.float32(), pa.float16()) for column in columns)
-        columns = [column if _is_numeric(column) else as_strings(column) for column in columns]
-        texts = [column for column in columns if not _is_numeric(column)]
-        points, commas = (
-            sum(pc.sum(pc.match_substring(text, mark)).as_py() or 0 for text in texts)
-            for mark in ".,"
-        )
-        values = np.empty((len(self), len(names)), np.float32 if narrow else np.float64)
-        for index, column in enumerate(columns):
-            if not _is_numeric(column):
-                column = pc.replace_substring(column, "\N{MINUS SIGN}", "-")
-                if commas > points:
-                    column = pc.replace_substring(pc.replace_substring(column, ".", "?"), ",", ".")
-            try:
-                values[:, index] = column.cast(pa.float64(), safe=False).to_numpy()
-            except pa.ArrowInvalid:
-                values[:, index] = [_number(text) for text in column.to_pylist()]
-        return values
-
-
-def _has(name: str, header: Sequence[str]) -> bool:
-    if name == SCORES:
-        return any(SCORE_COLUMN.fullmatch(c) or c in ("logits", "probabilities") for c in header)
-    return name in header
-
-
-def _read_cells(path: Path, required: Sequence[str], names: Columns) -> Cells:
-    if path.suffix.lower() not in READERS:
-        raise InputError(f"{path}: demur reads tables that end in {', '.join(READERS)}.")
-    required = [*dict.fromkeys([*required, *names.renames.values()])]
-
-    def missing(row: Sequence[str]) -> list[str]:
-        header = [names.standard(cell) for cell in row]
-        return [name for name in required if not _has(name, header)]
-
+def _read_cells(path: Path, wanted: Wanted) -> Cells:
+    suffix = path.suffix.lower()
     try:
-        return READERS[path.suffix.lower()](path, lambda row: not missing(row))
+        if suffix == ".npz":
+            return read_npz(path, wanted.name_arrays)
+        if suffix not in READERS:
+            raise unreadable_kind(path, list(READERS))
+        return READERS[suffix](path, wanted.is_header)
     except OSError as error:
         raise InputError(f"{path} cannot be read: {error.strerror or error}.") from None
-    except UnicodeError:
-        lines = path.read_bytes().splitlines()
-        bad = (
-            n for n, line in enumerate(lines, 1) if line.decode(errors="replace").encode() != line
-        )
-        raise InputError(
-            f"{path}, row {next(bad, 1)}: the text has another encoding than UTF-8. "
-            "Save the file as UTF-8 (in Excel, 'CSV UTF-8')."
-        ) from None
     except NoHeader as error:
-        seen = error.args[0]
-        if not seen:
-            raise InputError(f"{path} is empty. Give a header and one row an image.") from None
-        wanted = [getattr(names, name, None) or name for name in missing(seen)]
-        raise InputError(
-            f"{path} has no column {listing(wanted)}; its columns are {listing(seen, 12)}. Rename "
-            "them, or map your own names with inputs.columns (--column for decide and monitor)."
-        ) from None
+        raise wanted.lacking(error.args[0]) from None
 
 
-def _filled(columns: Sequence[Any], rows: int) -> Bools:
-    filled = np.zeros(rows, np.bool_)
-    for column in columns:
+def _filled(table: Table) -> Bools:
+    """Which rows hold anything. The columns that are read as text anyway are tried first."""
+    filled = np.zeros(len(table), np.bool_)
+    for name in sorted(table.columns, key=lambda name: name not in FIELDS):
         if filled.all():
             break
-        filled |= flags(
-            column.is_valid() if _is_numeric(column) else pc.not_equal(as_strings(column), "")
-        )
+        column = table.columns[name]
+        whole = is_numeric(column) or column.type.num_fields
+        filled |= flags(column.is_valid() if whole else pc.not_equal(table.text(name), ""))
     return filled
 
 
@@ -201,30 +132,43 @@ def _total_row(table: Table) -> bool:
     name = next((name for name in table.columns if table.cell(name, last)), None)
     if name is None or not TOTAL.fullmatch(word := table.cell(name, last)):
         return False
-    is_class = any(plain(word) == plain(known) for known in table.score_columns()[1].values())
+    classes = [match[2] or "" for each in table.columns if (match := SCORE_COLUMN.fullmatch(each))]
     if name == "label":
-        return not is_class and "image" not in table.columns
+        return plain(word) not in map(plain, classes) and "image" not in table.columns
     return name in ("image", "receipt_id") or pc.sum(pc.equal(table.text(name), word)).as_py() == 1
 
 
-def read_table(path: Path, required: Sequence[str], names: Columns) -> Table:
-    """Read the table whose header is the first row that names the `required` columns."""
-    cells = _read_cells(path, required, names)
+def _named(path: Path, names: Sequence[str], cells: Cells) -> dict[str, Any]:
     columns: dict[str, Any] = {}
-    for own, column in zip(cells.header, cells.columns, strict=True):
-        name = names.standard(own)
-        if name in columns and (name in Columns.model_fields or _has(SCORES, [name])):
+    for name, column in zip(names, cells.columns, strict=True):
+        if name in columns and (name in FIELDS or is_score(name)):
             raise InputError(f"{path} has two columns that both read as {name!r}. Rename one.")
         while name in columns:
             name += "_again"
-        if name:
-            columns[name] = column
-    keep = _filled(cells.columns, len(cells.numbers)) | np.isin(cells.numbers, list(cells.faults))
+        columns[name] = column
+    return columns
+
+
+def read_table(
+    path: Path, required: Sequence[str], names: Columns, usual: Reading | None = None
+) -> Table:
+    """Read the table whose header is the first row that names the `required` columns.
+
+    The columns that `names` maps must be there. Those that `usual` maps may have demur's names.
+    """
+    wanted = Wanted(path, required, names, usual or Reading())
+    cells = _read_cells(path, wanted)
+    columns = _named(path, wanted.standard(cells.header), cells)
+    table = Table(path, columns, cells.numbers, {}, cells.class_names)
+    keep = _filled(table)
+    keep[np.searchsorted(cells.numbers, list(cells.faults))] = True
     if not keep.all():
-        columns = {name: column.filter(keep) for name, column in columns.items()}
-    numbers = cells.numbers[keep]
-    faults = {int(np.searchsorted(numbers, n)): fault for n, fault in cells.faults.items()}
-    table = Table(path, columns, numbers, faults)
-    if len(table) and _total_row(table):
-        faults[len(table) - 1] = Fault("this looks like a total row, not an image; delete it")
+        table = table.only(np.flatnonzero(keep), *columns)
+    for nameless in [name for name in table.columns if not name or name.startswith("_")]:
+        del table.columns[nameless]
+    limits.check_shape(len(table), 0, path)
+    for number, fault in cells.faults.items():
+        table.faults[int(np.searchsorted(table.numbers, number))] = fault
+    if len(table) and not table.is_npz and _total_row(table):
+        table.faults[len(table) - 1] = Fault("this looks like a total row, not an image; delete it")
     return table

@@ -3,31 +3,45 @@
 import numpy as np
 
 from demur import limits
-from demur.inputs.dataset import categories
-from demur.inputs.labels import label_indices
+from demur.inputs.labels import has_labels, read_labels
+from demur.inputs.rows import shared_placeholder
 from demur.inputs.table import Table
 from demur.live.monitor import LiveBatch
 from demur.serving.bundle import Bundle
 from demur.serving.decisions import Decisions
+from demur.serving.reading import respellings
 from demur.statistics.arrays import recode
+from demur.statistics.categories import Categories
+
+
+def _sources(bundle: Bundle, table: Table) -> Categories:
+    """Spelt as they were for deciding."""
+    given, known = table.categories("source"), bundle.contract.sources
+    remedy = "A source is a device or a channel."
+    limits.check_limit(len(given.names), limits.SLICE_VALUES, "sources", table.path, remedy)
+    usual = respellings(given.names, known) if known else {}
+    spelt = [usual.get(name, name) for name in given.names]
+    code = {name: code for code, name in enumerate(dict.fromkeys(spelt))}
+    return Categories(np.array([code[name] for name in spelt])[given.codes], list(code))
 
 
 def live_batch(bundle: Bundle, table: Table, decisions: Decisions) -> LiveBatch:
     """A record without a receipt id counts as a receipt of its own."""
     if not len(table):
         table.refuse_faults()
-    receipt, label, sources = np.arange(len(table)), np.full(len(table), -1), None
+    receipt, label, notes = np.arange(len(table)), np.full(len(table), -1), []
     if "receipt_id" in table.columns:
-        ids = categories(table.text("receipt_id"))
+        ids = table.categories("receipt_id")
         named = np.array([bool(name) for name in ids.names])[ids.codes]
         receipt = recode(np.where(named, ids.codes, len(table) + receipt))
-    if "source" in table.columns:
-        sources = categories(table.text("source"))
-        remedy = "A source is a device or a channel."
-        limits.check_limit(len(sources.names), limits.SLICE_VALUES, "sources", table.path, remedy)
-    if "label" in table.columns:
-        # A rejected record may be anything, and its label is of no use.
-        valid, columns = ~decisions.rejected, table.columns.items()
-        kept = Table(table.path, {n: c.filter(valid) for n, c in columns}, table.numbers[valid], {})
-        label[valid] = label_indices(kept, bundle.classes, "auto", optional=True)
-    return LiveBatch(decisions, receipt, sources, label)
+        notes += [found[1]] if (found := shared_placeholder(table)) else []
+    sources = _sources(bundle, table) if "source" in table.columns else None
+    unknown, contract = {}, bundle.contract
+    # A rejected record may be anything, and its label is of no use.
+    if has_labels(table) and len(valid := np.flatnonzero(~decisions.rejected)):
+        kept = table.only(valid, *(name for name in table.columns if name.startswith("label")))
+        labels = read_labels(
+            kept, contract.classes, contract.reading.labels, lone=contract.lone_score, optional=True
+        )
+        label[valid], unknown = labels.indices, labels.unknown
+    return LiveBatch(decisions, receipt, sources, label, unknown, notes)

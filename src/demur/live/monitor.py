@@ -2,7 +2,7 @@
 
 from collections import Counter
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import numpy as np
 
@@ -63,16 +63,22 @@ class Monitoring:
     new_sources: list[str]
     reject_reasons: dict[str, int]
     notes: list[str]
+    unknown_labels: dict[str, int]
 
 
 @dataclass(frozen=True)
 class LiveBatch:
-    """Decisions with each row's receipt, source and true class index (-1 for none)."""
+    """Decisions with each row's receipt, source and true class index (-1 for none).
+
+    `unknown_labels` counts the answers that name no class, such as `unsure`.
+    """
 
     decisions: Decisions
     receipt: Ints
     sources: Categories | None
     label: Ints
+    unknown_labels: dict[str, int] = field(default_factory=dict)
+    notes: Sequence[str] = ()
 
 
 def _p_above(live: Share | Mean, known: Share | Mean) -> float:
@@ -227,5 +233,6 @@ def monitor(
         by_source=figures[1:],
         new_sources=[str(each.source) for each in new],
         reject_reasons=dict(Counter(rejects)),
-        notes=[*notes, BLIND_SPOT],
+        notes=[*batch.notes, *notes, BLIND_SPOT],
+        unknown_labels=batch.unknown_labels,
     )

@@ -13,8 +13,8 @@ from demur.errors import InputError, require_extra
 from demur.files import digest, folder_digest
 from demur.models.card import read_card, trained_receipts
 from demur.models.formats import Network
-from demur.serving.scores import are_probabilities
 from demur.statistics.arrays import Array, with_zero_column
+from demur.statistics.judgement import SOFTMAX, misreading
 
 
 def _cause(error: BaseException) -> str:
@@ -57,7 +57,7 @@ class Model:
                 f"{self.folder}: the model gives outputs of shape {output.shape[1:]} an image, but "
                 f"its label map has {classes} classes. List one class an output, in their order."
             )
-        if are_probabilities(output, 1e-3).all() and (output.max() < 1 or np.ptp(output, 0).any()):
+        if misreading(output, "logit") == SOFTMAX:
             raise InputError(
                 f"{self.folder}: the model's outputs are non-negative and sum to 1, so it ends in "
                 "a softmax. Remove that last layer: calibration needs the raw logits."

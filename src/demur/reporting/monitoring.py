@@ -45,5 +45,11 @@ def render(result: Monitoring) -> str:
     if result.reject_reasons:
         counts = ", ".join(f"{count:,} {code}" for code, count in result.reject_reasons.items())
         notes.append(f"Rejects, which the reviews above do not count: {counts}.")
+    if unknown := result.unknown_labels:
+        counts = ", ".join(f"{unknown[name]:,} {shown(name)!r}" for name in list(unknown)[:8])
+        notes.append(
+            f"{sum(unknown.values()):,} labels name no class and were not used: {counts}. "
+            "If those receipts are the hard ones, the real risk is higher than shown."
+        )
     table = grid([HEADER, *map(_row, [result.overall, *result.by_source])])
     return "\n\n".join(["\n".join(alarms) or "No alarm.", table, "\n".join(notes + result.notes)])

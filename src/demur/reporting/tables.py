@@ -1,14 +1,12 @@
 """The report's tables and curves as CSV files, for spreadsheets, MLflow and `dvc plots`."""
 
-import csv
-import io
 from collections.abc import Iterable, Mapping
 from dataclasses import asdict
 from typing import Any
 
 from demur.evaluation.figures import ConfidenceAudit
 from demur.reporting.findings import Findings
-from demur.reporting.text import spreadsheet_cell
+from demur.reporting.text import csv_lines
 from demur.statistics.intervals import Estimate
 
 Row = dict[str, Any]
@@ -81,8 +79,4 @@ def plots(found: Findings) -> dict[str, list[Row]]:
 
 
 def as_csv(rows: list[Row]) -> str:
-    text = io.StringIO()
-    writer = csv.writer(text, lineterminator="\n")
-    writer.writerows([list(rows[0])] if rows else [])
-    writer.writerows(map(spreadsheet_cell, row.values()) for row in rows)
-    return text.getvalue()
+    return "".join(csv_lines([rows[0], *(row.values() for row in rows)])) if rows else ""

@@ -1,8 +1,10 @@
 """Numbers and users' names as text, for terminals, Markdown and spreadsheets."""
 
+import csv
+import io
 import math
 import re
-from collections.abc import Sequence
+from collections.abc import Iterable, Iterator, Sequence
 
 from demur.policy.budget import Budget
 from demur.statistics.intervals import Estimate
@@ -50,6 +52,17 @@ def spreadsheet_cell(value: object) -> object:
     """An apostrophe keeps a spreadsheet from running text as a formula."""
     formula = isinstance(value, str) and value.startswith(("=", "+", "-", "@", "\t", "\r"))
     return f"'{value}" if formula and not _NUMBER.fullmatch(str(value)) else value
+
+
+def csv_lines(rows: Iterable[Iterable[object]]) -> Iterator[str]:
+    """Rows as CSV that a spreadsheet neither splits nor runs."""
+    # The writer quotes only the line breaks of its own terminator, so it is given both.
+    writer = csv.writer(line := io.StringIO(), lineterminator="\r\n")
+    for row in rows:
+        writer.writerow(map(spreadsheet_cell, row))
+        yield line.getvalue()[:-2] + "\n"
+        line.seek(0)
+        line.truncate()
 
 
 def markdown(text: str) -> str:

@@ -10,12 +10,17 @@ import numpy as np
 
 from demur.errors import DemurWarning, InputError, listing
 from demur.serving.batch import Batch, Breach, Fault, Ids, Rejection
+from demur.serving.mappings import Layout, scores_of, standardised
+from demur.serving.reading import QUALITY_PREFIX as QUALITY_PREFIX
+from demur.serving.reading import Reading, respellings
 from demur.serving.scores import (
+    KINDS,
     SCORE_COLUMN,
-    are_probabilities,
+    as_number,
     log_probabilities,
-    look_like_probabilities,
     match_classes,
+    stated_classes,
+    with_complement,
 )
 from demur.statistics.arrays import (
     Array,
@@ -27,11 +32,11 @@ from demur.statistics.arrays import (
     with_zero_column,
 )
 from demur.statistics.blocks import spans
+from demur.statistics.judgement import Kind, are_percentages, are_probabilities, misreading
 
 ARRAY_COLUMNS = ("receipt_ids", "sources", "images")
-DISGUISED = "These logits look like probabilities. Give the scores from before the softmax."
 IMPROPER = Rejection(Fault.BAD_PROBABILITIES, "they must be numbers from 0 to 1 that sum to 1")
-QUALITY_PREFIX = "quality_"
+PERCENTAGES = Rejection(Fault.BAD_PROBABILITIES, "they look like percentages; divide them by 100")
 
 
 def parse_preprocessing(value: object) -> dict[str, Any] | None:
@@ -66,27 +71,33 @@ def _ids(values: Any, name: str, rows: int) -> Ids | None:
         return list(map(as_text, values))
 
 
-def _frame_classes(columns: Iterable[Any]) -> tuple[str, list[str] | None]:
+def _frame_classes(columns: Iterable[Any], reading: Reading) -> tuple[Kind, list[str] | None]:
     """A data frame's columns name its classes, unless they only count from 0."""
     names = list(columns)
     if names == list(range(len(names))):
         return "logit", None
-    found = [match for name in names if (match := SCORE_COLUMN.fullmatch(str(name)))]
-    if len(found) < len(names):
-        return "logit", [as_text(name) for name in names]
-    return found[0][1].lower(), [match[2] or "" for match in found]
+    found = [SCORE_COLUMN.fullmatch(reading.columns.standard(str(name))) for name in names]
+    for kind in KINDS:
+        if len(named := [m[2] or "" for m in found if m and m[1] == kind]) == len(names):
+            return kind, named
+    return "logit", [as_text(name) for name in names]
 
 
-def _number(value: Any) -> float:
-    try:
-        return float(value)
-    except (ValueError, TypeError, OverflowError):
-        return np.nan
+@dataclass(frozen=True)
+class Arranged:
+    """Logits in the bundle's order. `misreading` is why the block as a whole cannot be trusted."""
+
+    logits: Array
+    rejections: dict[int, Rejection]
+    misreading: str | None = None
 
 
 @dataclass(frozen=True)
 class Contract:
-    """The part of a bundle that says whether a record is this model's. None is unknown."""
+    """The part of a bundle that says whether a record is this model's. None is unknown.
+
+    A record's source that differs from one of `sources` only in case or spacing is that source.
+    """
 
     model_revision: str | None
     classes: list[str]
@@ -94,6 +105,8 @@ class Contract:
     required_fields: list[str]
     lone_score: bool
     probability_floor: float | None
+    reading: Reading = Reading()  # noqa: RUF009 (it is frozen)
+    sources: tuple[str, ...] = ()
 
     @property
     def width(self) -> int:
@@ -137,72 +150,52 @@ class Contract:
         self._check_revision(record.get("model_revision"))
         self._check_preprocessing(record.get("preprocessing"))
 
-    def arrange(self, scores: Array, names: Sequence[str] | None, kind: str) -> Array:
-        """Logits in the bundle's order. A row of improper probabilities becomes NaN."""
-        classes, width = self.classes, scores.shape[1]
+    def _order(self, width: int, names: Sequence[str] | None) -> list[int] | None:
+        """Where each class stands among the scores, or None if they need no reordering."""
+        classes = self.classes
         if width == 1 and self.lone_score:
             names = names[-1:] if names else None
             if names and names[0] and match_classes(names, classes[1:]) is None:
                 raise Breach(Fault.WRONG_LABEL_MAP, f"{listing(names)}, not {classes[1]!r}")
-            scores = (
-                np.c_[1 - scores.astype(float), scores]
-                if kind == "prob"
-                else with_zero_column(scores)
-            )
-        elif width != len(classes):
+            return None
+        if width != len(classes):
             raise Breach(Fault.WRONG_CLASS_COUNT, f"{width}, not {len(classes)}")
-        elif names is not None and list(names) != classes:
-            order = match_classes(names, classes)
-            if order is None:
-                raise Breach(Fault.WRONG_LABEL_MAP, f"{listing(names)}, not {listing(classes)}")
+        if names is None or list(names) == classes:
+            return None
+        if (order := match_classes(names, classes)) is None:
+            raise Breach(Fault.WRONG_LABEL_MAP, f"{listing(names)}, not {listing(classes)}")
+        return order
+
+    def arrange(self, scores: Array, names: Sequence[str] | None, kind: Kind) -> Arranged:
+        """Judge a block of scores, and turn it into this model's logits. All records pass here."""
+        rows, width = scores.shape
+        try:
+            order = self._order(width, names)
+        except Breach as breach:
+            rejections = dict.fromkeys(range(rows), breach.rejection)
+            return Arranged(np.zeros((rows, self.width)), rejections)
+        problem = misreading(scores, kind, names)
+        if width == 1:
+            scores = with_complement(scores) if kind == "prob" else with_zero_column(scores)
+        elif order is not None:
             scores = scores[:, order]
         if kind == "logit":
-            return scores
+            return Arranged(scores, {}, problem)
+        improper = np.flatnonzero(~are_probabilities(scores))
+        causes = [PERCENTAGES if each else IMPROPER for each in are_percentages(scores[improper])]
         logits = log_probabilities(scores, self.probability_floor)
-        logits[~are_probabilities(scores)] = np.nan
-        return logits
+        logits[improper] = 0
+        return Arranged(logits, dict(zip(improper.tolist(), causes, strict=True)), problem)
 
     def _check_classes(self, declared: Any) -> list[str] | None:
         """A label map that a record states beside its scores, as a list or as JSON text."""
-        if not isinstance(declared, list | tuple | np.ndarray) and not as_text(declared):
-            return None
         try:
-            listed = json.loads(declared) if isinstance(declared, str) else declared
-            names = [as_text(name) for name in listed]
-        except (ValueError, TypeError, RecursionError):
+            names = stated_classes(declared)
+        except ValueError:
             raise Breach(Fault.WRONG_LABEL_MAP, "classes is not a list of names") from None
-        if match_classes(names, self.classes) is None:
+        if names is not None and match_classes(names, self.classes) is None:
             raise Breach(Fault.WRONG_LABEL_MAP, f"{listing(names)}, not {listing(self.classes)}")
         return names
-
-    def _scores(self, record: Mapping[str, Any]) -> tuple[str, list[str] | None, Any]:
-        names = self._check_classes(record.get("classes"))
-        for field, kind in (("logits", "logit"), ("probabilities", "prob")):
-            if isinstance(values := record.get(field), Mapping):
-                return kind, [as_text(name) for name in values], list(values.values())
-            if values is not None and not (isinstance(values, float) and np.isnan(values)):
-                return kind, names, values
-        found = [(m, v) for k, v in record.items() if (m := SCORE_COLUMN.fullmatch(str(k).strip()))]
-        for kind in ("logit", "prob"):
-            if flat := [(m[2] or "", v) for m, v in found if m[1].lower() == kind]:
-                return kind, [name for name, _ in flat], [value for _, value in flat]
-        raise Breach(Fault.MISSING_FIELD, "logits")
-
-    def _row(self, record: Any) -> Array:
-        if not isinstance(record, Mapping):
-            raise Breach(Fault.MALFORMED_RECORD, f"a {type(record).__name__}, not a mapping")
-        self._check_declared(record)
-        kind, names, values = self._scores(record)
-        try:
-            scores = np.atleast_1d(as_array(values, "logits").astype(np.float64))
-        except (ValueError, TypeError, OverflowError):
-            raise Breach(Fault.NON_FINITE_LOGIT, "the scores are not all numbers") from None
-        if scores.ndim != 1:
-            raise Breach(Fault.WRONG_CLASS_COUNT, f"the scores have the shape {scores.shape}")
-        logits: Array = self.arrange(scores[None], names, kind)[0]
-        if kind == "prob" and np.isnan(logits).any():
-            raise Breach(IMPROPER.fault, IMPROPER.detail)
-        return logits
 
     def check_records(self, records: Iterable[Mapping[str, Any]]) -> Batch:
         if isinstance(records, Mapping | str) or hasattr(records, "columns"):
@@ -210,21 +203,41 @@ class Contract:
                 f"records is a {type(records).__name__}. Give a list of mappings, one an image; "
                 "from a data frame, to_dict('records') makes one."
             )
-        listed = list(records)
-        logits, rejections = np.zeros((len(listed), self.width)), {}
-        for row, record in enumerate(listed):
+        given = list(records)
+        listed, rejections = [], {}
+        for row, record in enumerate(standardised(given, self.reading)):
+            if record is None:
+                detail = f"a {type(given[row]).__name__}, not a mapping"
+                rejections[row] = Rejection(Fault.MALFORMED_RECORD, detail)
+            listed.append(record or {})
+        return self.check_standard(listed, rejections, "records")
+
+    def check_standard(
+        self, records: Sequence[Mapping[str, Any]], rejections: dict[int, Rejection], place: object
+    ) -> Batch:
+        """Check records whose keys are demur's names. `rejections` are those known already."""
+        blocks: dict[Layout, dict[int, Array]] = {}
+        for row, record in enumerate(records):
             try:
-                logits[row] = self._row(record)
+                self._check_declared(record)
+                stated = self._check_classes(record.get("classes"))
+                layout, scores = scores_of(record, stated, self.classes)
+                blocks.setdefault(layout, {})[row] = scores
             except Breach as breach:
-                rejections[row] = breach.rejection
+                rejections.setdefault(row, breach.rejection)
+        logits = np.zeros((len(records), self.width))
+        for layout, block in blocks.items():
+            rows, scores = list(block), np.array(list(block.values()), np.float64)
+            arranged = self.arrange(scores, layout.names, layout.kind)
+            if arranged.misreading:
+                raise InputError(f"{place}: {arranged.misreading}")
+            logits[rows] = arranged.logits
+            rejections = {rows[at]: why for at, why in arranged.rejections.items()} | rejections
         receipt_ids, sources, images = (
-            [as_text(r.get(field)) if isinstance(r, Mapping) else "" for r in listed]
+            [as_text(record.get(field)) for record in records]
             for field in ("receipt_id", "source", "image")
         )
-        quality = {
-            name: [_number(r.get(name)) if isinstance(r, Mapping) else np.nan for r in listed]
-            for name in self.measures
-        }
+        quality = {name: [as_number(each.get(name)) for each in records] for name in self.measures}
         return self.complete(Batch(logits, rejections, receipt_ids, sources, images), quality)
 
     def check_array(
@@ -241,17 +254,17 @@ class Contract:
             scores = scores[:, None]
         if scores.ndim != 2:
             raise InputError(f"logits: the shape is {scores.shape}. Give (images, classes).")
-        rows, rejections, kind = len(scores), {}, "logit"
+        rows = len(scores)
+        kind: Kind = "logit"
         if classes is None and hasattr(logits, "columns"):
-            kind, classes = _frame_classes(logits.columns)
-        if kind == "logit" and look_like_probabilities(scores):
-            warnings.warn(DISGUISED, DemurWarning, stacklevel=3)
+            kind, classes = _frame_classes(logits.columns, self.reading)
+        arranged = self.arrange(scores, None if classes is None else [*map(as_text, classes)], kind)
+        if arranged.misreading:
+            warnings.warn(arranged.misreading, DemurWarning, stacklevel=3)
+        scores, rejections = arranged.logits, arranged.rejections
         try:
             self._check_declared(declared)
-            names = None if classes is None else [as_text(name) for name in classes]
-            scores = self.arrange(scores, names, kind)
         except Breach as breach:
-            scores = np.zeros((rows, self.width))
             rejections = dict.fromkeys(range(rows), breach.rejection)
         receipt_ids, sources, images = (
             _ids(column, name, rows) for column, name in zip(columns, ARRAY_COLUMNS, strict=True)
@@ -267,7 +280,7 @@ class Contract:
             if columns is not None and name in columns:
                 values = as_column(as_array(columns[name], name), name, rows)
                 quality[:, index] = (
-                    values if values.dtype.kind in "fiu" else [*map(_number, values)]
+                    values if values.dtype.kind in "fiu" else [*map(as_number, values)]
                 )
         return quality
 
@@ -285,6 +298,12 @@ class Contract:
             logits[broken] = 0
         return logits
 
+    def _respelt(self, sources: Ids | None) -> Ids | None:
+        if not (self.sources and isinstance(sources, list)):
+            return sources
+        usual = respellings(dict.fromkeys(sources), self.sources)
+        return [usual.get(name, name) for name in sources] if usual else sources
+
     def complete(self, batch: Batch, quality_columns: Any = None) -> Batch:
         """Reject each row that lacks a required id or measure, or has a non-finite logit."""
         rows, rejections = len(batch.logits), batch.rejections
@@ -300,4 +319,5 @@ class Contract:
             for row, index in np.argwhere(absent).tolist():
                 rejections.setdefault(row, Rejection(Fault.MISSING_FIELD, measures[index]))
             quality[absent] = 0
-        return replace(batch, logits=self._finite_logits(batch), quality=quality)
+        logits, sources = self._finite_logits(batch), self._respelt(batch.sources)
+        return replace(batch, logits=logits, sources=sources, quality=quality)

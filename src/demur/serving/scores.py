@@ -1,17 +1,32 @@
-"""How scores are named and turned into logits, alike for auditing and for serving."""
+"""How scores are named, written and turned into logits, alike for auditing and for serving."""
 
+import json
 import re
 import unicodedata
 from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 
-from demur.statistics.arrays import Array, Bools
+from demur.statistics.arrays import Array, as_text
+from demur.statistics.judgement import Kind
 
-SCORE_COLUMN = re.compile(r"(logit|prob)(?:[ _-]+(.+))?", re.IGNORECASE | re.DOTALL)
-SUM_TOLERANCE = 0.01
+# One separator follows the prefix. Further marks belong to the class, as in logit_-1.
+SCORE_COLUMN = re.compile(r"(logit|prob)(?:(?:\s+[_-]\s+|[_-]\s*|\s+)(.+))?", re.I | re.DOTALL)
+# The fields that hold all of a row's scores in one list or mapping, in order of preference.
+PACKED: dict[str, Kind] = {"logits": "logit", "probabilities": "prob"}
+KINDS: tuple[Kind, ...] = ("logit", "prob")
 # A probability of exactly 0 becomes the smallest positive float, whose logarithm is finite.
 SMALLEST = 5e-324
+NUMBER = r"[+-]?(?:(?:[0-9]+\.?[0-9]*|\.[0-9]+)(?:e[+-]?[0-9]+)?|inf|infinity|nan)"
+NO_VALUE = re.compile(r"|#.*|n\.?/?a\.?|<na>|nan|null|none|nil|missing|unknown|[-?.]+", re.I)
+_NUMBER = re.compile(NUMBER, re.IGNORECASE)
+_PRINTED = re.compile(r"(?:tensor\(|array\()?[\[(]+([^\[\]]*?)[\])]+(?:, *\w+=.*\))?", re.DOTALL)
+_NUMPY_SCALAR = re.compile(r"np\.float\d+\(([^()]*)\)")
+
+
+def is_score(name: str) -> bool:
+    return name in PACKED or bool(SCORE_COLUMN.fullmatch(name))
 
 
 def plain(name: str) -> str:
@@ -19,9 +34,14 @@ def plain(name: str) -> str:
     return re.sub(r"[\s_-]+", "_", unicodedata.normalize("NFKC", name).strip()).casefold()
 
 
+def bare(name: str) -> str:
+    """`plain`, for a name that a doubled separator has left underscores in front of."""
+    return plain(name.lstrip("_"))
+
+
 def match_classes(given: Sequence[str], classes: Sequence[str]) -> list[int] | None:
     """Where each of `classes` stands in `given`, or None if they are not the same classes."""
-    for spell in (str, plain):
+    for spell in (str, plain, bare):
         position = {spell(name): index for index, name in enumerate(given)}
         wanted = [spell(name) for name in classes]
         if len(given) == len(position) == len(wanted) and set(wanted) == set(position):
@@ -29,21 +49,57 @@ def match_classes(given: Sequence[str], classes: Sequence[str]) -> list[int] | N
     return None
 
 
-def are_probabilities(scores: Array, tolerance: float = SUM_TOLERANCE) -> Bools:
-    """Which rows are non-negative and sum to 1, allowing for rounding."""
-    with np.errstate(invalid="ignore", over="ignore"):
-        total = scores.sum(axis=1, dtype=np.float64)
-    return np.asarray((scores >= 0).all(axis=1) & (np.abs(total - 1) <= tolerance))
+def stated_classes(declared: Any) -> list[str] | None:
+    """A record's `classes` field, which is a list or JSON text. Anything else is a ValueError."""
+    if not isinstance(declared, list | tuple | np.ndarray) and not as_text(declared):
+        return None
+    try:
+        listed = json.loads(declared) if isinstance(declared, str) else declared
+        return [as_text(name) for name in listed]
+    except (TypeError, RecursionError) as error:
+        raise ValueError(error) from None
 
 
-def look_like_probabilities(logits: Array) -> bool:
-    """For live batches, which can be small: one-hot rows are fair logits, so it takes fractions."""
-    first = logits[:200]
-    if first.shape[1] < 2 or not are_probabilities(first).all():
+def is_word(value: object) -> bool:
+    """Text that is neither a number, in any notation, nor a mark for a missing one."""
+    if not isinstance(value, str) or NO_VALUE.fullmatch(text := value.strip()):
         return False
-    return bool((first % 1 > 0).any() and are_probabilities(logits).all())
+    return not (_NUMBER.fullmatch(text) or re.match(r"\W*\d[\d.,\s]*(e\W?\d+)?\W*$", text, re.I))
+
+
+def as_number(value: Any) -> float:
+    """NaN for what is no number. Python alone would read 1_0 as ten."""
+    if isinstance(value, str):
+        value = value.strip().replace("\N{MINUS SIGN}", "-")
+        if not _NUMBER.fullmatch(value):
+            return np.nan
+    try:
+        return float(value)
+    except (ValueError, TypeError, OverflowError):
+        return np.nan
+
+
+def unpacked(text: str) -> Any:
+    """The list or mapping in a cell: as JSON, or as Python, numpy or torch print one."""
+    text = text.strip()
+    if text.startswith("{"):
+        for spelling in (text, text.replace("'", '"')):
+            try:
+                return json.loads(spelling)
+            except (ValueError, RecursionError):
+                continue
+    elif printed := _PRINTED.fullmatch(_NUMPY_SCALAR.sub(r"\1", text)):
+        inner = printed[1].strip().removesuffix(",")
+        pieces = inner.split(",") if "," in inner else inner.split()
+        return [as_number(piece.strip().strip('"')) for piece in pieces]
+    return text
 
 
 def log_probabilities(probabilities: Array, floor: float | None) -> Array:
     logits: Array = np.log(np.maximum(probabilities.astype(np.float64), floor or SMALLEST))
     return logits
+
+
+def with_complement(lone: Array) -> Array:
+    """A binary model's lone probability p stands for (1 - p, p)."""
+    return np.column_stack([1 - lone.astype(np.float64), lone])

@@ -40,6 +40,10 @@ def with_zero_column(lone: Array) -> Array:
     return np.column_stack([np.zeros_like(lone), lone])
 
 
+def are_one_hot(rows: Array) -> Bools:
+    return np.asarray(((rows == 1).sum(axis=1) == 1) & ((rows != 0).sum(axis=1) == 1))
+
+
 def as_column(array: Array, name: str, rows: int) -> Array:
     if array.ndim == 2 and array.shape[1] == 1:
         array = array[:, 0]
@@ -82,6 +86,11 @@ def as_text(value: object) -> str:
     """An id or a name as text: empty when absent, and 7 and 7.0 alike as '7'."""
     if isinstance(value, str):
         return value.strip()
+    if isinstance(value, bytes):
+        try:
+            return value.decode().strip()
+        except UnicodeError:
+            return value.hex()
     if isinstance(value, float | np.floating):
         return "" if math.isnan(value) else str(value).removesuffix(".0")
     return "" if value is None or str(value) == "<NA>" else str(value)

@@ -2,13 +2,13 @@
 
 import difflib
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
 import yaml
 from hydra import compose, initialize_config_dir
-from hydra.errors import HydraException
+from hydra.errors import HydraException, OverrideParseException
 from omegaconf import DictConfig, OmegaConf
 from omegaconf.errors import OmegaConfBaseException
 from pydantic import ValidationError
@@ -16,6 +16,7 @@ from pydantic import ValidationError
 from demur.errors import InputError, explain
 from demur.sections import flatten as flatten
 from demur.steps.config import Config
+from demur.steps.quoting import quoted, require_quotes
 
 PATH_KEYS = ("model", "receipts")
 
@@ -24,6 +25,13 @@ PATH_KEYS = ("model", "receipts")
 def _reading(place: str) -> Iterator[None]:
     try:
         yield
+    except OverrideParseException as error:
+        key, _, value = str(error.override).partition("=")
+        example = f"['{value[1:-1]}']" if value[:1] == "[" else f"'{value}'"
+        raise InputError(
+            f"{place}: {error.override!r} cannot be read. Put each name with spaces, accents or "
+            f'brackets in single quotes, and the whole in double quotes: "{key}={example}"'
+        ) from None
     except (HydraException, OmegaConfBaseException, yaml.YAMLError, UnicodeError) as error:
         cause = " ".join(str(error).split("Config search path")[0].split("See https")[0].split())
         raise InputError(f"{place}: {cause or error.__cause__}") from None
@@ -75,7 +83,11 @@ def from_params(conf: Path, params: Path) -> Config:
         paths = {key: chosen.pop(key, None) for key in PATH_KEYS}
         if None in paths.values():
             raise InputError(f"{params} needs the paths `model` and `receipts`. Set them both.")
-        return _validate(OmegaConf.merge(composed, chosen), **paths)
+        config = _validate(OmegaConf.merge(composed, chosen), **paths)
+        for path in (params, conf / "config.yaml", *sorted(conf.glob("*/*.yaml"))):
+            group = "" if path.parent in (conf, params.parent) else path.parent.name
+            require_quotes(path.read_text("utf-8-sig"), config, path, group)
+        return config
 
 
 def from_overrides(conf: Path, overrides: Sequence[str], predictions: Path) -> Config:
@@ -83,7 +95,7 @@ def from_overrides(conf: Path, overrides: Sequence[str], predictions: Path) -> C
         for override in overrides:
             if "=" not in override:
                 raise InputError(f"{override!r} is not an override. Write it as key=value.")
-        overrides = [override.lstrip("+") for override in overrides]
+        overrides = [quoted(override.lstrip("+")) for override in overrides]
         keys, groups = [override.split("=")[0] for override in overrides], _groups(conf)
         options = [each for each, key in zip(overrides, keys, strict=True) if key in groups]
         try:
@@ -92,7 +104,13 @@ def from_overrides(conf: Path, overrides: Sequence[str], predictions: Path) -> C
             # For a mistyped key Hydra would suggest adding it.
             _check_keys(keys, [*flatten(_plain(_compose(conf, options))), *groups], "The overrides")
             raise
-        return _validate(composed, **dict.fromkeys(PATH_KEYS, str(predictions)))
+        config = _validate(composed, **dict.fromkeys(PATH_KEYS, str(predictions)))
+        for key, value in (override.split("=", 1) for override in overrides):
+            if value.startswith(("[", "{")):
+                section, _, name = key.rpartition(".")
+                with suppress(yaml.YAMLError):  # Hydra's grammar is wider than YAML's
+                    require_quotes(f"{name}: {value}", config, "The overrides", section)
+        return config
 
 
 def _groups(conf: Path) -> list[str]:

@@ -44,7 +44,7 @@ def write_predictions(path: Path, sides: Mapping[str, Any]) -> None:
 def _records(data: Dataset, rows: slice) -> Any:
     signature, block = data.signature, np.ascontiguousarray(data.logits[rows].T)
     columns = {name: data.rows[name][rows] for name in ("image", "receipt_id", "source")}
-    columns["label"] = pa.array(signature.classes).take(data.labels[rows])
+    columns |= signature.label_column(data.labels[rows])
     if signature.model_revision is not None:
         columns["model_revision"] = pa.repeat(signature.model_revision, block.shape[1])
     if signature.preprocessing is not None:

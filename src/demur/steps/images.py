@@ -11,8 +11,9 @@ import pyarrow.compute as pc
 from demur.errors import InputError
 from demur.files import digest, file_digest, refuse_linked_folders
 from demur.inputs.dataset import Signature, write_dataset
+from demur.inputs.labels import read_labels, reading_of
 from demur.inputs.quality import MEASURES
-from demur.inputs.receipts import manifest_rows, read_manifest
+from demur.inputs.receipts import labelled_rows, read_manifest
 from demur.inputs.table import flags
 from demur.models.checks import refuse_non_finite, refuse_sigmoid, refuse_unreadable, trained_rows
 from demur.models.config import EngineConfig
@@ -64,7 +65,8 @@ def dump_images(config: InputsConfig, engine: EngineConfig, out: Path, cache: Pa
     manifest = read_manifest(receipts, config.columns)
     model = load_model(config.model, engine.device)
     network = model.network
-    rows = manifest_rows(manifest, network.classes, config.labels)
+    labels = read_labels(manifest, network.classes, config.labels)
+    rows = labelled_rows(manifest, labels)
     names, trained = rows["image"].to_pylist(), trained_rows(rows["receipt_id"], model)
     refuse_linked_folders(receipts, _folders(names))
     studied = ~_in_training(rows, trained)
@@ -99,11 +101,12 @@ def dump_images(config: InputsConfig, engine: EngineConfig, out: Path, cache: Pa
     for name, column in zip(MEASURES, quality.T, strict=True):
         rows = rows.append_column(name, pa.array(column))
     kept, has_sources = np.array([not error for error in errors]), "source" in manifest.columns
-    signature = Signature(network.classes, model.revision, network.preprocessing, True, has_sources)
+    known = (network.classes, model.revision, network.preprocessing, True, has_sources)
+    signature = Signature(*known, reading=reading_of(manifest, config.columns, labels))
     write_dataset(
         out, _blocks(found.logits, places[kept]), np.float32, rows.filter(kept), signature
     )
     notes = [f"{len(skipped):,} unreadable images were skipped."] if skipped else []
-    notes += _training_note(model, trained)
+    notes += manifest.notes + _training_note(model, trained)
     data_hash = digest([file_digest(manifest.path), digests])[:16]
     return Provenance(model.folder.resolve().name, model.revision, data_hash, True, skipped, notes)

@@ -17,12 +17,12 @@ from demur.steps.provenance import Provenance
 def dump_predictions(config: InputsConfig, out: Path) -> Provenance:
     path = Path(config.receipts)
     data = read_predictions(path, config.columns, config.labels, config.probability_floor)
-    logits, notes, hashed = data.logits, [], hashlib.sha256()
+    logits, notes, hashed = data.logits, data.notes, hashlib.sha256()
     write_dataset(
         out, (logits[s] for s in spans(logits, 1)), logits.dtype, data.rows, data.signature
     )
     for span in spans(logits, 1):
-        hashed.update(logits[span].tobytes())
+        hashed.update(np.ascontiguousarray(logits[span]).data)
     if not data.signature.has_receipt_ids:
         notes.append(
             "There is no receipt_id, so each row counts as a receipt of its own. If several rows "

@@ -41,7 +41,7 @@ def _contract(signature: Signature, calibrator: Calibrator, screening: Screening
         "receipt_id": signature.has_receipt_ids and screening.unit == "receipt",
         "source": by_source and "" not in calibrator.sources,
     }
-    return signature.contract([field for field in needed if needed[field]])
+    return signature.contract([field for field in needed if needed[field]], calibrator.sources)
 
 
 def threshold(

@@ -1,0 +1,91 @@
+"""The bytes of a receipts folder's images, which lie in it or in its one zip."""
+
+import os
+import unicodedata
+import zipfile
+from contextlib import suppress
+from functools import cached_property
+from pathlib import Path, PurePosixPath
+
+from demur import limits
+from demur.errors import InputError, listing
+from demur.inputs.archives import DAMAGE, read_member
+from demur.inputs.images import Unreadable
+
+UTF8_FLAG = 0x800
+
+
+def _name(member: zipfile.ZipInfo) -> str:
+    """Many tools write names in UTF-8 without saying so, which zipfile then takes for cp437."""
+    name = member.filename
+    if not member.flag_bits & UTF8_FLAG and not name.isascii():
+        with suppress(UnicodeError):
+            name = name.encode("cp437").decode()
+    return str(PurePosixPath(name.replace("\\", "/")))
+
+
+def _spellings(name: str) -> list[str]:
+    """macOS stores é as e and an accent, and other systems as one character."""
+    if name.isascii():
+        return [name]
+    return [name, unicodedata.normalize("NFC", name), unicodedata.normalize("NFD", name)]
+
+
+def _is_swollen(member: zipfile.ZipInfo) -> bool:
+    return member.file_size > limits.most_unpacked(member.compress_size)
+
+
+class ImageStore:
+    """The bytes of each image, by its name in the manifest. Safe to share between threads."""
+
+    def __init__(self, folder: Path) -> None:
+        self._folder = folder
+        self._zips = [path for path in sorted(folder.glob("*")) if path.suffix.lower() == ".zip"]
+        if len(self._zips) > 1:
+            raise InputError(
+                f"{folder} has the zips {listing(self._zips)}. Pack the images in one."
+            )
+
+    @cached_property
+    def _archive(self) -> zipfile.ZipFile:
+        path = self._zips[0]
+        try:
+            archive = zipfile.ZipFile(path)
+        except DAMAGE as error:
+            raise InputError(f"{path} is damaged ({error}). Pack it again.") from None
+        size = sum(member.file_size for member in archive.infolist() if not _is_swollen(member))
+        remedy = "Unpack it, or save the images as PNG or JPEG."
+        limits.check_expansion(size, path.stat().st_size, path, remedy, limits.UNPACKED_BULK_BYTES)
+        return archive
+
+    @cached_property
+    def _packed(self) -> dict[str, zipfile.ZipInfo]:
+        return {_name(member): member for member in self._archive.infolist()} if self._zips else {}
+
+    def _member(self, name: str) -> zipfile.ZipInfo | None:
+        return next(filter(None, map(self._packed.get, _spellings(name.removeprefix("./")))), None)
+
+    def _loose(self, name: str) -> str | None:
+        paths = (os.path.join(self._folder, spelling) for spelling in _spellings(name))
+        return next(filter(os.path.isfile, paths), None)
+
+    def __contains__(self, name: str) -> bool:
+        return bool(self._member(name) or self._loose(name))
+
+    def read(self, name: str) -> bytes:
+        member, loose = self._member(name), self._loose(name)
+        if member and _is_swollen(member):
+            raise Unreadable(
+                f"it would expand from {member.compress_size:,} to {member.file_size:,} bytes, "
+                f"which is past the limit of {limits.most_unpacked(member.compress_size):,}"
+            )
+        try:
+            found = [read_member(self._archive, member)] if member else []
+            found += [Path(loose).read_bytes()] if loose else []
+        except DAMAGE as error:
+            raise Unreadable(getattr(error, "strerror", None) or str(error) or "damaged") from None
+        if not found:
+            raise Unreadable("missing")
+        if found[0] != found[-1]:
+            raise Unreadable("the zip and the folder hold different files of this name")
+        return found[0]

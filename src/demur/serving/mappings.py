@@ -1,0 +1,89 @@
+"""Records that come as mappings: their keys under demur's names, and the scores that they hold."""
+
+import math
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from demur.serving.batch import Breach, Fault
+from demur.serving.reading import Reading
+from demur.serving.scores import KINDS, PACKED, SCORE_COLUMN, as_number, is_word, plain, unpacked
+from demur.statistics.arrays import Array, as_array, as_text
+from demur.statistics.judgement import Kind
+
+
+@dataclass(frozen=True)
+class Layout:
+    """What a row of scores is: its kind, its length and the classes that it names, if any."""
+
+    kind: Kind
+    width: int
+    names: tuple[str, ...] | None
+
+
+def standardised(records: Iterable[Any], reading: Reading) -> Iterator[dict[str, Any] | None]:
+    """Each record under demur's names, or None for what is no mapping."""
+    known: dict[tuple[Any, ...], list[tuple[str, Any]]] = {}
+    for record in records:
+        if not isinstance(record, Mapping):
+            yield None
+            continue
+        if (keys := tuple(record)) not in known:
+            columns = reading.columns_for(map(str, keys))
+            pairs = [(columns.standard(str(key)), key) for key in keys]
+            # Where two keys read as one name, the one that is spelt so comes last and wins.
+            known[keys] = sorted(pairs, key=lambda pair: pair[0] == pair[1])
+        yield {name: record[key] for name, key in known[keys]}
+
+
+def _is_given(value: Any) -> bool:
+    return value is not None and not (isinstance(value, float) and math.isnan(value))
+
+
+def _flat(record: Mapping[str, Any], kind: Kind, classes: Sequence[str]) -> dict[str, Any]:
+    """The kind's fields by the class that they name, less those that only share the prefix."""
+    flat = {
+        match[2] or "": value
+        for key, value in record.items()
+        if key.startswith(kind) and (match := SCORE_COLUMN.fullmatch(key))
+    }
+    for name in [name for name, value in flat.items() if name and is_word(value)]:
+        if plain(name) not in map(plain, classes):
+            del flat[name]
+    return {name: value for name, value in flat.items() if name} if len(flat) > 2 else flat
+
+
+def _find(record: Mapping[str, Any], classes: Sequence[str]) -> tuple[Kind, Any]:
+    for kind in KINDS:
+        flat = _flat(record, kind, classes)
+        for field in [field for field in PACKED if PACKED[field] == kind]:
+            if len(flat) < 2 and _is_given(record.get(field)):
+                return kind, record[field]
+        if flat:
+            return kind, flat.get("", flat) if len(flat) == 1 else flat
+    raise Breach(Fault.MISSING_FIELD, "logits")
+
+
+def scores_of(
+    record: Mapping[str, Any], stated: Sequence[str] | None, classes: Sequence[str]
+) -> tuple[Layout, Array]:
+    """`stated` is the order that the record gives for a list, and `classes` are the model's."""
+    kind, values = _find(record, classes)
+    values = unpacked(values) if isinstance(values, str) else values
+    if isinstance(values, Mapping):
+        stated, values = [as_text(name) for name in values], list(values.values())
+    try:
+        scores = np.atleast_1d(as_array(values, "logits"))
+    except (ValueError, TypeError, OverflowError):
+        scores = np.array([""])
+    if scores.dtype.kind not in "fiub":
+        listed = values if isinstance(values, list | tuple) else scores.ravel().tolist()
+        numbers = [as_number(value) for value in listed]
+        if scores.size == 1 and math.isnan(numbers[0]):
+            raise Breach(Fault.NON_FINITE_LOGIT, "the scores are not all numbers")
+        scores = np.array(numbers) if scores.ndim == 1 else scores
+    if scores.ndim != 1:
+        raise Breach(Fault.WRONG_CLASS_COUNT, f"the scores have the shape {scores.shape}")
+    return Layout(kind, len(scores), None if stated is None else tuple(stated)), scores

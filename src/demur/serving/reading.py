@@ -1,0 +1,90 @@
+"""The rules by which a study's file was read, which its bundle applies to live records."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Literal, Self
+
+from pydantic import BaseModel, ConfigDict
+
+from demur.serving.scores import SCORE_COLUMN, plain
+
+LabelKind = Literal["auto", "name", "index"]
+QUALITY_PREFIX = "quality_"
+FIELDS = ("image", "receipt_id", "label", "source", "split")
+DECLARED = ("model_revision", "preprocessing", "classes")
+
+
+def column_key(name: str) -> str:
+    """Leading underscores go, since they mark demur's own columns."""
+    return plain(name).strip("_")
+
+
+class Columns(BaseModel):
+    """The user's own names for demur's columns."""
+
+    model_config = ConfigDict(extra="forbid", frozen=True, coerce_numbers_to_str=True)
+
+    image: str | None = None
+    receipt_id: str | None = None
+    label: str | None = None
+    source: str | None = None
+    split: str | None = None
+    logit_prefix: str | None = None
+    prob_prefix: str | None = None
+
+    @cached_property
+    def renames(self) -> dict[str, str]:
+        return {column_key(own): name for name in FIELDS if (own := getattr(self, name))}
+
+    def standard(self, name: str) -> str:
+        """demur's name for a column. A score column keeps the spelling of its class."""
+        name, key = name.strip(), column_key(name)
+        if key in self.renames:
+            return self.renames[key]
+        if key in (*FIELDS, *DECLARED) or key.startswith(QUALITY_PREFIX):
+            # A column that only happens to have a name that the user has given to another.
+            return f"other_{key}" if key in self.renames.values() else key
+        prefixes = {"logit": self.logit_prefix or "", "prob": self.prob_prefix or ""}
+        for kind, prefix in sorted(prefixes.items(), key=lambda each: -len(each[1])):
+            if prefix and name.casefold().startswith(prefix.casefold()):
+                rest = name[len(prefix) :]
+                joined = prefix[-1].isalnum() and SCORE_COLUMN.fullmatch(kind + rest)
+                name = kind + rest if joined or not rest else f"{kind}_{rest}"
+                break
+        if score := SCORE_COLUMN.fullmatch(name):
+            return f"{score[1].lower()}_{score[2]}" if score[2] else score[1].lower()
+        return key
+
+    def changed(self, changes: dict[str, str | None]) -> Self:
+        return self.model_validate(self.model_dump() | changes)
+
+
+@dataclass(frozen=True)
+class Reading:
+    """`labels` is "auto" unless a number could be a class's name as well as another's index.
+
+    `other_label` says that the study had a column called label that was not the truth.
+    """
+
+    columns: Columns = Columns()  # noqa: RUF009 (it is frozen)
+    labels: LabelKind = "auto"
+    other_label: bool = False
+
+    def columns_for(self, header: Iterable[str], asked: Columns | None = None) -> Columns:
+        """What is `asked`, else the study's names where the header has them, else demur's."""
+        keys = {column_key(name) for name in header}
+        given = asked.model_dump(exclude_unset=True) if asked else {}
+        keys -= {column_key(own) for own in given.values() if own}
+        absent = [name for own, name in self.columns.renames.items() if own not in keys]
+        if self.other_label and "label" in absent and "label" not in given:
+            absent.remove("label")
+        return self.columns.changed({**dict.fromkeys(absent), **given})
+
+
+def respellings(names: Iterable[str], known: Iterable[str] = ()) -> dict[str, str]:
+    """The names that differ only in case or spacing from a known or an earlier one, to that."""
+    known = list(known)
+    usual, exact = {plain(name): name for name in reversed(known)}, set(known)
+    spelt = {name: usual.setdefault(plain(name), name) for name in names if name not in exact}
+    return {name: spelling for name, spelling in spelt.items() if spelling != name}
