@@ -5,7 +5,7 @@ model: data/demo/models/v1
 receipts: data/demo/receipts
 
 use:
-  calibrator: newton   # or by_source, golden, adam
+  calibrator: newton   # or auto, bias, vector, matrix, by_source, golden, adam
   policy: standard     # or cautious
   engine: local        # or dask
   tracking: full       # or light
@@ -15,6 +15,13 @@ policy:
   max_risk: null       # such as 0.03
   unit: receipt        # or image
   assurance: 0.95      # null for the plain empirical rule
+  # Options, which docs/policies.md explains. The report says which would help.
+  fuse: false          # true gives all the photos of a receipt one answer
+  guard: null          # such as 0.015, to hold unusual pictures
+  costs: null          # such as {amount: 20}
+  class_max_risk: null # such as {amount: 0.01}
+  review_sources: []   # such as [kiosk]
+  max_images: null     # the most images that a receipt can have, under unit image
 
 score:
   split: test          # validation keeps the test split untouched while you explore

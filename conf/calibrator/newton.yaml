@@ -1,3 +1,4 @@
+method: temperature
 solver: newton
 by_source: false
 # What a source needs in the calibration split for a temperature of its own.

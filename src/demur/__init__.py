@@ -5,6 +5,9 @@ The names below are the public interface. The subpackages are internal.
 
 from demur.calibration.temperature import Calibration, calibrate, fit_temperature
 from demur.errors import DemurWarning, InputError
+from demur.inputs.quality import measure_quality
+from demur.policy.fusing import Fused, Fusion, fit_fusion
+from demur.policy.guard import Guard, fit_guard
 from demur.policy.threshold import ThresholdChoice, choose_threshold
 from demur.serving.bundle import Bundle
 from demur.serving.decisions import Decision, Decisions, ReceiptDecision
@@ -19,6 +22,9 @@ __all__ = [
     "Decision",
     "Decisions",
     "DemurWarning",
+    "Fused",
+    "Fusion",
+    "Guard",
     "InputError",
     "ReceiptDecision",
     "ThresholdChoice",
@@ -28,6 +34,9 @@ __all__ = [
     "choose_threshold",
     "confidences",
     "ece",
+    "fit_fusion",
+    "fit_guard",
     "fit_temperature",
+    "measure_quality",
     "nll",
 ]

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from demur.calibration.correction import Correction
 from demur.calibration.temperature import Solver, fit
 from demur.errors import InputError
 from demur.statistics.arrays import Array, Ints, recode, sum_by
@@ -23,6 +24,14 @@ class SourceFit:
     receipts_with_errors: int
     temperature: float | None
     reason: str
+    correction: Correction | None = None
+
+    def has_enough(self, receipts: int, errors: int) -> bool:
+        return self.receipts >= receipts and self.receipts_with_errors >= errors
+
+
+def distinct(codes: Ints) -> int:
+    return int(recode(codes).max(initial=-1)) + 1
 
 
 def fit_sources(
@@ -38,7 +47,7 @@ def fit_sources(
     wrong = np.concatenate([logits[span].argmax(axis=1) for span in spans(logits)]) != labels
     fits = {}
     for name, rows in sources.groups():
-        receipts, errors = (len(np.unique(receipt[part])) for part in (rows, rows[wrong[rows]]))
+        receipts, errors = (distinct(receipt[part]) for part in (rows, rows[wrong[rows]]))
         temperature, reason = None, f"{receipts:,} calibration receipts, {errors:,} with errors"
         if receipts < min_receipts or errors < min_errors:
             reason = f"thin: {reason}; it needs {min_receipts} and {min_errors}"

@@ -4,34 +4,50 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
+from demur.calibration.correction import Correction, corrected, corrected_by_group
 from demur.parts import REMARK
-from demur.statistics.arrays import Array
+from demur.statistics.blocks import Logits
 from demur.statistics.categories import Categories
 from demur.statistics.scaled import Scaled
 
 
 @dataclass(frozen=True)
 class SourceTemperature:
-    """The temperature that a source is served with, whether it is its own, and why."""
+    """The temperature that a source is served with, whether it is its own, and why.
+
+    Its `correction` comes on top of the one that all sources share.
+    """
 
     temperature: float
     own: bool
     reason: str = field(metadata=REMARK)
+    correction: Correction | None = None
 
 
 @dataclass(frozen=True)
 class Calibrator:
     temperature: float
     sources: dict[str, SourceTemperature]
+    correction: Correction | None = None
 
     @property
     def needs_source(self) -> bool:
-        return any(source.own for source in self.sources.values())
+        return any(source.own or source.correction for source in self.sources.values())
 
-    def scale(self, logits: Array, sources: Categories | None) -> Scaled:
+    @property
+    def can_change_answers(self) -> bool:
+        return bool(self.correction) or any(each.correction for each in self.sources.values())
+
+    def scale(self, logits: Logits, sources: Categories | None) -> Scaled:
         """`logits` are finite. Without `sources`, each row has the blank source."""
-        own = {name: source.temperature for name, source in self.sources.items() if source.own}
-        if not own or sources is None:
-            return Scaled(logits, own.get("", self.temperature))
-        by_name = np.array([own.get(name, self.temperature) for name in sources.names])
-        return Scaled(logits, by_name[sources.codes])
+        if not self.needs_source:
+            return corrected(Scaled(logits, self.temperature), self.correction)
+        sources = sources or Categories(np.zeros(logits.shape[0], np.intp), [""])
+        unlisted = SourceTemperature(self.temperature, False, "")
+        served = [self.sources.get(name, unlisted) for name in sources.names]
+        temperatures = np.array([s.temperature if s.own else self.temperature for s in served])
+        shared = corrected(Scaled(logits, temperatures[sources.codes]), self.correction)
+        if not any(source.correction for source in self.sources.values()):
+            return shared
+        own = {code: each.correction for code, each in enumerate(served) if each.correction}
+        return corrected_by_group(shared, own, sources.codes)

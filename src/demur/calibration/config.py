@@ -4,6 +4,7 @@ from typing import Literal
 
 from pydantic import PositiveFloat, PositiveInt
 
+from demur.calibration.choice import Method
 from demur.calibration.temperature import Solver
 from demur.sections import Section
 
@@ -18,6 +19,7 @@ class CalibratorConfig(Section):
     iters: PositiveInt
     learning_rate: PositiveFloat
     steps: PositiveInt
+    method: Method = "temperature"
 
     @property
     def options(self) -> Solver:

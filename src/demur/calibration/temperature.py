@@ -2,15 +2,22 @@
 
 import math
 import warnings
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
+import numpy as np
+
 from demur.calibration import adam, golden, newton
+from demur.calibration.choice import Candidate, check_method, choose_correction
+from demur.calibration.correction import Correction, corrected
+from demur.calibration.structured import KEPT
 from demur.errors import DemurWarning, InputError
 from demur.statistics.arguments import as_fit_labels, as_logits
-from demur.statistics.arrays import Ints
-from demur.statistics.blocks import Logits
+from demur.statistics.arrays import Array, Floats, Ints, as_codes
+from demur.statistics.blocks import Logits, require_finite, spans
+from demur.statistics.scaled import Scaled
 from demur.statistics.softmax import losses
+from demur.statistics.splitting import evenly_spread
 
 SOLVERS = ("newton", "golden", "adam")
 CAVEATS = {
@@ -25,12 +32,33 @@ CAVEATS = {
 
 @dataclass(frozen=True)
 class Calibration:
-    """`status` is "converged", "separable", "at_bound" or "not_converged"."""
+    """`status` is "converged", "separable", "at_bound" or "not_converged".
+
+    A `correction` comes on top of the temperature, and can change the predicted class.
+    """
 
     temperature: float
     status: str
     nll_before: float
     nll_after: float
+    correction: Correction | None = None
+
+    @property
+    def method(self) -> str:
+        """What was fitted: "temperature", "bias", "vector" or "matrix"."""
+        return self.correction.form if self.correction else "temperature"
+
+    def apply(self, logits: Any) -> Floats:
+        """Calibrated logits, as log-probabilities: their temperature is 1."""
+        checked = as_logits(logits)
+        if self.correction and (fitted := len(self.correction.bias)) != checked.shape[1]:
+            raise InputError(f"logits: {checked.shape[1]} classes, but the fit had {fitted}.")
+        scaled = corrected(Scaled(checked, self.temperature), self.correction)
+        calibrated = np.empty(checked.shape)
+        for span in spans(checked):
+            require_finite(checked[span], span)
+            calibrated[span] = scaled.log_probabilities(span).T
+        return calibrated
 
 
 @dataclass(frozen=True)
@@ -78,6 +106,34 @@ def fit(logits: Logits, labels: Ints, solver: Solver) -> Calibration:
     return Calibration(temperature, status, before, after)
 
 
+def fit_start(logits: Array, labels: Ints, solver: Solver, method: str) -> Calibration:
+    """The temperature that `method` starts from.
+
+    A strong bias towards a rare class can hide a good model from a temperature. A method that
+    mends bias then starts from the temperature of the logits less each class's mean.
+    """
+    found = None if method == "temperature" else newton.survey(logits, labels)
+    if not (found and found.no_better_than_chance):
+        return fit(logits, labels, solver)
+    step = math.ceil(logits.size / KEPT)
+    centred = fit(logits[::step] - logits[::step].mean(axis=0), labels[::step], solver)
+    after = float(losses(logits, labels, centred.temperature).mean())
+    return Calibration(centred.temperature, "converged", found.nll_at_one, after)
+
+
+def with_correction(
+    start: Calibration, tempered: Scaled, labels: Ints, draw: Floats, method: str
+) -> tuple[Calibration, list[Candidate]]:
+    """With no error to learn from, there is no correction, as there is no temperature."""
+    if start.status == "separable":
+        return start, []
+    correction, candidates = choose_correction(tempered, labels, draw, method)
+    if correction is None:
+        return start, candidates
+    after = float(losses(corrected(tempered, correction).logits, labels, 1.0).mean())
+    return replace(start, nll_after=after, correction=correction), candidates
+
+
 def calibrate(
     logits: Any,
     labels: Any,
@@ -88,15 +144,27 @@ def calibrate(
     iters: int = Solver.iters,
     learning_rate: float = Solver.learning_rate,
     steps: int = Solver.steps,
+    method: str = "temperature",
+    receipts: Any = None,
 ) -> Calibration:
     """Fit the temperature to logits of shape (n, classes) and class indices of shape (n,).
 
     `solver` is "newton", "golden" (which reads `lo`, `hi` and `iters`) or "adam" (which reads
     `learning_rate` and `steps`). Any status but "converged" comes with a DemurWarning.
+
+    The `method` "bias", "vector" or "matrix" adds a correction to the temperature, so get
+    calibrated logits from the result's `apply`. "auto" chooses by cross-validation over `receipts`.
     """
     checked = as_logits(logits)
     options = Solver(solver, lo, hi, iters, learning_rate, steps)
-    result = fit(checked, as_fit_labels(labels, checked), options)
+    true = as_fit_labels(labels, checked)
+    check_method(method, checked.shape[1])
+    result = fit_start(checked, true, options, method)
+    if method != "temperature":
+        rows = len(true)
+        receipt = np.arange(rows) if receipts is None else as_codes(receipts, "receipts", rows)
+        tempered = Scaled(checked, result.temperature)
+        result, _ = with_correction(result, tempered, true, evenly_spread(receipt), method)
     if result.status in CAVEATS:
         warnings.warn(CAVEATS[result.status], DemurWarning, stacklevel=2)
     return result

@@ -13,6 +13,7 @@ from demur.pipeline.template import template_root
 from demur.serving.bundle import Bundle
 from demur.startup import spare_pandas
 from demur.steps.configure import from_overrides
+from demur.steps.preflight import check_options
 from demur.steps.results import Results
 
 
@@ -24,6 +25,7 @@ def audit(predictions: Path, out: Path, overrides: Sequence[str]) -> tuple[str, 
     if out.is_file():
         raise InputError(f"--out {out} is a file. Give a folder for the results.")
     spare_pandas()
+    check_options(config)
     out.mkdir(parents=True, exist_ok=True)
     with TemporaryDirectory(dir=out, prefix=".audit-", ignore_cleanup_errors=True) as scratch:
         results = Results(Path(scratch))

@@ -14,6 +14,7 @@ class Budget:
     reviews_per_100: float | None
     max_risk: float | None
     assurance: float | None
+    class_max_risk: dict[str, float] | None = None
 
     def __post_init__(self) -> None:
         for name, high, remedy in (
@@ -24,19 +25,29 @@ class Budget:
             value, low = getattr(self, name), 0.5 if name == "assurance" else 0
             if value is not None and not (isinstance(value, Real) and low <= float(value) < high):
                 raise InputError(f"{name} is {value!r}. {remedy}")
+        for name, limit in (self.class_max_risk or {}).items():
+            if not (isinstance(limit, Real) and 0 <= limit < 1):
+                raise InputError(
+                    f"class_max_risk gives {name!r} the limit {limit!r}. Give a share from 0 to "
+                    "below 1, such as 0.01 for 1%."
+                )
 
     @classmethod
     def or_default(
-        cls, reviews_per_100: float | None, max_risk: float | None, assurance: float | None
+        cls,
+        reviews_per_100: float | None,
+        max_risk: float | None,
+        assurance: float | None,
+        class_max_risk: dict[str, float] | None = None,
     ) -> "Budget":
-        if reviews_per_100 is None and max_risk is None:
+        if reviews_per_100 is None and max_risk is None and not class_max_risk:
             reviews_per_100 = DEFAULT_REVIEWS_PER_100
-        return cls(reviews_per_100, max_risk, assurance)
+        return cls(reviews_per_100, max_risk, assurance, class_max_risk or None)
 
     @property
     def delta(self) -> float | None:
-        """The chance of failure that each part of the budget is allowed."""
+        """The chance of failure that each part of the budget is allowed (Bonferroni)."""
         if self.assurance is None:
             return None
-        both = self.reviews_per_100 is not None and self.max_risk is not None
-        return (1 - self.assurance) / (2 if both else 1)
+        overall = (self.reviews_per_100 is not None) + (self.max_risk is not None)
+        return (1 - self.assurance) / max(overall + len(self.class_max_risk or ()), 1)

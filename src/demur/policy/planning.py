@@ -2,12 +2,14 @@
 
 import math
 from bisect import bisect_left
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 
 import numpy as np
 
 from demur.policy.budget import Budget
-from demur.policy.threshold import Chooser
+from demur.policy.chooser import Chooser
+from demur.policy.selection import Selection, Selector
 from demur.statistics.arrays import sum_by
 from demur.statistics.intervals import Estimate, Share
 
@@ -42,52 +44,86 @@ class CapacityLevel:
 def _capacity_needed(chooser: Chooser, budget: Budget) -> float | None:
     if budget.reviews_per_100 is None:
         return None
-    lowest = 0.0 if budget.max_risk is None else chooser.risk.lowest(budget.max_risk, budget.delta)
-    if lowest is None:
+    if (lowest := chooser.floor(budget)) is None:
         return None
     return math.ceil(1000 * chooser.load.upper(chooser.load.reviewed(lowest), budget.delta)) / 10
+
+
+def _first_looser(limit: float, is_met: Callable[[float], bool]) -> float | None:
+    looser = RISKS[limit < RISKS].tolist()
+    first = bisect_left(looser, True, key=is_met)
+    return float(looser[first]) if first < len(looser) else None
 
 
 def _risk_within_reach(chooser: Chooser, budget: Budget) -> float | None:
     if budget.max_risk is None:
         return None
-    looser = RISKS[budget.max_risk < RISKS]
-    first = bisect_left(
-        looser, True, key=lambda risk: chooser.choose(replace(budget, max_risk=risk)).budget_met
+    return _first_looser(
+        budget.max_risk, lambda risk: chooser.choose(replace(budget, max_risk=risk)).budget_met
     )
-    return float(looser[first]) if first < len(looser) else None
 
 
-def _more_receipts(chooser: Chooser, budget: Budget) -> int | None:
+def _would_pass(chooser: Chooser, risk: float, delta: float, times: float, ceiling: float) -> bool:
+    if not (test := chooser.risk):
+        return False
+    # A few flawless receipts at the very top would pass if multiplied enough.
+    useful = (test.coverage >= USEFUL_COVERAGE) & (test.thresholds <= ceiling)
+    return bool((test.qualifies(risk, delta, times) & useful).any())
+
+
+def _more_receipts(receipts: int, is_enough: Callable[[float], bool]) -> int | None:
     """If the rates seen so far stayed as they are: an even chance, not a promise."""
-    delta = budget.delta
-    if delta is None:
+    if (times := next(filter(is_enough, GROWTH.tolist()), None)) is None:
         return None
-    for times in GROWTH:
-        ceiling = chooser.ceiling(budget, times)
-        if ceiling is None:
-            continue
-        if budget.max_risk is not None:
-            test = chooser.risk
-            # A few flawless receipts at the very top would pass if multiplied enough.
-            useful = (test.coverage >= USEFUL_COVERAGE) & (test.thresholds <= ceiling)
-            if not (test.qualifies(budget.max_risk, delta, times) & useful).any():
-                continue
-        more = chooser.units.receipts * (times - 1)
-        step = 10 ** max(int(math.log10(more)) - 1, 0)
-        return int(math.ceil(more / step) * step)
-    return None
+    more = receipts * (times - 1)
+    step = 10 ** max(int(math.log10(more)) - 1, 0)
+    return int(math.ceil(more / step) * step)
 
 
 def ways_out(chooser: Chooser, budget: Budget) -> WaysOut:
+    def is_enough(times: float) -> bool:
+        if (delta := budget.delta) is None or (ceiling := chooser.ceiling(budget, times)) is None:
+            return False
+        risk = budget.max_risk
+        return risk is None or _would_pass(chooser, risk, delta, times, ceiling)
+
     return WaysOut(
         _capacity_needed(chooser, budget),
         _risk_within_reach(chooser, budget),
-        _more_receipts(chooser, budget),
+        _more_receipts(chooser.units.receipts, is_enough),
     )
 
 
-def capacity_table(chooser: Chooser, budget: Budget, batch: int) -> list[CapacityLevel]:
+def _class_ways_out(selector: Selector, budget: Budget, name: str, unproven: bool) -> WaysOut:
+    limits, own = budget.class_max_risk or {}, selector.class_chooser(name)
+
+    def is_met(risk: float) -> bool:
+        trial = selector.select(replace(budget, class_max_risk=limits | {name: risk}))
+        return name not in (*trial.unproven, *trial.dropped)
+
+    def is_enough(times: float) -> bool:
+        delta = budget.delta
+        return bool(unproven and own and delta and _would_pass(own, limits[name], delta, times, 1))
+
+    everything = selector.limited(selector.safe_thresholds(budget))
+    return WaysOut(
+        None if unproven else _capacity_needed(everything, budget),
+        _first_looser(limits[name], is_met),
+        _more_receipts(everything.units.receipts, is_enough),
+    )
+
+
+def missed_classes(selector: Selector, selection: Selection, budget: Budget) -> dict[str, WaysOut]:
+    """What would meet each class limit that is not met."""
+    return {
+        name: _class_ways_out(selector, budget, name, name in selection.unproven)
+        for name in (*selection.unproven, *selection.dropped)
+    }
+
+
+def capacity_table(
+    chooser: Chooser, budget: Budget, batch: int, spot_checks: float = 0.0
+) -> list[CapacityLevel]:
     """Each level's threshold is the one that a capacity-only budget of that size would get."""
     units, clusters = chooser.units, len(chooser.units.receipts_in_cluster)
     everything = 100 * len(units.confidence) / units.receipts
@@ -97,10 +133,11 @@ def capacity_table(chooser: Chooser, budget: Budget, batch: int) -> list[Capacit
         if threshold is None or capacity >= everything or math.isinf(threshold):
             continue
         accepted = units.confidence >= threshold
-        risk = Share.of(
-            sum_by(units.cluster, accepted & units.wrong, clusters),
-            sum_by(units.cluster, accepted, clusters),
-        )
+        wrong = accepted & units.wrong
+        if units.independent:
+            risk = Share(int(np.count_nonzero(wrong)), int(np.count_nonzero(accepted)), 1.0)
+        else:
+            risk = Share.of(*(sum_by(units.cluster, each, clusters) for each in (wrong, accepted)))
         table.append(
             CapacityLevel(
                 capacity=float(capacity),
@@ -109,7 +146,7 @@ def capacity_table(chooser: Chooser, budget: Budget, batch: int) -> list[Capacit
                 coverage=risk.total / len(accepted),
                 accepted=risk.total,
                 selective_risk=risk.estimate() if risk.total else None,
-                staff_for=chooser.load.staff_for(threshold, batch),
+                staff_for=chooser.load.staff_for(threshold, batch, spot_checks),
             )
         )
     return table

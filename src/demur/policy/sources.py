@@ -25,14 +25,18 @@ class SourceRule:
     reviewed: tuple[str, ...] = ()
 
     @property
+    def holds_unseen(self) -> bool:
+        return self.unseen == "review" and self.seen is not None
+
+    @property
     def needs_source(self) -> bool:
-        return bool(self.reviewed) or (self.unseen == "review" and self.seen is not None)
+        return bool(self.reviewed) or self.holds_unseen
 
     def are_unseen(self, sources: Categories | None, rows: int) -> Bools:
         """A blank source could be any device, so it is unseen where unseen ones are held."""
         if self.seen is None:
             return np.zeros(rows, np.bool_)
-        seen = {*self.seen} if self.unseen == "review" else {*self.seen, ""}
+        seen = {*self.seen} - {""} if self.holds_unseen else {*self.seen, ""}
         return _where(lambda name: name not in seen, sources, rows)
 
     def are_reviewed(self, sources: Categories | None, rows: int) -> Bools:

@@ -1,82 +1,54 @@
-"""Choose the confidence below which a person looks, under a budget."""
+"""The library's way to choose the confidence below which a person looks."""
 
-import math
 import warnings
-from dataclasses import dataclass
-from functools import cached_property
+from collections.abc import Mapping
+from dataclasses import replace
+from numbers import Integral
 from typing import Any
 
 import numpy as np
 
 from demur.errors import DemurWarning, InputError
 from demur.policy.budget import Budget
-from demur.statistics.arrays import as_codes, as_outcomes
-from demur.statistics.capacity import ReviewLoad, review_load
-from demur.statistics.risk import RiskTest
-from demur.statistics.units import Grouping, Units
+from demur.policy.chooser import Chooser as Chooser
+from demur.policy.chooser import ThresholdChoice as ThresholdChoice
+from demur.policy.costs import check_costs
+from demur.policy.selection import Selector, require_classes
+from demur.statistics.arrays import (
+    Bools,
+    Ints,
+    as_array,
+    as_codes,
+    as_column,
+    as_numbers,
+    as_outcomes,
+    as_text,
+    refuse_first,
+)
+from demur.statistics.scaled import Answers
+from demur.statistics.units import Grouping
 
 
-@dataclass(frozen=True)
-class ThresholdChoice:
-    """Accept when confidence >= `threshold`; infinity sends everything to review.
-
-    `guarantee` is "exact", "approximate" (units within a receipt or group may be dependent) or
-    "none" (the empirical rule). `reason` says why the budget is not met, if it is not.
-    """
-
-    threshold: float
-    budget_met: bool
-    guarantee: str
-    reason: str = ""
+def _classes(predicted: Any, rows: int) -> tuple[Ints, list[str]]:
+    if predicted is None:
+        raise InputError("costs and class_max_risk need `predicted`: give each row's class.")
+    codes = as_codes(predicted, "predicted", rows)
+    first = np.unique(codes, return_index=True)[1]
+    return codes, [as_text(name) for name in as_array(predicted, "predicted").ravel()[first]]
 
 
-class Chooser:
-    """Answers any number of budgets from one sort of the validation units."""
+def _by_name(values: Mapping[Any, float] | None, option: str) -> dict[str, float] | None:
+    if values is not None and not isinstance(values, Mapping):
+        raise InputError(f"{option} is {values!r:.60}. Give a mapping of classes to numbers.")
+    return {as_text(key): value for key, value in values.items()} if values else None
 
-    def __init__(self, units: Units) -> None:
-        self.units = units
 
-    @cached_property
-    def load(self) -> ReviewLoad:
-        return review_load(self.units)
-
-    @cached_property
-    def risk(self) -> RiskTest:
-        return RiskTest(self.units)
-
-    def ceiling(self, budget: Budget, times: float = 1.0) -> float | None:
-        """The highest threshold that capacity allows; None if there are too few receipts."""
-        if budget.reviews_per_100 is None:
-            return math.inf
-        return self.load.highest(budget.reviews_per_100 / 100, budget.delta, times)
-
-    def choose(self, budget: Budget) -> ThresholdChoice:
-        guarantee = "exact" if self.units.independent else "approximate"
-        if budget.assurance is None:
-            guarantee = "none"
-        ceiling = self.ceiling(budget)
-        if ceiling is None:
-            reason = (
-                f"{self.units.receipts:,} validation receipts are too few to promise "
-                f"{budget.reviews_per_100:g} reviews per 100, so nothing is sent to review."
-            )
-            return ThresholdChoice(0.0, False, guarantee, reason)
-        if budget.max_risk is None:
-            return ThresholdChoice(ceiling, True, guarantee)
-        lowest = self.risk.lowest(budget.max_risk, budget.delta)
-        if lowest is not None and lowest <= ceiling:
-            return ThresholdChoice(lowest, True, guarantee)
-        reason = (
-            f"No threshold can be shown to keep selective risk within {budget.max_risk * 100:g}%"
-        )
-        if budget.reviews_per_100 is None:
-            reason += ", so everything is sent to review."
-        else:
-            reason += (
-                f" on {budget.reviews_per_100:g} reviews per 100, so the capacity is kept "
-                "and the risk is not promised."
-            )
-        return ThresholdChoice(ceiling, False, guarantee, reason)
+def _held(held: Any, rows: int) -> Bools | None:
+    if held is None:
+        return None
+    flags = as_column(as_numbers(held, "held"), "held", rows)
+    refuse_first((flags != 0) & (flags != 1), flags, "held", "Give true or false, 1 or 0.")
+    return flags.astype(np.bool_)
 
 
 def choose_threshold(
@@ -88,6 +60,11 @@ def choose_threshold(
     max_risk: float | None = None,
     unit: str = "receipt",
     assurance: float | None = 0.95,
+    predicted: Any = None,
+    costs: Mapping[Any, float] | None = None,
+    class_max_risk: Mapping[Any, float] | None = None,
+    held: Any = None,
+    max_images: int | None = None,
 ) -> ThresholdChoice:
     """Choose a threshold on validation data: one confidence, outcome and receipt id an image.
 
@@ -96,17 +73,38 @@ def choose_threshold(
     The budget holds in the long run with chance `assurance`; None applies it to the observed
     rates, with no guarantee. Without `receipts` each row is a receipt.
 
-    The guarantee is void if these rows shaped the model or its temperature, or if later receipts
-    come from another mix of devices, merchants or classes. A budget that cannot be met gives
-    `budget_met` false and a DemurWarning.
+    `costs` and `class_max_risk` are keyed by the classes in `predicted`, and give those classes
+    thresholds of their own. Rows that are `held` go to review whatever their confidence, and
+    count against the capacity. `max_images` is the most images that a receipt can ever have; under
+    unit "image" it makes the bound on reviews a true one.
+
+    The guarantee is void if these rows shaped the model, its calibration or the holds, or if later
+    receipts come from another mix of devices, merchants or classes. A budget that cannot be met
+    gives `budget_met` false and a DemurWarning.
     """
     scores, right = as_outcomes(confidence, correct)
     if unit not in ("receipt", "image"):
         raise InputError(f"unit is {unit!r}. Choose 'receipt' or 'image'.")
-    budget = Budget.or_default(reviews_per_100, max_risk, assurance)
-    rows = len(scores)
+    prices, limits = _by_name(costs, "costs"), _by_name(class_max_risk, "class_max_risk")
+    budget, rows = Budget.or_default(reviews_per_100, max_risk, assurance, limits), len(scores)
+    check_costs(prices)
     codes = np.arange(rows) if receipts is None else as_codes(receipts, "receipts", rows)
-    choice = Chooser(Units.of(scores, ~right, Grouping(codes, codes), unit)).choose(budget)
+    grouping = Grouping(codes, codes)
+    if max_images is not None:
+        most = int(grouping.sizes.max())
+        if not isinstance(max_images, Integral) or max_images < most:
+            raise InputError(
+                f"max_images is {max_images!r}, but a receipt has {most} images. Give a whole "
+                "number that no receipt passes."
+            )
+    index, classes = _classes(predicted, rows) if prices or limits else (0 * codes, [""])
+    require_classes("costs", prices, classes)
+    require_classes("class_max_risk", limits, classes)
+    answers, holds = Answers(index, scores), _held(held, rows)
+    selector = Selector(answers, ~right, holds, grouping, unit, classes, prices, max_images)
+    choice = selector.select(budget).choice
     if not choice.budget_met:
         warnings.warn(f"The budget is not met. {choice.reason}", DemurWarning, stacklevel=2)
-    return choice
+    keys = {as_text(key): key for key in (*(costs or ()), *(class_max_risk or ()))}
+    own = {keys[name]: value for name, value in (choice.class_thresholds or {}).items()}
+    return replace(choice, class_thresholds=own or None)

@@ -8,13 +8,13 @@ from itertools import compress
 import numpy as np
 
 from demur.calibration.calibrator import Calibrator
-from demur.policy.policy import Policy, SpotChecks
+from demur.policy.guard import Guard
+from demur.policy.policy import Policy, SpotChecks, below_threshold
 from demur.policy.reasons import Reason
 from demur.policy.screening import Screened
 from demur.serving.batch import Batch, Ids, Rejection
-from demur.statistics.arrays import Bools, Floats, Ints
+from demur.statistics.arrays import Bools, Floats, Ints, recode
 from demur.statistics.categories import Categories
-from demur.statistics.scaled import Scaled
 from demur.statistics.splitting import lottery
 
 COLUMNS = ("image", "receipt_id", "predicted", "confidence", "decision", "reason")
@@ -36,20 +36,28 @@ class Decision:
 
 @dataclass(frozen=True)
 class ReceiptDecision:
-    """A receipt is accepted only if every image is. Its confidence is its lowest image's."""
+    """A receipt is accepted only if every image is. Its confidence is its lowest image's.
+
+    `predicted` is its one answer: the fused one, or the class that all its images name.
+    """
 
     receipt_id: str
     decision: str
     confidence: float | None
     reason: str
     images: list[Decision]
+    predicted: str | None = None
 
     @classmethod
     def of(cls, receipt_id: str, images: list[Decision]) -> "ReceiptDecision":
         rank = ("reject", "review", "accept").index
-        worst = min(images, key=lambda image: (rank(image.decision), image.confidence or 0))
+        worst = min(
+            images,
+            key=lambda i: (rank(i.decision), i.reason.startswith("other_"), i.confidence or 0),
+        )
         lowest = None if worst.confidence is None else min(i.confidence or 0 for i in images)
-        return cls(receipt_id, worst.decision, lowest, worst.reason, images)
+        answer = worst.predicted if len({image.predicted for image in images}) == 1 else None
+        return cls(receipt_id, worst.decision, lowest, worst.reason, images, answer)
 
 
 @dataclass(frozen=True, eq=False)
@@ -69,6 +77,7 @@ class Decisions:
     _low_confidence: Bools
     _screened: Screened
     _batch: Batch
+    _guard: Guard | None
 
     def __len__(self) -> int:
         return len(self.confidence)
@@ -91,7 +100,7 @@ class Decisions:
             predicted=None if rejected else self._classes[self.predicted_index[row]],
             confidence=None if rejected else float(self.confidence[row]),
             decision="reject" if rejected else "accept" if self.accepted[row] else "review",
-            reason=str(batch.rejections[row]) if rejected else "; ".join(self._reasons(row)),
+            reason=str(batch.rejections[row]) if rejected else self._reason(row),
             spot_check=bool(self.spot_check[row]),
             unseen_source=bool(self.unseen_source[row]),
         )
@@ -105,6 +114,14 @@ class Decisions:
     def _broken_receipts(self) -> set[str]:
         batch = self._batch
         return {_at(batch.receipt_ids, row) for row in batch.rejections} | batch.suspects
+
+    def _reason(self, row: int) -> str:
+        def text(reason: Reason) -> str:
+            if reason is Reason.UNUSUAL_PICTURE and self._guard and self._batch.quality is not None:
+                return f"{reason}: {self._guard.cause(self._batch.quality[row])}"
+            return reason
+
+        return "; ".join(map(text, self._reasons(row)))
 
     def _reasons(self, row: int) -> list[Reason]:
         own = [Reason.LOW_CONFIDENCE] if self._low_confidence[row] else []
@@ -128,6 +145,14 @@ def _categories(ids: Ids | None) -> Categories | None:
         return Categories(codes, [str(value) for value in values.tolist()])
     code_of = {name: code for code, name in enumerate(dict.fromkeys(ids))}
     return Categories(np.fromiter(map(code_of.__getitem__, ids), np.intp, len(ids)), [*code_of])
+
+
+def _fusable(ids: Ids | None, rejected: Bools) -> Ints | None:
+    """Receipts numbered from 0. A rejected row, or one without an id, stands alone."""
+    if (named := _categories(ids)) is None:
+        return None
+    alone = rejected | (named.codes == (named.names.index("") if "" in named.names else -1))
+    return recode(np.where(alone, len(alone) + np.arange(len(alone)), named.codes))
 
 
 def _whole_receipts(held: Bools, ids: Ids, suspects: frozenset[str]) -> Bools:
@@ -154,18 +179,20 @@ def decide(
 ) -> Decisions:
     sources, rejected = _categories(batch.sources), np.zeros(len(batch.logits), np.bool_)
     rejected[list(batch.rejections)] = True
-    screened = policy.screening.screen(calibrator.scale(batch.logits, sources), sources)
+    screening, scaled = policy.screening, calibrator.scale(batch.logits, sources)
+    receipt = _fusable(batch.receipt_ids, rejected) if screening.fusion else None
+    screened = screening.screen(scaled, sources, receipt, batch.quality)
     predicted, confidence = screened.answers.predicted, screened.answers.confidence
-    low = confidence < policy.threshold
+    low = below_threshold(screened.answers, policy.threshold, policy.class_thresholds, classes)
     held = np.any([rejected, low, *screened.holds.values()], axis=0)
     if policy.screening.unit == "receipt" and batch.receipt_ids is not None:
         held = _whole_receipts(held, batch.receipt_ids, batch.suspects)
     predicted[rejected], confidence[rejected] = -1, np.nan
     marked = _spot_checks(policy.spot_checks, batch, ~held, confidence)
     shown = (predicted, confidence, ~held, rejected, marked, screened.unseen_source)
-    return Decisions(*shown, classes, low, screened, batch)
+    return Decisions(*shown, classes, low, screened, batch, screening.guard)
 
 
-def probabilities_behind(decisions: Decisions) -> Scaled:
-    """What the policy's answers were read from, for scoring every class's probability."""
-    return decisions._screened.scaled
+def screened_behind(decisions: Decisions) -> Screened:
+    """The probabilities and holds that the decisions came from, for scoring them."""
+    return decisions._screened

@@ -12,23 +12,24 @@ from demur.statistics.arrays import Array, Ints
 BLOCK_BYTES = 1 << 18
 # Below this many classes numpy reduces faster across rows of a transposed copy.
 FEW_CLASSES = 96
+Rows = slice | Ints
 
 
 class Logits(Protocol):
-    """Anything of shape (n, classes) that gives an array for a slice of its rows."""
+    """Anything of shape (n, classes) that gives an array for some of its rows."""
 
     @property
     def shape(self) -> tuple[int, ...]: ...
     @property
     def dtype(self) -> np.dtype[Any]: ...
-    def __getitem__(self, rows: slice, /) -> Array: ...
+    def __getitem__(self, rows: Rows, /) -> Array: ...
 
 
 @dataclass(frozen=True)
 class Subset:
     """Some rows of a larger array, read only when asked for."""
 
-    whole: Array
+    whole: Logits
     rows: Ints
 
     @property
@@ -39,7 +40,7 @@ class Subset:
     def dtype(self) -> np.dtype[Any]:
         return self.whole.dtype
 
-    def __getitem__(self, rows: slice, /) -> Array:
+    def __getitem__(self, rows: Rows, /) -> Array:
         return self.whole[self.rows[rows]]
 
 

@@ -27,6 +27,17 @@ class Outcomes:
     def tally(self, unit: str) -> "Tally":
         return self._by_image if unit == "image" else self._by_receipt
 
+    def wrong_costs(self, costs: Floats, unit: str) -> tuple[Floats, Floats]:
+        """Each cluster's sum of what its wrongly accepted units cost, and of the squares.
+
+        `costs` has one entry an image. A receipt costs what its dearest wrong image does.
+        """
+        paid, grouping = costs * (self.wrong & self.accepted), self.grouping
+        if unit == "image":
+            return self.per_cluster(paid), self.per_cluster(paid * paid)
+        paid = -grouping.lowest(-paid)
+        return grouping.sum_of_receipts(paid), grouping.sum_of_receipts(paid * paid)
+
     @cached_property
     def _by_image(self) -> "Tally":
         counts = map(self.per_cluster, (None, self.accepted, self.accepted & self.wrong))

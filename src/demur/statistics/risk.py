@@ -119,7 +119,3 @@ class RiskTest:
         curve = self._units.curve
         every: Floats = np.r_[curve.threshold[:-1], 0.0]
         return every[curve.wrong / curve.accepted <= max_risk]
-
-    def lowest(self, max_risk: float, delta: float | None) -> float | None:
-        thresholds = self.passing(max_risk, delta)
-        return float(thresholds[-1]) if len(thresholds) else None

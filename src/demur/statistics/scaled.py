@@ -5,8 +5,11 @@ from dataclasses import dataclass
 import numpy as np
 
 from demur.statistics.arrays import Floats, Ints
-from demur.statistics.blocks import Logits, spans
-from demur.statistics.softmax import Temperatures, block_confidence
+from demur.statistics.blocks import Logits, Rows, Subset, spans
+from demur.statistics.softmax import Temperatures, block_confidence, scaled_gaps, top_probability
+
+# Far below any probability that a float can hold, yet safe to multiply and add up.
+LOWEST_LOG_PROBABILITY = -1e4
 
 
 @dataclass(frozen=True)
@@ -23,6 +26,19 @@ class Scaled:
 
     logits: Logits
     temperature: Temperatures
+
+    def take(self, rows: Ints) -> "Scaled":
+        each = self.temperature
+        return Scaled(
+            Subset(self.logits, rows), each[rows] if isinstance(each, np.ndarray) else each
+        )
+
+    def log_probabilities(self, rows: Rows) -> Floats:
+        """A new (classes, rows) array, in which a row has the same bits in any batch."""
+        gaps = scaled_gaps(self.logits[rows], self.temperature, rows)
+        gaps += np.log(top_probability(np.exp(gaps)))
+        floored: Floats = np.maximum(gaps, LOWEST_LOG_PROBABILITY, out=gaps)
+        return floored
 
     def answers(self) -> Answers:
         rows = self.logits.shape[0]

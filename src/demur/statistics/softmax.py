@@ -13,31 +13,35 @@ from demur.statistics.arrays import (
     as_temperature,
     sum_by,
 )
-from demur.statistics.blocks import Logits, gaps, require_finite, spans
+from demur.statistics.blocks import Logits, Rows, gaps, require_finite, spans
 from demur.statistics.reliability import bin_index
 
 Temperatures = float | Floats
 
 
-def scaled_gaps(block: Array, temperature: Temperatures, span: slice) -> Array:
+def scaled_gaps(block: Array, temperature: Temperatures, span: Rows) -> Array:
     with np.errstate(over="ignore"):  # a gap of minus infinity is a probability of 0
         scaled = gaps(block)
         scaled /= temperature[span] if isinstance(temperature, np.ndarray) else temperature
     return scaled
 
 
-def block_confidence(block: Array, temperature: Temperatures, span: slice) -> Floats:
-    """The largest probability of each row.
+def top_probability(weights: Array) -> Floats:
+    """From exp(gaps) of shape (classes, rows), which it overwrites.
 
     The sum is taken in fixed point. Integers add up alike in any order, so a row gets the same
     bits alone or in any batch and with its classes in any order, and equal rows always tie.
     """
-    weights = scaled_gaps(block, temperature, span)
-    np.exp(weights, out=weights)
-    one = 2.0 ** (63 - block.shape[1].bit_length())
+    one = 2.0 ** (63 - len(weights).bit_length())
     weights *= one
     confidence: Floats = one / weights.astype(np.int64).sum(axis=0)
     return confidence
+
+
+def block_confidence(block: Array, temperature: Temperatures, span: slice) -> Floats:
+    """The largest probability of each row."""
+    weights = scaled_gaps(block, temperature, span)
+    return top_probability(np.exp(weights, out=weights))
 
 
 def confidences(logits: Any, T: float) -> Floats:
@@ -89,10 +93,11 @@ def score_rows(logits: Logits, labels: Ints, temperature: Temperatures, bins: in
     mass = np.zeros((classes, bins))
     for span in spans(logits):
         block = logits[span]
-        confidence[span] = block_confidence(block, temperature, span)
         scaled = scaled_gaps(block, temperature, span)
-        loss[span] = -np.log(confidence[span]) - scaled[labels[span], np.arange(len(block))]
+        true_gap = scaled[labels[span], np.arange(len(block))]
         probability = np.exp(scaled, out=scaled)
+        confidence[span] = top_probability(probability.copy(order="K"))
+        loss[span] = -np.log(confidence[span]) - true_gap
         probability *= confidence[span]
         true[span] = np.exp(-loss[span])
         brier[span] = np.einsum("ki,ki->i", probability, probability) - 2 * true[span] + 1

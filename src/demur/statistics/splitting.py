@@ -20,6 +20,12 @@ def lottery(ids: Iterable[str], salt: str) -> Floats:
     return numbers
 
 
+def evenly_spread(codes: Ints) -> Floats:
+    """A cheap stand-in for `lottery` on numbered ids: multiples of the golden ratio, modulo 1."""
+    spread: Floats = codes.astype(np.float64) * ((5**0.5 - 1) / 2)
+    return spread - np.floor(spread)
+
+
 def sides(ids: Iterable[str], salt: str, calibration: float, validation: float) -> Ints:
     """Each id's index into SIDES."""
     return np.searchsorted([calibration, calibration + validation], lottery(ids, salt), "right")

@@ -1,7 +1,10 @@
 """Decide labelled data with the serving code, so that what is reported is what is served."""
 
+from itertools import islice
+
 import numpy as np
 
+from demur.errors import InputError
 from demur.inputs.dataset import Dataset
 from demur.serving.bundle import Bundle
 from demur.serving.decisions import Decisions
@@ -29,5 +32,10 @@ def apply_bundle(bundle: Bundle, data: Dataset) -> tuple[Decisions, Outcomes]:
         preprocessing=signature.preprocessing,
         quality=data.quality,
     )
+    for row, rejection in islice(decisions.rejections.items(), 1):
+        raise InputError(
+            f"Row {data.rows['_row'][row]}: the bundle would reject it ({rejection}), so it "
+            "cannot be scored. Fill in what is missing, or delete the row."
+        )
     wrong = decisions.predicted_index != data.labels
     return decisions, Outcomes(wrong, decisions.accepted, data.grouping)

@@ -2,13 +2,14 @@
 
 from typing import Annotated, Literal, Self
 
-from pydantic import Field, PositiveInt, model_validator
+from pydantic import Field, PositiveInt, field_validator, model_validator
 
 from demur.calibration.config import CalibratorConfig as CalibratorConfig
 from demur.inputs.labels import LabelKind
 from demur.inputs.table import Columns
 from demur.models.config import EngineConfig as EngineConfig
 from demur.policy.budget import Budget
+from demur.policy.costs import check_costs
 from demur.sections import Fraction, Number, Section
 
 
@@ -36,12 +37,18 @@ class SplitConfig(Section):
 
 
 class PolicyConfig(Section):
-    """The first four stand in params.yaml, so their defaults here serve `demur audit`."""
+    """Those with a default stand in params.yaml, so the defaults here serve `demur audit`."""
 
     reviews_per_100: Number | None = None
     max_risk: Number | None = None
     unit: Literal["receipt", "image"] = "receipt"
     assurance: Number | None = 0.95
+    fuse: bool = False
+    guard: Fraction | None = None
+    costs: dict[str, Number] | None = None
+    class_max_risk: dict[str, Number] | None = None
+    review_sources: list[str] = Field(default_factory=list)
+    max_images: PositiveInt | None = None
     batch_receipts: Annotated[int, Field(gt=0, le=10_000_000)]
     unseen_source: Literal["global", "review"]
     spot_check_share: Annotated[float, Field(ge=0, le=1)]
@@ -49,11 +56,21 @@ class PolicyConfig(Section):
 
     @property
     def budget(self) -> Budget:
-        return Budget.or_default(self.reviews_per_100, self.max_risk, self.assurance)
+        overall = (self.reviews_per_100, self.max_risk, self.assurance)
+        return Budget.or_default(*overall, self.class_max_risk)
+
+    @field_validator("costs", "class_max_risk")
+    @classmethod
+    def _in_order(cls, by_class: dict[str, float] | None) -> dict[str, float] | None:
+        """The same choice gives the same bytes, however it was written."""
+        return dict(sorted(by_class.items())) if by_class else None
 
     @model_validator(mode="after")
-    def _possible_budget(self) -> Self:
+    def _possible(self) -> Self:
         _ = self.budget
+        check_costs(self.costs)
+        if self.fuse and self.unit == "image":
+            raise ValueError("fuse gives a receipt one answer, so it needs the unit receipt")
         return self
 
 

@@ -15,7 +15,8 @@ from pydantic import ValidationError
 
 from demur.errors import InputError, explain
 from demur.sections import flatten as flatten
-from demur.steps.config import Config
+from demur.steps import named_options
+from demur.steps.config import Config, PolicyConfig
 from demur.steps.quoting import quoted, require_quotes
 
 PATH_KEYS = ("model", "receipts")
@@ -56,18 +57,21 @@ def _check_keys(keys: Sequence[str], known: Sequence[str], place: str) -> None:
             hint = f"Did you mean {close[0]}?" if close else "docs/config.md lists the keys."
             if any(name.startswith(f"{key}.") for name in known):
                 hint = f"It holds keys of its own. An option such as by_source goes in use.{key}."
+            if key.removeprefix("policy.") in PolicyConfig.model_fields and "." in key:
+                hint = "This project's conf/ is older than the option. Run `demur upgrade`."
             if key in ("engine.address", "engine.workers"):
                 hint = "It is one only with the engine dask."
             raise InputError(f"{place}: {key} is not a config key. {hint}")
 
 
-def _validate(config: Any, **paths: Any) -> Config:
+def _validate(config: Any, named: dict[str, Any], **paths: Any) -> Config:
     """Keys still at ??? were given nowhere, and take the default of their type."""
     sections = _plain(config, resolve=True)
     for name, section in sections.items():
         if isinstance(section, dict):
             sections[name] = {key: value for key, value in section.items() if value != "???"}
     sections["inputs"] |= paths
+    sections["policy"] |= named
     return Config.model_validate(sections)
 
 
@@ -77,13 +81,16 @@ def from_params(conf: Path, params: Path) -> Config:
         chosen = _plain(OmegaConf.load(params))
         if not isinstance(chosen, dict) or not isinstance(use := chosen.pop("use", {}), dict):
             raise InputError(f"{params} and its `use` must hold keys and values.")
+        named = named_options.from_yaml(params.read_text("utf-8"))
+        for key in named:
+            chosen["policy"][key] = None
         _check_keys(list(use), _groups(conf), f"{params}, under use")
         composed = _compose(conf, [f"{group}={option}" for group, option in use.items()])
         _check_keys(list(flatten(chosen)), [*flatten(_plain(composed)), *PATH_KEYS], str(params))
         paths = {key: chosen.pop(key, None) for key in PATH_KEYS}
         if None in paths.values():
             raise InputError(f"{params} needs the paths `model` and `receipts`. Set them both.")
-        config = _validate(OmegaConf.merge(composed, chosen), **paths)
+        config = _validate(OmegaConf.merge(composed, chosen), named, **paths)
         for path in (params, conf / "config.yaml", *sorted(conf.glob("*/*.yaml"))):
             group = "" if path.parent in (conf, params.parent) else path.parent.name
             require_quotes(path.read_text("utf-8-sig"), config, path, group)
@@ -95,7 +102,8 @@ def from_overrides(conf: Path, overrides: Sequence[str], predictions: Path) -> C
         for override in overrides:
             if "=" not in override:
                 raise InputError(f"{override!r} is not an override. Write it as key=value.")
-        overrides = [quoted(override.lstrip("+")) for override in overrides]
+        named, overrides = named_options.from_arguments([each.lstrip("+") for each in overrides])
+        overrides = [quoted(override) for override in overrides]
         keys, groups = [override.split("=")[0] for override in overrides], _groups(conf)
         options = [each for each, key in zip(overrides, keys, strict=True) if key in groups]
         try:
@@ -104,7 +112,7 @@ def from_overrides(conf: Path, overrides: Sequence[str], predictions: Path) -> C
             # For a mistyped key Hydra would suggest adding it.
             _check_keys(keys, [*flatten(_plain(_compose(conf, options))), *groups], "The overrides")
             raise
-        config = _validate(composed, **dict.fromkeys(PATH_KEYS, str(predictions)))
+        config = _validate(composed, named, **dict.fromkeys(PATH_KEYS, str(predictions)))
         for key, value in (override.split("=", 1) for override in overrides):
             if value.startswith(("[", "{")):
                 section, _, name = key.rpartition(".")

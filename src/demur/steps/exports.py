@@ -1,7 +1,7 @@
 """The row-by-row results: decisions, and the scored split as records that can be served."""
 
 import json
-from collections.abc import Mapping
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
@@ -33,9 +33,9 @@ def prediction_rows(side: str, data: Dataset, decisions: Decisions, nll: Floats)
     )
 
 
-def write_predictions(path: Path, sides: Mapping[str, Any]) -> None:
+def write_predictions(path: Path, sides: Sequence[Any]) -> None:
     """In the order of the input."""
-    table = pa.concat_tables(sides.values()).combine_chunks()
+    table = pa.concat_tables(sides).combine_chunks()
     # A stable sort merges the sides, each of which is in order already.
     order = np.argsort(np.asarray(table["_row"]), kind="stable")
     write_parquet(path, table.drop_columns("_row").take(order))

@@ -3,31 +3,39 @@
 import hashlib
 from collections.abc import Mapping
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
+from functools import cached_property
 from typing import Any
 
 import numpy as np
 import pyarrow.compute as pc
 
 from demur import limits
+from demur.evaluation.answers import Changes, Confusion, changes, confusions, held_units
 from demur.evaluation.figures import (
     ConfidenceAudit,
     PolicyFigures,
     audit_confidence,
+    cost_per_100,
     policy_figures,
 )
 from demur.evaluation.slices import Slice, audit_slices
 from demur.files import write_json
 from demur.inputs.dataset import Dataset, categories
 from demur.inputs.table import column_key
+from demur.policy.costs import class_costs
 from demur.serving.bundle import Bundle
-from demur.serving.decisions import Decisions, probabilities_behind
+from demur.serving.decisions import Decisions, screened_behind
+from demur.statistics.arrays import Ints
+from demur.statistics.blocks import spans
 from demur.statistics.categories import Categories
+from demur.statistics.intervals import Estimate
 from demur.statistics.outcomes import Outcomes
 from demur.statistics.softmax import RowScores, score_rows
 from demur.steps.applying import apply_bundle
 from demur.steps.config import AuditConfig
 from demur.steps.exports import prediction_rows, write_predictions, write_records
+from demur.steps.options import require_one_label
 from demur.steps.results import FORMAT_VERSION, Results
 from demur.steps.split import named_column
 
@@ -36,9 +44,14 @@ MOST_LISTED = 1000
 
 @dataclass(frozen=True)
 class SplitAudit:
+    """`held` counts the units under each hold. A figure of an option that is off is None."""
+
     policy: PolicyFigures
     before: ConfidenceAudit
     after: ConfidenceAudit
+    cost_per_100: Estimate | None = None
+    changes: Changes | None = None
+    held: dict[str, int] = field(default_factory=dict)
 
 
 @dataclass(frozen=True)
@@ -62,7 +75,10 @@ class ConfidentMistakes:
 
 @dataclass(frozen=True)
 class Audit:
-    """`scored` names the split behind the slices and mistakes. `test_set` is its fingerprint."""
+    """`scored` names the split behind the slices and mistakes. `test_set` is its fingerprint.
+
+    `confusions` counts its accepted answers: one a receipt if fused, and otherwise one an image.
+    """
 
     format_version: int
     scored: str
@@ -71,6 +87,7 @@ class Audit:
     slices: list[Slice]
     mistakes: ConfidentMistakes
     unseen_sources: list[str]
+    confusions: list[Confusion] = field(default_factory=list)
 
 
 def _slice_columns(data: Dataset, decisions: Decisions, names: list[str]) -> dict[str, Categories]:
@@ -128,70 +145,117 @@ def _metrics(audit: SplitAudit) -> dict[str, Any]:
 
 @dataclass(frozen=True)
 class _Decided:
+    """One split, decided by the bundle."""
+
+    bundle: Bundle
+    data: Dataset
+    bins: int
     decisions: Decisions
     outcomes: Outcomes
-    before: RowScores
     after: RowScores
 
     @classmethod
     def of(cls, bundle: Bundle, data: Dataset, bins: int) -> "_Decided":
+        if bundle.policy.screening.fusion:
+            require_one_label(data.rows, data.grouping.receipt, data.signature.classes)
         decisions, outcomes = apply_bundle(bundle, data)
-        scaled = probabilities_behind(decisions)
-        before = score_rows(data.logits, data.labels, 1.0, bins)
+        scaled = screened_behind(decisions).scaled
         after = score_rows(scaled.logits, data.labels, scaled.temperature, bins)
-        return cls(decisions, outcomes, before, after)
+        return cls(bundle, data, bins, decisions, outcomes, after)
 
-    def audit(self, unit: str, bins: int) -> SplitAudit:
-        before, after = (
-            audit_confidence(each, self.outcomes, unit, bins) for each in (self.before, self.after)
+    def rows(self, side: str) -> Any:
+        return prediction_rows(side, self.data, self.decisions, self.after.nll)
+
+    @cached_property
+    def before(self) -> RowScores:
+        return score_rows(self.data.logits, self.data.labels, 1.0, self.bins)
+
+    @cached_property
+    def raw(self) -> Ints:
+        """The model's own class for each image, which the figures "before" are about."""
+        if not self.bundle.calibrator.can_change_answers:
+            return screened_behind(self.decisions).own.predicted
+        return np.concatenate([self.data.logits[s].argmax(axis=1) for s in spans(self.data.logits)])
+
+    def audit(self) -> SplitAudit:
+        bundle, outcomes, labels = self.bundle, self.outcomes, self.data.labels
+        unit, screened, cost, changed = bundle.unit, screened_behind(self.decisions), None, None
+        if bundle.policy.costs:
+            costs = class_costs(bundle.policy.costs, bundle.classes)
+            cost = cost_per_100(outcomes, costs, screened.answers.predicted, unit)
+        if bundle.calibrator.can_change_answers:
+            changed = changes(self.raw, screened.own.predicted, labels)
+        raw = replace(outcomes, wrong=self.raw != labels)
+        return SplitAudit(
+            policy=policy_figures(outcomes, unit),
+            before=audit_confidence(self.before, raw, unit, self.bins),
+            after=audit_confidence(self.after, outcomes, unit, self.bins),
+            cost_per_100=cost,
+            changes=changed,
+            held=held_units(screened, outcomes.grouping, unit),
         )
-        return SplitAudit(policy_figures(self.outcomes, unit), before, after)
+
+    def slices(self, names: list[str]) -> list[Slice]:
+        return audit_slices(
+            _slice_columns(self.data, self.decisions, names),
+            self.outcomes,
+            self.before,
+            self.after,
+            unit=self.bundle.unit,
+            max_risk=self.bundle.budget.max_risk,
+            bins=self.bins,
+            wrong_before=self.raw != self.data.labels,
+        )
+
+    def confusions(self) -> list[Confusion]:
+        counted = self.outcomes.accepted
+        if self.bundle.policy.screening.fusion:
+            firsts = np.unique(self.outcomes.grouping.receipt, return_index=True)[1]
+            counted = counted & (np.bincount(firsts, minlength=len(counted)) > 0)
+        predicted = self.decisions.predicted_index
+        return confusions(self.data.labels, predicted, counted, self.bundle.classes)
+
+
+def _earlier_side(
+    bundle: Bundle, side: str, data: Dataset, bins: int
+) -> tuple[Any, SplitAudit | None]:
+    """Its rows of predictions. Calibration gets no figures, since they would flatter."""
+    decided = _Decided.of(bundle, data, bins)
+    return decided.rows(side), decided.audit() if side == "validation" else None
 
 
 def score(bundle: Bundle, sides: Mapping[str, Dataset], config: AuditConfig, out: Results) -> None:
     """The last of `sides` is the one scored in full: test, or validation in a sweep."""
-    (*_, scored), unit, bins = sides, bundle.unit, config.bins
+    (*earlier, scored), bins = sides, config.bins
     data = sides[scored]
     # numpy and Arrow release the interpreter lock, so a second thread takes the side jobs.
     with ThreadPoolExecutor(1) as pool:
         others = {
-            name: pool.submit(_Decided.of, bundle, sides[name], bins)
-            for name in sides
-            if name != scored
+            name: pool.submit(_earlier_side, bundle, name, sides[name], bins) for name in earlier
         }
         last = _Decided.of(bundle, data, bins)
-        columns = _slice_columns(data, last.decisions, config.slices)
-        audited = last.audit(unit, bins)
-        decided = {name: future.result() for name, future in others.items()} | {scored: last}
-        rows = {
-            name: prediction_rows(name, sides[name], each.decisions, each.after.nll)
-            for name, each in decided.items()
-        }
-        written = [
-            pool.submit(write_predictions, out / "predictions.parquet", rows),
-            pool.submit(write_records, out / "records.parquet", data),
-        ]
-        splits = {"validation": decided["validation"].audit(unit, bins)} if scored == "test" else {}
-        splits[scored] = audited
-        slices = audit_slices(
-            columns,
-            last.outcomes,
-            last.before,
-            last.after,
-            unit=unit,
-            max_risk=bundle.budget.max_risk,
-            bins=bins,
-        )
-        for future in written:
-            future.result()
+        rows = last.rows(scored)
+
+        def write_rows() -> str | None:
+            every = [*(future.result()[0] for future in others.values()), rows]
+            write_predictions(out / "predictions.parquet", every)
+            write_records(out / "records.parquet", data)
+            return _fingerprint(data) if scored == "test" else None
+
+        written = pool.submit(write_rows)
+        audited, slices = last.audit(), last.slices(config.slices)
+        mistakes = _mistakes(rows, last.outcomes, config.high_confidence)
+    splits = {name: found for name in others if (found := others[name].result()[1])}
+    splits[scored] = audited
     audit = Audit(
         format_version=FORMAT_VERSION,
         scored=scored,
-        test_set=_fingerprint(data) if scored == "test" else None,
+        test_set=written.result(),
         splits=splits,
         slices=slices,
-        mistakes=_mistakes(rows[scored], last.outcomes, config.high_confidence),
+        mistakes=mistakes,
         unseen_sources=sorted({*(data.sources.names if data.sources else ())} - {*bundle.sources}),
+        confusions=last.confusions(),
     )
     metrics = {
         "temperature": bundle.temperature,

@@ -3,24 +3,36 @@
 from dataclasses import dataclass
 from pathlib import Path
 
+import pyarrow as pa
+
+from demur.errors import InputError
+from demur.evaluation.answers import held_units
 from demur.evaluation.figures import PolicyFigures, policy_figures
 from demur.files import read_json, write_json
 from demur.inputs.dataset import Dataset, map_logits
+from demur.inputs.quality import MEASURES
+from demur.policy.reasons import Reason
 from demur.serving.bundle import Bundle
+from demur.serving.decisions import Decisions, screened_behind
 from demur.statistics.intervals import ALPHA, holm
+from demur.statistics.outcomes import Outcomes
 from demur.steps.applying import apply_bundle
 from demur.steps.conditions import Degraded
 
 
 @dataclass(frozen=True)
 class Condition:
-    """`confidently_wrong`: risk is credibly above the risk budget, or else the clean images'."""
+    """`confidently_wrong`: risk is credibly above the risk budget, or else the clean images'.
+
+    `guarded` is the share of units that the guard holds, if there is one.
+    """
 
     name: str
     mean_confidence: float
     policy: PolicyFigures
     confidently_wrong: bool
     over_capacity: bool
+    guarded: float | None = None
 
 
 @dataclass(frozen=True)
@@ -31,17 +43,33 @@ class Stress:
     skipped: str
 
 
+def _degraded_copy(clean: Dataset, folder: Path, index: int, guarded: bool) -> Dataset:
+    rows = clean.rows
+    if guarded:
+        if not (path := folder / f"{index}.quality.npy").is_file():
+            raise InputError(
+                f"{path} is missing, and the guard needs it. Run `dvc repro -f degrade`."
+            )
+        for name, values in zip(MEASURES, map_logits(path).T, strict=True):
+            rows = rows.drop_columns(name).append_column(name, pa.array(values))
+    return Dataset(map_logits(folder / f"{index}.npy"), rows, clean.signature)
+
+
+def _guarded(decisions: Decisions, outcomes: Outcomes, unit: str) -> float | None:
+    held = held_units(screened_behind(decisions), outcomes.grouping, unit)
+    count = held.get(Reason.UNUSUAL_PICTURE)
+    return None if count is None else count / float(outcomes.tally(unit).units.sum())
+
+
 def stress(bundle: Bundle, data: Dataset, degraded: Path, out: Path) -> None:
     made = read_json(degraded / "conditions.json", Degraded)
     if made.skipped:
         write_json(out, Stress([], made.skipped))
         return
-    rows, budget = data.rows.take(made.rows), bundle.budget
-    copies = [map_logits(degraded / f"{index}.npy") for index in range(len(made.conditions))]
-    applied = [
-        apply_bundle(bundle, Dataset(logits, rows, data.signature))
-        for logits in (data.logits[made.rows], *copies)
-    ]
+    sample = Dataset(data.logits[made.rows], data.rows.take(made.rows), data.signature)
+    budget, guarded = bundle.budget, bundle.policy.screening.guard is not None
+    copies = [_degraded_copy(sample, degraded, i, guarded) for i in range(len(made.conditions))]
+    applied = [apply_bundle(bundle, each) for each in (sample, *copies)]
     clean, *risks = (outcomes.tally(bundle.unit).risk for _, outcomes in applied)
     limit = budget.max_risk if bundle.budget_met else None
     p_values = [r.p_above_share(clean) if limit is None else r.p_above(limit) for r in risks]
@@ -52,5 +80,6 @@ def stress(bundle: Bundle, data: Dataset, degraded: Path, out: Path) -> None:
         policy, capacity = policy_figures(outcomes, bundle.unit), budget.reviews_per_100
         over = capacity is not None and policy.reviews_per_100.low > capacity
         confidence = float(decisions.confidence.mean())
-        conditions.append(Condition(name, confidence, policy, p_value <= ALPHA, over))
+        held = _guarded(decisions, outcomes, bundle.unit)
+        conditions.append(Condition(name, confidence, policy, p_value <= ALPHA, over, held))
     write_json(out, Stress(conditions, ""))

@@ -1,30 +1,41 @@
 """The threshold step, which writes the bundle. The test split never reaches it."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from demur.calibration.by_source import source_gains
 from demur.calibration.calibrator import Calibrator
+from demur.evaluation.answers import held_units
 from demur.files import write_json
 from demur.inputs.dataset import Dataset, Signature
-from demur.policy.planning import CapacityLevel, WaysOut, capacity_table, ways_out
+from demur.policy.planning import CapacityLevel, WaysOut, capacity_table, missed_classes, ways_out
 from demur.policy.policy import Policy, SpotChecks
 from demur.policy.screening import Screening
-from demur.policy.sources import SourceRule
-from demur.policy.threshold import Chooser
+from demur.policy.selection import Selection, Selector
 from demur.serving.bundle import Bundle
 from demur.serving.contract import Contract
 from demur.statistics.paired import Difference
 from demur.statistics.profile import reference
-from demur.statistics.units import Units
-from demur.steps.applying import apply_bundle
+from demur.steps.advice import Trials, try_options
 from demur.steps.calibrate import Calibrated
 from demur.steps.config import PolicyConfig
+from demur.steps.options import (
+    check_names,
+    check_rows,
+    fit_screening,
+    screen,
+    selector_of,
+    source_rule,
+)
 
 
 @dataclass(frozen=True)
 class Plan:
-    """What validation alone says about staffing, and about alternatives to this policy."""
+    """What validation alone says about staffing, and about alternatives to this policy.
+
+    `staff_for` includes about `spot_checks` of those. `holds` has each hold's reviews per 100
+    receipts, and `missed_classes` what would meet each class limit that is not met.
+    """
 
     default_budget: bool
     reason: str
@@ -33,15 +44,67 @@ class Plan:
     staff_for: int
     capacity: list[CapacityLevel]
     would_gain: dict[str, Difference]
+    spot_checks: int = 0
+    holds: dict[str, float] = field(default_factory=dict)
+    missed_classes: dict[str, WaysOut] = field(default_factory=dict)
+    trials: Trials | None = None
 
 
 def _contract(signature: Signature, calibrator: Calibrator, screening: Screening) -> Contract:
     by_source = calibrator.needs_source or screening.sources.needs_source
+    # A blank source is no fault where the study had such rows, or where it goes to review.
+    blank_is_served = "" in calibrator.sources or screening.sources.holds_unseen
     needed = {
         "receipt_id": signature.has_receipt_ids and screening.unit == "receipt",
-        "source": by_source and "" not in calibrator.sources,
+        "source": by_source and not blank_is_served,
     }
-    return signature.contract([field for field in needed if needed[field]], calibrator.sources)
+    measures = screening.guard.measures if screening.guard else []
+    return signature.contract(
+        [*(name for name in needed if needed[name]), *measures], calibrator.sources
+    )
+
+
+def _policy(config: PolicyConfig, screening: Screening, selection: Selection) -> Policy:
+    choice = selection.choice
+    return Policy(
+        screening=screening,
+        threshold=choice.threshold,
+        spot_checks=SpotChecks(config.spot_check_share, config.spot_check_salt),
+        budget=config.budget,
+        budget_met=choice.budget_met,
+        guarantee=choice.guarantee,
+        class_thresholds=choice.class_thresholds,
+        costs=config.costs,
+        max_images=config.max_images,
+    )
+
+
+def _would_gain(fitted: Calibrated, data: Dataset) -> dict[str, Difference]:
+    if not data.sources or fitted.by_source or fitted.overall.correction:
+        return {}
+    labelled = (data.logits, data.labels, data.grouping.cluster)
+    return source_gains(*labelled, data.sources, fitted.sources, fitted.overall.temperature)
+
+
+def _plan(config: PolicyConfig, selector: Selector, selection: Selection) -> Plan:
+    budget, chooser, batch = config.budget, selection.chooser, config.batch_receipts
+    checks, units = config.spot_check_share, chooser.units
+    accepted = len(units.confidence) - chooser.load.reviewed(selection.score)
+    overall_missed = not (selection.choice.budget_met or chooser.choose(budget).budget_met)
+    return Plan(
+        default_budget=config.reviews_per_100 is None and budget.reviews_per_100 is not None,
+        reason=selection.choice.reason,
+        ways_out=ways_out(chooser, budget) if overall_missed else None,
+        batch_receipts=batch,
+        staff_for=chooser.load.staff_for(selection.score, batch, checks),
+        capacity=[
+            replace(level, threshold=selector.base_threshold(level.threshold))
+            for level in capacity_table(chooser, budget, batch, checks)
+        ],
+        would_gain={},
+        spot_checks=round(checks * batch * accepted / units.receipts),
+        missed_classes=missed_classes(selector, selection, budget),
+    )
 
 
 def threshold(
@@ -53,35 +116,34 @@ def threshold(
     calibration: Dataset | None = None,
 ) -> None:
     """`calibration` is what the policy's options are fitted on."""
-    budget, sources = config.budget, validation.sources
+    sources, signature = validation.sources, validation.signature
     calibrator = fitted.calibrator(sources.names if sources else ())
-    screening = Screening(
-        config.unit, SourceRule([*calibrator.sources] or None, config.unseen_source)
+    # A source may stand in the test split alone. The configure stage has seen all the rows, and
+    # only a project too old to pass `calibration` skips its check.
+    known = [*calibrator.sources, *(config.review_sources if calibration and sources else ())]
+    check_names(config, signature.classes, known)
+    check_rows(config, validation)
+    rule = source_rule(config, fitted, calibrator)
+    screening = fit_screening(config, rule, calibrator, calibration)
+    screened = screen(calibrator, screening, validation)
+    selector = selector_of(config, screened, validation)
+    selection, answers = selector.select(config.budget), screened.answers
+    outcomes = selector.outcomes(selection.choice)
+    Bundle(
+        contract=_contract(signature, calibrator, screening),
+        calibrator=calibrator,
+        policy=_policy(config, screening, selection),
+        baseline=reference(outcomes, answers.confidence, answers.predicted, sources, config.unit),
+    ).save(bundle_out)
+    held, receipts = (
+        held_units(screened, validation.grouping, config.unit),
+        selection.chooser.units.receipts,
     )
-    answers = screening.screen(calibrator.scale(validation.logits, sources), sources).answers
-    confidence, wrong = answers.confidence, answers.predicted != validation.labels
-    chooser = Chooser(Units.of(confidence, wrong, validation.grouping, config.unit))
-    choice = chooser.choose(budget)
-    checks = SpotChecks(config.spot_check_share, config.spot_check_salt)
-    policy = Policy(
-        screening, choice.threshold, checks, budget, choice.budget_met, choice.guarantee
-    )
-    contract = _contract(validation.signature, calibrator, screening)
-    bundle = Bundle(contract=contract, calibrator=calibrator, policy=policy, baseline=None)
-    _, outcomes = apply_bundle(bundle, validation)
-    baseline = reference(outcomes, confidence, answers.predicted, sources, config.unit)
-    replace(bundle, baseline=baseline).save(bundle_out)
-    gains = {}
-    if sources and not fitted.by_source:
-        labelled = (validation.logits, validation.labels, validation.grouping.cluster)
-        gains = source_gains(*labelled, sources, fitted.sources, bundle.temperature)
-    plan = Plan(
-        default_budget=config.reviews_per_100 is None and config.max_risk is None,
-        reason=choice.reason,
-        ways_out=None if choice.budget_met else ways_out(chooser, budget),
-        batch_receipts=config.batch_receipts,
-        staff_for=chooser.load.staff_for(choice.threshold, config.batch_receipts),
-        capacity=capacity_table(chooser, budget, config.batch_receipts),
-        would_gain=gains,
+    study = (config, fitted, calibrator, screening)
+    plan = replace(
+        _plan(config, selector, selection),
+        would_gain=_would_gain(fitted, validation),
+        holds={reason: 100 * count / receipts for reason, count in held.items()},
+        trials=try_options(*study, calibration, validation) if calibration else None,
     )
     write_json(plan_out, plan)

@@ -1,0 +1,51 @@
+"""What a policy did to the model's answers: which it changed, held, and confused."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from demur.policy.screening import Screened
+from demur.statistics.arrays import Bools, Ints
+from demur.statistics.units import Grouping
+
+
+@dataclass(frozen=True)
+class Changes:
+    """Images whose class the calibrator changed. The rest of them were wrong both times."""
+
+    changed: int
+    to_right: int
+    to_wrong: int
+
+
+@dataclass(frozen=True)
+class Confusion:
+    label: str
+    predicted: str
+    accepted: int
+
+
+def changes(raw: Ints, calibrated: Ints, labels: Ints) -> Changes:
+    changed = raw != calibrated
+    counts = (changed, changed & (calibrated == labels), changed & (raw == labels))
+    return Changes(*(int(np.count_nonzero(each)) for each in counts))
+
+
+def held_units(screened: Screened, grouping: Grouping, unit: str) -> dict[str, int]:
+    """For each of the policy's holds. A unit can be under several."""
+    return {
+        str(reason): int(np.count_nonzero(held if unit == "image" else grouping.any(held)))
+        for reason, held in screened.holds.items()
+    }
+
+
+def confusions(
+    labels: Ints, predicted: Ints, counted: Bools, classes: Sequence[str]
+) -> list[Confusion]:
+    """The cells of the confusion matrix that are not empty."""
+    cells, counts = np.unique((labels * len(classes) + predicted)[counted], return_counts=True)
+    return [
+        Confusion(classes[cell // len(classes)], classes[cell % len(classes)], count)
+        for cell, count in zip(cells.tolist(), counts.tolist(), strict=True)
+    ]
