@@ -58,9 +58,8 @@ def read_json_lines(path: Path, is_header: IsHeader) -> Cells:
 
 def _parquet_size(metadata: Any) -> int:
     """Parquet stores a run of equal values in a few bytes, so the values are counted too."""
-    groups = [metadata.row_group(index) for index in range(metadata.num_row_groups)]
-    chunks = (group.column(index) for group in groups for index in range(group.num_columns))
-    return sum(max(4 * chunk.num_values, chunk.total_uncompressed_size) for chunk in chunks)
+    groups = map(metadata.row_group, range(metadata.num_row_groups))
+    return sum(max(4 * each.num_rows * each.num_columns, each.total_byte_size) for each in groups)
 
 
 def _filterable(column: Any) -> Any:

@@ -2,9 +2,12 @@
 
 import runpy
 import shutil
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from tempfile import TemporaryDirectory
+
+from filelock import FileLock
 
 from demur.errors import InputError
 from demur.files import visible_files
@@ -17,6 +20,21 @@ from demur.steps.preflight import check_options
 from demur.steps.results import Results
 
 
+@contextmanager
+def _scratch(out: Path) -> Iterator[Path]:
+    """A folder to work in. Those of killed audits, whose locks died with them, are cleared."""
+    for left in filter(Path.is_dir, out.glob(".audit-*")):
+        with suppress(OSError):  # a timeout, too: that audit is still running
+            with FileLock(left / ".lock", timeout=0):
+                pass
+            shutil.rmtree(left)
+    with (
+        TemporaryDirectory(dir=out, prefix=".audit-", ignore_cleanup_errors=True) as scratch,
+        FileLock(Path(scratch, ".lock")),
+    ):
+        yield Path(scratch)
+
+
 def audit(predictions: Path, out: Path, overrides: Sequence[str]) -> tuple[str, bool]:
     """The summary, and whether the budget is met. `out` changes only if every step succeeds."""
     config = from_overrides(template_root() / "conf", overrides, predictions)
@@ -27,8 +45,8 @@ def audit(predictions: Path, out: Path, overrides: Sequence[str]) -> tuple[str, 
     spare_pandas()
     check_options(config)
     out.mkdir(parents=True, exist_ok=True)
-    with TemporaryDirectory(dir=out, prefix=".audit-", ignore_cleanup_errors=True) as scratch:
-        results = Results(Path(scratch))
+    with _scratch(out) as scratch:
+        results = Results(scratch)
         results.write_config(config)
         for stage in COMPUTING:
             runpy.run_path(str(template_root() / stage.script))["main"](results)
