@@ -1,12 +1,14 @@
 PYTHON ?= python3
 VENV := $(CURDIR)/.venv
-INSTALL := "$(VENV)/bin/python" -m pip install --quiet --disable-pip-version-check -c constraints.txt
+INSTALL := "$(VENV)/bin/python" -m pip install --quiet --disable-pip-version-check --no-compile -c constraints.txt
+# pip compiles on one core. Some packages hold files for other Pythons, which fail to compile.
+COMPILE := "$(VENV)/bin/python" -m compileall -qq -j0 -x /tests/ "$(VENV)/lib" src 2>/dev/null || true
 IN_VENV := PATH="$(VENV)/bin:$$PATH"
 
 export DVC_NO_ANALYTICS := 1
 export MLFLOW_DISABLE_TELEMETRY := true
 
-.PHONY: run test lint ui track setup
+.PHONY: run test check lint ui track setup
 
 run: setup
 	$(IN_VENV) dvc repro
@@ -15,6 +17,10 @@ run: setup
 
 test: lint
 	$(IN_VENV) pytest -n 2 --dist loadgroup
+
+# All that needs no new environment, server, download, browser or pipeline run.
+check: lint
+	$(IN_VENV) pytest -n 2 --dist loadgroup -m "not workflow"
 
 lint: .venv/.dev
 	$(IN_VENV) ruff check .
@@ -41,8 +47,10 @@ setup: .venv/.workflow
 
 .venv/.workflow: pyproject.toml constraints.txt | .venv/bin/python
 	$(INSTALL) -e '.[workflow]'
+	$(COMPILE)
 	@touch $@
 
 .venv/.dev: pyproject.toml constraints.txt | .venv/bin/python
 	$(INSTALL) -e '.[dev]'
+	$(COMPILE)
 	@touch $@ .venv/.workflow

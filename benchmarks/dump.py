@@ -1,19 +1,18 @@
-"""The dump step beside a bare torch DataLoader loop with the same model and decoding.
+"""A cold dump beside a bare torch DataLoader loop with the same model and decoding.
 
 It needs the demo: run `make run` first. The second model, microsoft/resnet-50, is downloaded.
 """
 
 import csv
 import io
+import shutil
+import subprocess
 import sys
-from contextlib import redirect_stderr
+from contextlib import contextmanager, nullcontext, redirect_stderr
 from functools import partial
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from unittest.mock import patch
-
-import torch
-from torch.utils.data import DataLoader
 
 from benchmarks.timing import race
 from demur.inputs.images import decode
@@ -25,7 +24,7 @@ from demur.steps.dump import dump
 DEMO = Path("data/demo/receipts")
 
 
-class Images(torch.utils.data.Dataset):
+class Images:
     def __init__(self, folder, names, prepare):
         self.folder, self.names, self.prepare, self.store = folder, names, prepare, None
 
@@ -38,8 +37,17 @@ class Images(torch.utils.data.Dataset):
 
 
 def bare(model, folder, names, workers):
+    from torch.utils.data import DataLoader  # after load_model has set how torch's threads wait
+
     loader = DataLoader(Images(folder, names, model.network.prepare), 64, num_workers=workers)
     return [model.network.forward(batch.numpy()) for batch in loader]
+
+
+@contextmanager
+def one_core_busy():
+    with subprocess.Popen([sys.executable, "-c", "while True: pass"]) as spinning:
+        yield
+        spinning.kill()
 
 
 def measure(scratch, model_folder, count):
@@ -53,19 +61,22 @@ def measure(scratch, model_folder, count):
     )
     config = from_params(Path("conf"), Path("params.yaml"))
     inputs = config.inputs.model_copy(update={"model": str(model_folder), "receipts": str(folder)})
-    outputs = [scratch / name for name in ("dump", "provenance.json", "shards")]
+
+    def cold():
+        shutil.rmtree(scratch / "cache", ignore_errors=True)
+        dump(inputs, config.engine, *(scratch / n for n in ("dump", "provenance.json", "cache")))
+
     # Neither side is timed on loading the model.
-    with patch("demur.steps.dump.load_model", return_value=model), redirect_stderr(io.StringIO()):
-        ours, *loops = race(
-            partial(dump, inputs, config.engine, *outputs),
-            *(partial(bare, model, folder, names, workers) for workers in (0, 1, 2)),
-            rounds=3,
+    loaded = patch("demur.steps.images.load_model", return_value=model)
+    for name, others in (("alone", nullcontext), ("with a core busy", one_core_busy)):
+        with loaded, redirect_stderr(io.StringIO()), others():
+            bares = (partial(bare, model, folder, names, workers) for workers in (0, 1, 2))
+            ours, *loops = race(cold, *bares, rounds=3)
+        rates = ", ".join(f"{len(names) / seconds:,.1f}" for seconds in loops)
+        print(
+            f"{model_folder.name}, {name}: dump {len(names) / ours:,.1f} images a second; "
+            f"DataLoader with 0, 1 and 2 workers {rates}; {min(loops) / ours:.0%} of the best"
         )
-    rates = ", ".join(f"{len(names) / seconds:,.1f}" for seconds in loops)
-    print(
-        f"{model_folder.name}: dump {len(names) / ours:,.1f} images a second; DataLoader with 0, "
-        f"1 and 2 workers {rates}; {min(loops) / ours:.0%} of the best"
-    )
 
 
 with TemporaryDirectory() as temporary:

@@ -35,7 +35,10 @@ with TemporaryDirectory() as scratch:
         new_budget,
         lambda: succeed("dvc", "stage", "list"),
         lambda: succeed("python", "-c", OPEN_STORE),
-        rounds=3,
+        rounds=5,
     )
     print(f"no-op: {idle:.1f} s; start-up of DVC {dvc:.1f} s, of MLflow none")
-    print(f"new budget: {budget:.1f} s; start-up of DVC {dvc:.1f} s, of MLflow {mlflow:.1f} s")
+    print(
+        f"new budget: {budget:.1f} s; start-up of DVC {dvc:.1f} s, of MLflow {mlflow:.1f} s; "
+        f"{budget / (dvc + mlflow):.2f} times their sum"
+    )

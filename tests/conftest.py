@@ -9,6 +9,8 @@ os.environ.update(
     DVC_NO_ANALYTICS="1", MLFLOW_DISABLE_TELEMETRY="true", MLFLOW_MODEL_CATALOG_URI=""
 )
 os.environ.pop("MLFLOW_TRACKING_URI", None)
+# The tests start Python hundreds of times, some of them in environments that pip did not compile.
+os.environ.pop("PYTHONDONTWRITEBYTECODE", None)
 # Two test processes share the cores, and idle threads that spin would starve each other.
 os.environ["OMP_NUM_THREADS"] = "1"
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)

@@ -41,6 +41,7 @@ def test_the_same_weights_give_the_same_logits(model, receipts, saver):
     np.testing.assert_allclose(logits_of(model, receipts), expected, atol=1e-4)
 
 
+@pytest.mark.workflow
 def test_hugging_face_by_name_and_by_folder(tmp_path, receipts):
     from transformers import AutoModelForImageClassification, ConvNextImageProcessorPil
 

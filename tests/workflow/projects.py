@@ -8,6 +8,7 @@ import shutil
 import signal
 import socket
 import subprocess
+import sys
 import sysconfig
 import time
 from dataclasses import dataclass
@@ -21,9 +22,10 @@ from mlflow import MlflowClient
 
 from demur import Bundle
 from demur.pipeline.template import DEMO_FILES, FILES
-from tests.samples import demur_says
+from tests.samples import demur_says, predictions
 
 ROOT = Path(__file__).parents[2]
+SAVED = predictions(classes=["<b>", "$x$", "50%"], sources={"café": (0.5, 2), "caf?": (0.5, 2)})
 GIT_IDENTITY = {
     f"GIT_{role}_{field}": value
     for role in ("AUTHOR", "COMMITTER")
@@ -62,8 +64,16 @@ class Project:
             os.environ | GIT_IDENTITY | {"PATH": f"{self.scripts}:{os.environ['PATH']}"} | variables
         )
 
-    def sh(self, script, status=0, **variables):
-        """The output of a shell script, which must end with `status` and show no traceback."""
+    def copy(self, target):
+        shutil.copytree(self.root, target, symlinks=True, dirs_exist_ok=True)
+        return Project(target, self.scripts)
+
+    def make(self, target):
+        """With this environment in place of a new one, whose install `make test` has shown."""
+        return self.sh(f"make -o .venv/.workflow VENV='{sys.prefix}' {target}")
+
+    def sh(self, script, status=0, quiet=True, **variables):
+        """A shell script's output. It must end with `status` and, if `quiet`, no traceback."""
         done = subprocess.run(
             ["bash", "-ec", script],
             cwd=self.root,
@@ -75,12 +85,14 @@ class Project:
             timeout=900,
         )
         assert done.returncode == status, done.stdout
-        assert "Traceback" not in done.stdout, done.stdout
+        assert not quiet or "Traceback" not in done.stdout, done.stdout
         return done.stdout
 
-    def repro(self, *targets):
+    def repro(self, *targets, **variables):
         """The stages that really ran."""
-        return re.findall(r"Running stage '(.+)'", self.sh(f"dvc repro {' '.join(targets)}"))
+        return re.findall(
+            r"Running stage '(.+)'", self.sh(f"dvc repro {' '.join(targets)}", **variables)
+        )
 
     def edit(self, name, old, new):
         text = (self.root / name).read_text("utf-8")

@@ -1,4 +1,4 @@
-"""Outside the checkout, in new environments. The tests run in order."""
+"""Outside the checkout, in new environments."""
 
 import sys
 import zipfile
@@ -9,7 +9,7 @@ import pytest
 
 import demur
 from demur.tracking.model import log_model
-from tests.samples import audit, demur_says, predictions
+from tests.samples import audit, predictions
 from tests.workflow.projects import (
     ROOT,
     Project,
@@ -19,7 +19,7 @@ from tests.workflow.projects import (
     invoke,
 )
 
-pytestmark = pytest.mark.xdist_group("install")
+pytestmark = [pytest.mark.workflow, pytest.mark.xdist_group("install")]
 
 
 def new_environment(folder):
@@ -61,15 +61,13 @@ def test_the_wheel_holds_one_package_and_no_litter(source):
     assert not [name for name in names if name.endswith((".pyc", ".lock"))]
 
 
-def test_a_plain_install_audits_and_decides(user):
+def test_a_plain_install_and_then_the_extra(source, user):
     assert user.sh("demur --version") == f"demur {demur.__version__}\n"
     assert "Budget met" in user.sh("demur audit saved.csv --out audit")
     assert ",accept," in user.sh("demur decide audit/bundle.json saved.csv")
     for command in ("init study", "verify", "promote"):
         assert "extra `workflow`" in user.sh(f"demur {command}", status=2)
 
-
-def test_with_the_extra_a_made_project_runs_and_follows_the_version(source, user):
     user.sh(f"{user.pip} --force-reinstall --no-deps {source.wheel}")
     user.sh("demur audit saved.csv --out again && demur decide again/bundle.json saved.csv")
     user.sh(f"{user.pip} '{source.wheel}[workflow]' && demur init study --predictions saved.csv")
@@ -79,16 +77,8 @@ def test_with_the_extra_a_made_project_runs_and_follows_the_version(source, user
     assert study.repro() == []
     (version,) = user.root.glob("venv/lib/*/site-packages/demur/version.py")
     version.write_text('__version__ = "99.0"\n')
+    assert study.sh("demur upgrade").startswith(f"Moved from demur {demur.__version__}")
     assert study.repro("dump") == ["configure", "dump"]
-
-
-def test_init_overwrites_nothing(tmp_path):
-    (tmp_path / ".gitignore").write_text("mine")
-    assert "Kept your .gitignore" in demur_says("init", tmp_path).out
-    assert (tmp_path / "data/demo/dvc.yaml").exists()
-    (tmp_path / "params.yaml").write_text("mine")
-    assert demur_says("init", tmp_path).status == 2
-    assert (tmp_path / ".gitignore").read_text() == (tmp_path / "params.yaml").read_text() == "mine"
 
 
 @pytest.fixture(scope="module")

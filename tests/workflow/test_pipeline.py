@@ -1,28 +1,22 @@
-"""A project on saved predictions. The tests run in order, each on what the last one left."""
+"""A project on saved predictions."""
+
+import json
+import shutil
 
 import pandas as pd
 import pytest
 from mlflow import MlflowClient
 
-from demur.pipeline.init import init
-from tests.samples import audit, predictions, read_json
+from tests.samples import audit, read_json
+from tests.workflow.projects import SAVED as TABLE
 from tests.workflow.projects import Project, free_port, how_to
 
-pytestmark = pytest.mark.xdist_group("pipeline")
-TABLE = predictions(classes=["<b>", "$x$", "50%"], sources={"café": (0.5, 2), "caf?": (0.5, 2)})
-
-
-@pytest.fixture(scope="module")
-def project(tmp_path_factory):
-    (root := tmp_path_factory.mktemp("pipeline") / "project").mkdir()
-    TABLE.to_csv(saved := root / "saved.csv", index=False)
-    init(root, saved, saved)
-    project = Project(root)
-    project.sh("git add -A && git commit -qm start")
-    return project
+pytestmark = pytest.mark.workflow
 
 
 def test_a_queued_sweep_on_an_empty_store(project):
+    (project.root / "mlflow.db").unlink()
+    shutil.rmtree(project.root / "mlartifacts")
     project.sh(how_to("weekly.md", "Sweep budgets on validation"))
     runs = project.runs()
     assert sorted(run.data.params["policy.reviews_per_100"] for run in runs) == ["15.0", "5.0"]
@@ -36,7 +30,6 @@ def test_a_queued_sweep_on_an_empty_store(project):
 
 
 def test_the_pipeline_gives_what_audit_gives(project, tmp_path):
-    project.repro()
     audit(tmp_path, project.root / "saved.csv", "policy.reviews_per_100=10")
     for name in ("metrics.json", "bundle.json", "predictions.parquet", "report.html"):
         assert (tmp_path / name).read_bytes() == (project.root / "results" / name).read_bytes()
@@ -53,7 +46,6 @@ def test_the_pipeline_gives_what_audit_gives(project, tmp_path):
     )
     assert logged.metrics["test_policies.all_models"] == 1
     assert "test_reuse" not in logged.tags
-    project.sh("demur promote && git add -A && git commit -qm result")
 
 
 def test_verify_fails_on_an_edited_metric(project):
@@ -61,7 +53,6 @@ def test_verify_fails_on_an_edited_metric(project):
     project.edit("results/metrics.json", accuracy, accuracy[:8])
     said = project.sh("git commit -qam edit && demur verify", status=1)
     assert "first at the stage score. Likely cause: a committed result was edited" in said
-    project.sh("git reset -q --hard HEAD~")
 
 
 def test_verify_fails_on_one_changed_label(project):
@@ -72,7 +63,6 @@ def test_verify_fails_on_one_changed_label(project):
     assert "first at the stage dump. Likely cause: data" in project.sh("demur verify", status=1)
     assert (project.root / "mlflow.db").read_bytes() == stored
     assert project.sh("git status --porcelain") == " M saved.csv\n"
-    project.sh("git checkout -q saved.csv")
 
 
 def test_a_new_budget_reruns_nothing_before_threshold_and_is_counted(project):
@@ -85,7 +75,6 @@ def test_a_new_budget_reruns_nothing_before_threshold_and_is_counted(project):
     assert run.data.metrics["test_policies.this_model"] == 2
     assert "2 policies of this model" in run.data.tags["test_reuse"]
     assert "misses its budget" in project.sh("demur promote --allow-unclear", status=1)
-    project.sh("git checkout -q params.yaml")
 
 
 def test_cannot_tell_needs_a_flag(project):
@@ -93,11 +82,9 @@ def test_cannot_tell_needs_a_flag(project):
     assert "dump" not in project.repro()
     assert "cannot tell. Add --allow-unclear" in project.sh("demur promote", status=1)
     assert "is the champion" in project.sh("demur promote --allow-unclear")
-    project.sh("git checkout -q params.yaml")
 
 
 def test_test_labels_do_not_shape_the_bundle(project):
-    project.repro("threshold")
     bundle = (project.root / "results/bundle.json").read_bytes()
     in_test = pd.read_parquet(project.root / "results/predictions.parquet").split == "test"
     shifted = TABLE.label.map({"<b>": "$x$", "$x$": "50%", "50%": "<b>"})
@@ -107,7 +94,6 @@ def test_test_labels_do_not_shape_the_bundle(project):
     assert project.repro("score") == ["dump", "split", "score"]
     assert (project.root / "results/bundle.json").read_bytes() == bundle
     assert read_json(project.root / "results/metrics.json")["test"]["accuracy"] < 0.2
-    project.sh("git checkout -q saved.csv")
 
 
 def test_a_mistyped_key_leaves_a_failed_run(project):
@@ -117,7 +103,6 @@ def test_a_mistyped_key_leaves_a_failed_run(project):
     run = project.runs()[-1]
     assert (run.info.status, run.info.run_name) == ("FAILED", "failed at configure")
     assert message in run.data.tags["error"]
-    project.sh("git checkout -q params.yaml")
 
 
 def test_results_wait_for_a_server_that_is_down(project):
@@ -130,19 +115,20 @@ def test_results_wait_for_a_server_that_is_down(project):
         assert [run.info.status for run in project.runs(server)] == ["FINISHED"]
 
 
-def test_a_moved_project_keeps_its_runs_and_can_promote_on_new_receipts(project):
-    project.sh("git checkout -q params.yaml")
-    old, project.root = project.root, project.root.rename(project.root.with_name("moved away"))
-    TABLE.assign(receipt_id="new" + TABLE.receipt_id).to_csv(
-        project.root / "saved.csv", index=False
-    )
+def test_new_receipts_can_be_promoted_only_with_a_flag(project):
+    renamed = TABLE.assign(receipt_id="new" + TABLE.receipt_id)
+    renamed.to_csv(project.root / "saved.csv", index=False)
     project.repro()
     assert "share no test receipts" in project.sh("demur promote", status=1)
-    assert "is the champion" in project.sh(
-        "demur promote --allow-unclear && demur promote --rollback"
-    )
-    project.sh(
-        "mlflow artifacts download -u models:/demur@champion -d ../model",
-        MLFLOW_TRACKING_URI=project.store,
-    )
-    assert not old.exists()
+    said = project.sh("demur promote --allow-unclear && demur promote --rollback")
+    assert said.count("is the champion") == 2
+
+
+def test_after_clone_and_pull_only_track_is_left(project, tmp_path):
+    project.sh(how_to("weekly.md", "Share a result"), SHARED=str(tmp_path / "remote"))
+    project.sh("git clone -q --config core.autocrlf=true . ../teammate")
+    mate = Project(tmp_path / "teammate")
+    mate.sh("dvc pull -q")
+    assert list(json.loads(mate.sh("dvc status --json"))) == ["track"]
+    assert not [path for path in (mate.root / "results").rglob("*") if path.is_symlink()]
+    assert mate.sh("git status --porcelain") == ""

@@ -1,11 +1,14 @@
 """The project and MLflow store that version 0.1.0 made, unedited, under this version."""
 
+import pytest
 from pytest import approx
 
 from demur.steps.configure import flatten
 from tests.samples import read_json
 from tests.stored.unpack import released_project
 from tests.workflow.projects import Project
+
+pytestmark = pytest.mark.workflow
 
 
 def test_its_runs_are_compared_and_promoted_and_it_runs_again(tmp_path):
@@ -15,6 +18,9 @@ def test_its_runs_are_compared_and_promoted_and_it_runs_again(tmp_path):
     assert change in (old.root / "compared.txt").read_text()
     assert change in old.sh("demur compare @champion results")
     assert "Version 2 of demur is the champion" in old.sh("demur promote")
-    old.sh("dvc repro --force")
+    assert "Run `demur upgrade`" in old.sh("dvc repro --force")
     assert flatten(read_json(old.root / "results/metrics.json")) == approx(then)
     assert "cannot tell" in old.sh("demur compare @champion results")
+    assert "pinned to" not in old.sh("demur upgrade >/dev/null && dvc repro")
+    assert flatten(read_json(old.root / "results/metrics.json")) == approx(then)
+    assert old.runs()[-1].data.metrics["test_policies.all_models"] == 2

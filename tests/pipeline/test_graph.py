@@ -1,0 +1,64 @@
+import runpy
+import shutil
+
+import grimp
+import pytest
+import yaml
+
+from demur.pipeline.code import files_run_by
+from demur.pipeline.graph import COMPUTING, STAGES
+from demur.pipeline.init import init
+from demur.pipeline.template import template_root
+from demur.steps.results import Results
+from tests.samples import predictions
+
+ROOT = template_root()
+
+
+def test_dvc_yaml_is_the_declared_graph():
+    listed = yaml.safe_load((ROOT / "dvc.yaml").read_text())["stages"]
+    assert list(listed) == [stage.name for stage in STAGES]
+    for stage, found in zip(STAGES, listed.values(), strict=True):
+        assert found["cmd"] == f"python {stage.script}"
+        assert found["deps"] == [*(f"results/{name}" for name in stage.inputs), *stage.project]
+        assert found["outs"] + found.get("metrics", []) == [
+            *(f"results/{name}" for name in stage.writes),
+            *({f"results/{name}": {"cache": False}} for name in stage.uncached),
+        ]
+
+
+def files_in(folder):
+    return {path.relative_to(folder).as_posix() for path in folder.rglob("*") if path.is_file()}
+
+
+def test_each_stage_needs_only_its_inputs_and_writes_only_its_outputs(tmp_path, monkeypatch):
+    predictions(300).to_csv(saved := tmp_path / "saved.csv", index=False)
+    init(tmp_path, saved, saved)
+    monkeypatch.chdir(tmp_path)
+    for stage in STAGES[:-1]:
+        alone = tmp_path / stage.name
+        for name in (each.replace("${score.split}", "test") for each in stage.inputs):
+            (alone / name).parent.mkdir(parents=True, exist_ok=True)
+            source = tmp_path / "all" / name
+            (shutil.copytree if source.is_dir() else shutil.copy)(source, alone / name)
+        given = files_in(alone)
+        runpy.run_path(stage.script)["main"](Results(alone))
+        assert all(name.startswith(stage.outputs) for name in files_in(alone) - given)
+        assert all((alone / name).exists() for name in stage.outputs)
+        shutil.copytree(alone, tmp_path / "all", dirs_exist_ok=True)
+
+
+@pytest.fixture(scope="module")
+def imports():
+    return grimp.build_graph("demur", cache_dir=None)
+
+
+@pytest.mark.parametrize("stage", COMPUTING, ids=lambda stage: stage.name)
+def test_a_stage_depends_on_all_the_code_that_it_imports(imports, stage):
+    files = files_run_by(ROOT / stage.script)
+    step = "demur.reporting.report" if stage.name == "report" else f"demur.steps.{stage.name}"
+    modules = {f"demur.{name[:-3]}".replace("/", ".").removesuffix(".__init__") for name in files}
+    assert {step, *imports.find_upstream_modules(step)} <= modules
+    assert ("reporting/report.css" in files) == (stage.name == "report")
+    assert ("models/formats/onnx.py" in files) == (stage.name in ("dump", "degrade"))
+    assert not [name for name in files if name.startswith(("tracking/", "cli/"))]

@@ -1,0 +1,97 @@
+"""`demur upgrade`, on the project that version 0.1.0 made and on a later one."""
+
+import json
+
+import pytest
+
+from demur.pipeline.init import init
+from demur.pipeline.pin import mismatch
+from demur.pipeline.template import UPGRADED, contents
+from tests.samples import demur_says
+from tests.stored.unpack import released_project
+
+
+@pytest.fixture
+def old(tmp_path):
+    return released_project(tmp_path / "old")
+
+
+def texts(project):
+    return {name: (project / name).read_text() for name in contents(*UPGRADED)}
+
+
+def edit(path, old, new):
+    assert old in path.read_text()
+    path.write_text(path.read_text().replace(old, new, 1))
+
+
+def test_an_unedited_project_becomes_a_new_one(old):
+    params, script = (old / "params.yaml").read_text(), (old / "stages/dump.py").read_text()
+    assert "demur 0.1.0" in mismatch(old)
+    assert "demur upgrade" in mismatch(old)
+    trial = demur_says("upgrade", old, "--dry-run")
+    assert '+if __name__ == "__main__":' in trial.out
+    assert ((old / "stages/dump.py").read_text(), (old / "demur.lock").exists()) == (script, False)
+    done = demur_says("upgrade", old)
+    assert (done.status, done.out.splitlines()[:-1]) == (0, trial.out.splitlines()[:-1])
+    assert (texts(old), (old / "params.yaml").read_text()) == (contents(*UPGRADED), params)
+    assert mismatch(old) is None
+    assert not (old / "results/config/library").is_symlink()
+    assert demur_says("upgrade", old).out.startswith("The project is already pinned")
+
+
+def test_edits_are_merged(old):
+    edit(old / "conf/engine/local.yaml", "shard_size: 2048", "shard_size: 512")
+    edit(old / "dvc.yaml", "  - What capacity buys:", "  - Our capacity:")
+    edit(old / ".gitignore", "/mlruns/\n", "/mlruns/\nnotes.txt\n")
+    (old / ".gitattributes").write_text("*.png binary")
+    (old / "conf/calibrator/adam.yaml").unlink()
+    (old / "conf/policy/ours.yaml").write_text("mine")
+    assert demur_says("upgrade", old).status == 0
+    for name, words in {
+        "conf/engine/local.yaml": ("shard_size: 512", "cache_gb"),
+        "dvc.yaml": ("Our capacity", "demur.lock"),
+        ".gitignore": ("notes.txt",),
+        ".gitattributes": ("*.png binary\n", "* -text"),
+        "conf/policy/ours.yaml": ("mine",),
+    }.items():
+        assert all(each in (old / name).read_text() for each in words)
+    assert not (old / "conf/calibrator/adam.yaml").exists()
+
+
+def test_a_clash_leaves_the_users_file_and_is_named_until_it_is_merged(old):
+    edit(old / "stages/split.py", "print(note, file=sys.stderr)", "print(note.upper())")
+    edit(old / "dvc.yaml", "      - results/config/library\n", "      - our_notes.txt\n")
+    before = {name: (old / name).read_text() for name in ("stages/split.py", "dvc.yaml")}
+    for _ in range(2):
+        said = demur_says("upgrade", old)
+        assert (said.status, "goes to stages/split.py.new" in said.out) == (1, True)
+    assert before.items() <= texts(old).items()
+    assert "link_library" in (old / "stages/configure.py").read_text()  # the kept dvc.yaml needs it
+    for beside in list(old.rglob("*.new")):
+        beside.rename(beside.with_suffix(""))
+    assert (demur_says("upgrade", old).status, texts(old)) == (0, contents(*UPGRADED))
+
+
+def test_a_later_project_is_merged_from_its_own_pin(tmp_path):
+    init(tmp_path, None, None)
+    assert mismatch(tmp_path) is None
+    pin = json.loads((tmp_path / "demur.lock").read_text())
+    pin["code"], pin["files"]["conf/retired.yaml"] = "earlier", ["old: 1", ""]
+    pin["files"]["conf/config.yaml"].insert(0, "# An earlier remark.")
+    (tmp_path / "conf/retired.yaml").write_text("old: 1\n")
+    (tmp_path / "conf/config.yaml").write_text("\n".join(pin["files"]["conf/config.yaml"]))
+    edit(tmp_path / "conf/config.yaml", "bins: 15", "bins: 20")
+    (tmp_path / "demur.lock").write_text(json.dumps(pin | {"version": "99.0"}))
+    assert "newer than this demur" in demur_says("upgrade", tmp_path).err
+    (tmp_path / "demur.lock").write_text(json.dumps(pin))
+    assert "code earlier" in mismatch(tmp_path)
+    assert demur_says("upgrade", tmp_path).status == 0
+    expected = contents("conf")["conf/config.yaml"].replace("bins: 15", "bins: 20")
+    assert (tmp_path / "conf/config.yaml").read_text() == expected
+    assert not (tmp_path / "conf/retired.yaml").exists()
+
+
+def test_another_folder_is_refused(tmp_path):
+    assert "not a demur project" in demur_says("upgrade", tmp_path).err
+    assert not list(tmp_path.iterdir())
