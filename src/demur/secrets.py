@@ -6,12 +6,17 @@ from urllib.parse import parse_qsl, quote, unquote
 
 MASK = "***"
 VARIABLES = ("MLFLOW_TRACKING_PASSWORD", "MLFLOW_TRACKING_TOKEN", "PGPASSWORD")
-# People do not escape a password, so the user part runs up to the last @ before any query.
+# A password may hold spaces, so one in the user part runs to the line's last @, and one in the
+# query to the line's end. Digits alone after the colon are a port.
+_URI = re.compile(r"://(?:[^\s/:@]*:(?!\d+\b(?!\S*@)).*@)?(?:\S*[?&]password=.*|\S*)")
 _QUERY = re.compile(r"\?(?=\w+=)")
 
 
 def _parts(uri: str) -> tuple[str, str, str, str]:
-    """The scheme, the user part, the place and the query. A path has no user part."""
+    """The scheme, the user part, the place and the query. A path has no user part.
+
+    People do not escape a password, so the user part runs up to the last @ before any query.
+    """
     scheme, slashes, rest = uri.partition("://")
     rest, query = [*_QUERY.split(rest, 1), ""][:2]
     user, _, place = ("", "", rest) if rest.startswith("/") else rest.rpartition("@")
@@ -45,5 +50,4 @@ def redact(text: str, *uris: str) -> str:
     spellings = {each for s in known if s for each in (s, quote(s, safe="%:"), unquote(s))}
     for secret in sorted(spellings, key=len, reverse=True):
         text = text.replace(secret, MASK)
-    # After "user:", a password may hold spaces too.
-    return re.sub(r"://(?:[^\s/:@]*:(?!\d+\b(?!\S*@)).*@)?\S*", lambda uri: masked(uri[0]), text)
+    return _URI.sub(lambda found: masked(found[0]), text)
