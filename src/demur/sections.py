@@ -1,6 +1,6 @@
 """What every section of the config shares."""
 
-from collections.abc import Mapping
+from collections.abc import Container, Mapping
 from typing import Annotated, Any
 
 from pydantic import BaseModel, ConfigDict, Field
@@ -15,12 +15,14 @@ class Section(BaseModel):
     )
 
 
-def flatten(values: Mapping[str, Any], prefix: str = "") -> dict[str, Any]:
-    """Nested keys joined with dots."""
+def flatten(
+    values: Mapping[str, Any], prefix: str = "", whole: Container[str] = ()
+) -> dict[str, Any]:
+    """Nested keys joined with dots. The keys in `whole` hold users' names, and are not opened."""
     flat = {}
     for key, value in values.items():
-        if isinstance(value, Mapping):
-            flat.update(flatten(value, f"{prefix}{key}."))
+        if isinstance(value, Mapping) and f"{prefix}{key}" not in whole:
+            flat.update(flatten(value, f"{prefix}{key}.", whole))
         else:
             flat[f"{prefix}{key}"] = value
     return flat

@@ -1,12 +1,15 @@
 """What a policy did to the model's answers: which it changed, held, and confused."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 import numpy as np
 
+from demur.policy.policy import Policy, Threshold
 from demur.policy.screening import Screened
 from demur.statistics.arrays import Bools, Ints
+from demur.statistics.intervals import Estimate, Share
+from demur.statistics.outcomes import Outcomes
 from demur.statistics.units import Grouping
 
 
@@ -24,6 +27,39 @@ class Confusion:
     label: str
     predicted: str
     accepted: int
+
+
+@dataclass(frozen=True)
+class ClassFigures:
+    """Of a predicted class with a cost or a limit, in the policy's unit."""
+
+    name: str
+    cost: float
+    max_risk: float | None
+    threshold: Threshold
+    accepted: int
+    wrongly_accepted: int
+    selective_risk: Estimate | None
+
+
+def class_figures(
+    policy: Policy, classes: Sequence[str], predicted: Ints, outcomes: Outcomes
+) -> Iterator[ClassFigures]:
+    costs, limits = policy.costs or {}, policy.budget.class_max_risk or {}
+    for name in sorted({*costs, *limits}, key=classes.index):
+        rows = np.flatnonzero(predicted == classes.index(name))
+        risk = (
+            outcomes.take(rows).tally(policy.screening.unit).risk if len(rows) else Share(0, 0, 1)
+        )
+        yield ClassFigures(
+            name=name,
+            cost=costs.get(name, 1.0),
+            max_risk=limits.get(name),
+            threshold=(policy.class_thresholds or {}).get(name, policy.threshold),
+            accepted=risk.total,
+            wrongly_accepted=risk.hits,
+            selective_risk=risk.estimate() if risk.total else None,
+        )
 
 
 def changes(raw: Ints, calibrated: Ints, labels: Ints) -> Changes:

@@ -13,11 +13,13 @@ import pyarrow.parquet as pq
 from demur.errors import InputError
 from demur.inputs.dataset import categories, codes
 from demur.inputs.table import flags
+from demur.policy.costs import class_costs
+from demur.policy.fusing import surest_rows
 from demur.serving.bundle import Bundle
-from demur.statistics.arrays import Ints, recode, sum_by
+from demur.statistics.arrays import Floats, Ints, recode, sum_by
 from demur.statistics.intervals import ALPHA, holm
 from demur.statistics.outcomes import Outcomes
-from demur.statistics.paired import Difference, difference, linearise
+from demur.statistics.paired import Difference, cost_ratio, difference, linearise
 from demur.statistics.splitting import linked
 from demur.statistics.units import Grouping
 
@@ -129,21 +131,57 @@ def _grouping(a: Any, b: Any) -> Grouping:
     return Grouping(codes(a["receipt_id"]), recode(linked(own, codes(b["group"]))[own]))
 
 
+def _one_answer(rows: Any, grouping: Grouping) -> Any:
+    """Give all the photos of an unfused receipt the class of its surest one."""
+    surest = surest_rows(np.asarray(rows["confidence"]), grouping.receipt)
+    return rows.drop_columns("predicted").append_column("predicted", rows["predicted"].take(surest))
+
+
 @dataclass(frozen=True)
 class _Side:
+    """`costs` has each row's, if the two runs have the same ones."""
+
     unit: str
     outcomes: Outcomes
     rows: Any
+    costs: Floats | None
+    dearest: float
 
     @classmethod
-    def of(cls, unit: str, rows: Any, grouping: Grouping) -> "_Side":
+    def of(cls, bundle: Bundle, other: Bundle, rows: Any, grouping: Grouping) -> "_Side":
+        own, costs = bundle.policy, None
+        if other.policy.screening.fusion and not own.screening.fusion and bundle.unit == "receipt":
+            rows = _one_answer(rows, grouping)
+        if own.costs and own.costs == other.policy.costs:
+            predicted = categories(rows["predicted"])
+            costs = class_costs(own.costs, predicted.names)[predicted.codes]
         wrong = flags(pc.not_equal(rows["label"], rows["predicted"]))
-        return cls(unit, Outcomes(wrong, flags(rows["accepted"]), grouping), rows)
+        outcomes = Outcomes(wrong, flags(rows["accepted"]), grouping)
+        return cls(bundle.unit, outcomes, rows, costs, max([1.0, *(own.costs or {}).values()]))
 
     def figures(self, rows: Ints, counting: str | None = None) -> dict[str, Any]:
         confidence, nll = (np.asarray(self.rows[name])[rows] for name in ("confidence", "nll"))
-        part = self.outcomes.take(rows)
-        return linearise(part, confidence, nll, unit=self.unit, counting=counting or self.unit)
+        part, counting = self.outcomes.take(rows), counting or self.unit
+        found = linearise(part, confidence, nll, unit=self.unit, counting=counting)
+        if self.costs is None:
+            return found
+        return {"cost_per_100": cost_ratio(part, self.costs[rows], self.dearest, counting), **found}
+
+
+def _option_notes(old: Bundle, new: Bundle) -> Iterator[str]:
+    fused = [bool(each.policy.screening.fusion) for each in (old, new)]
+    if fused[0] != fused[1] and old.unit == new.unit:
+        unfused = "challenger" if fused[0] else "champion"
+        yield (
+            "Only one run fuses photos, so both are judged by one answer a receipt: the "
+            f"{unfused} by its surest photo's. Its own report counts a receipt as wrong if any "
+            "photo is, and so shows a higher risk."
+        )
+    if old.policy.costs != new.policy.costs:
+        yield (
+            "The runs have different costs, so cost is not compared. A policy with costs accepts "
+            "more cheap errors to avoid dear ones, which can raise its selective risk."
+        )
 
 
 def _verdict(change: Difference | None, p_value: float) -> Verdict:
@@ -187,10 +225,12 @@ def compare(champion: Contender, challenger: Contender) -> Comparison:
         )
     old_rows, new_rows = _overlap(champion.rows(split), challenger.rows(split), split, notes)
     old, new, grouping = champion.bundle, challenger.bundle, _grouping(old_rows, new_rows)
-    a, b = _Side.of(old.unit, old_rows, grouping), _Side.of(new.unit, new_rows, grouping)
+    a, b = _Side.of(old, new, old_rows, grouping), _Side.of(new, old, new_rows, grouping)
+    notes += _option_notes(old, new)
     before, after = (side.figures(np.arange(len(old_rows))) for side in (a, b))
     figures = {name: difference(before[name], after[name]) for name in before}
     deciding = "reviews_per_100" if new.budget.reviews_per_100 is None else "selective_risk"
+    deciding = "cost_per_100" if "cost_per_100" in figures else deciding
     comparable, change = (old.budget, old.unit) == (new.budget, new.unit), figures[deciding]
     slices = list(_slices(a, b))
     if comparable:

@@ -111,6 +111,12 @@ def odd_ones(receipt: Ints, values: Ints) -> Bools:
     return np.asarray(values != highest[receipt])
 
 
+def surest_rows(confidence: Floats, receipt: Ints) -> Ints:
+    """For each row, the most confident row of its receipt: the one answer of an unfused policy."""
+    order = np.lexsort((confidence, receipt))
+    return order[np.cumsum(np.bincount(receipt)) - 1][receipt]
+
+
 def _checked(logits: Any) -> Scaled:
     checked = as_logits(logits)
     require_finite(checked, slice(0, None))

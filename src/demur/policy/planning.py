@@ -94,31 +94,41 @@ def ways_out(chooser: Chooser, budget: Budget) -> WaysOut:
     )
 
 
-def _class_ways_out(selector: Selector, budget: Budget, name: str, unproven: bool) -> WaysOut:
+def _class_ways_out(selector: Selector, budget: Budget, name: str, later: list[str]) -> WaysOut:
+    """The limits of the `later` classes may stay missed, since they are loosened next."""
     limits, own = budget.class_max_risk or {}, selector.class_chooser(name)
+    safe = selector.safe_thresholds(budget)
+    everything, proven = selector.limited(safe), len(safe[name].scores) > 0
 
     def is_met(risk: float) -> bool:
         trial = selector.select(replace(budget, class_max_risk=limits | {name: risk}))
-        return name not in (*trial.unproven, *trial.dropped)
+        return {*trial.unproven, *trial.dropped} <= {*later}
 
     def is_enough(times: float) -> bool:
-        delta = budget.delta
-        return bool(unproven and own and delta and _would_pass(own, limits[name], delta, times, 1))
+        if not (own and budget.delta) or proven:
+            return False
+        # At best, all of the capacity goes to this class.
+        spare = (
+            (budget.reviews_per_100 or math.inf) * everything.units.receipts / own.units.receipts
+        )
+        ceiling = own.load.highest(spare / 100, None)
+        return ceiling is not None and _would_pass(own, limits[name], budget.delta, times, ceiling)
 
-    everything = selector.limited(selector.safe_thresholds(budget))
     return WaysOut(
-        None if unproven else _capacity_needed(everything, budget),
+        _capacity_needed(everything, budget) if proven else None,
         _first_looser(limits[name], is_met),
         _more_receipts(everything.units.receipts, is_enough),
     )
 
 
 def missed_classes(selector: Selector, selection: Selection, budget: Budget) -> dict[str, WaysOut]:
-    """What would meet each class limit that is not met."""
-    return {
-        name: _class_ways_out(selector, budget, name, name in selection.unproven)
-        for name in (*selection.unproven, *selection.dropped)
-    }
+    """What would meet each class limit that is not met. The looser limits hold together."""
+    names, found = [*selection.unproven, *selection.dropped], {}
+    for index, name in enumerate(names):
+        found[name] = _class_ways_out(selector, budget, name, names[index + 1 :])
+        if looser := found[name].risk_within_reach:
+            budget = replace(budget, class_max_risk=(budget.class_max_risk or {}) | {name: looser})
+    return found
 
 
 def capacity_table(

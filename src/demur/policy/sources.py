@@ -41,3 +41,8 @@ class SourceRule:
 
     def are_reviewed(self, sources: Categories | None, rows: int) -> Bools:
         return _where(self.reviewed.__contains__, sources, rows)
+
+    def held_among(self, names: list[str]) -> set[str]:
+        seen = {*(self.seen or ())} - {""}
+        unseen = {*names} - seen if self.holds_unseen else set()
+        return unseen | {*self.reviewed}.intersection(names)

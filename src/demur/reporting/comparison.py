@@ -5,6 +5,7 @@ from demur.reporting import text
 from demur.statistics.paired import Difference
 
 FIGURES = {
+    "cost_per_100": ("cost per 100", text.COUNT),
     "selective_risk": ("selective risk", text.PERCENT),
     "coverage": ("coverage", text.PERCENT),
     "reviews_per_100": ("reviews per 100", text.COUNT),
@@ -43,9 +44,10 @@ def _slices(result: Comparison, most: int | None) -> list[Block]:
     ordered = sorted(result.slices, key=lambda part: part.verdict == "cannot tell")[:most]
     if not ordered or result.verdict is None:
         return []
-    rows = [["slice", "receipts", *(name for name, _ in FIGURES.values()), "advice"]]
+    shown = {key: FIGURES[key] for key in result.figures}
+    rows = [["slice", "receipts", *(name for name, _ in shown.values()), "advice"]]
     for part in ordered:
-        changes = (_change(part.figures[key], style) for key, (_, style) in FIGURES.items())
+        changes = (_change(part.figures[key], style) for key, (_, style) in shown.items())
         name = f"{part.column}: {text.shown(part.value)}"
         rows.append([name, f"{part.receipts:,}", *changes, part.verdict])
     return [
@@ -72,7 +74,8 @@ def _regressions(result: Comparison, most: int | None) -> list[Block]:
 def render(result: Comparison, *, markdown: bool, everything: bool) -> str:
     paired = result.verdict is not None
     overall = [["figure", "champion", "challenger", "change (95% interval)" if paired else ""]]
-    for key, (name, style) in FIGURES.items():
+    for key in result.figures:
+        name, style = FIGURES[key]
         values = (text.number(value, style) for value in result.alone[key])
         overall.append([name, *values, _change(result.figures[key], style) if paired else ""])
     blocks: list[Block] = [

@@ -12,8 +12,10 @@ from demur.files import write_text
 from demur.inputs.images import decode
 from demur.inputs.receipts import ImageStore
 from demur.reporting import text
+from demur.reporting.advice import advice_table
 from demur.reporting.charts import charts
 from demur.reporting.findings import Findings
+from demur.reporting.options import confusion_matrix
 from demur.reporting.tables import as_csv, plots, tables
 from demur.reporting.verdict import COLUMN_NAMES, operating_limit, summary, verdict
 from demur.steps.config import ReportConfig
@@ -61,6 +63,9 @@ def report(results: Results, receipts: Path, config: ReportConfig) -> str:
         scored=found.scored,
         said=verdict(found),
         operating_limit=operating_limit(found),
+        advice=advice_table(found),
+        matrix=confusion_matrix(found),
+        held_sources=found.bundle.policy.screening.sources.held_among([*found.bundle.sources]),
         charts=drawn,
         slices=_by_column(found.audit.slices),
         mistakes=mistakes,

@@ -1,5 +1,6 @@
 """The report's tables and curves as CSV files, for spreadsheets, MLflow and `dvc plots`."""
 
+import json
 from collections.abc import Iterable, Mapping
 from dataclasses import asdict
 from typing import Any
@@ -41,6 +42,7 @@ def tables(found: Findings) -> dict[str, list[Row]]:
             {"split": name}
             | cells(vars(split.policy) | _scalars(split.after))
             | cells(_scalars(split.before), "_before")
+            | (cells({"cost_per_100": split.cost_per_100}) if split.cost_per_100 else {})
             for name, split in found.audit.splits.items()
         ],
         "slices": [
@@ -58,7 +60,18 @@ def tables(found: Findings) -> dict[str, list[Row]]:
             for kind, bins in (("fixed", audit.fixed_bins), ("adaptive", audit.adaptive_bins))
             for each in bins
         ],
-        "sources": [{"source": name} | asdict(each) for name, each in found.bundle.sources.items()],
+        "sources": [
+            {"source": name} | vars(each) | {"correction": each.correction and each.correction.form}
+            for name, each in found.bundle.sources.items()
+        ],
+        "classes": [cells(vars(each)) for each in found.audit.classes],
+        "confusion": [asdict(cell) for cell in found.audit.confusions],
+        "options": [
+            {"key": each.key, "value": json.dumps(each.value), "budget_met": each.budget_met}
+            | {f"wrong_{name}": value for name, value in vars(each.wrong).items()}
+            | {f"reviews_{name}": value for name, value in vars(each.reviews).items()}
+            for each in (found.plan.trials.options if found.plan.trials else ())
+        ],
         "confident_mistakes": [asdict(mistake) for mistake in found.audit.mistakes.worst],
         "operating_limit": [
             {name: value for name, value in vars(each).items() if name != "policy"}

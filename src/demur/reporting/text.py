@@ -40,6 +40,8 @@ def budget_text(budget: Budget) -> str:
         parts.append(f"{budget.reviews_per_100:g} reviews per 100 receipts")
     if budget.max_risk is not None:
         parts.append(f"{100 * budget.max_risk:g}% selective risk")
+    for name, limit in (budget.class_max_risk or {}).items():
+        parts.append(f"{100 * limit:g}% risk for the class '{shown(name)}'")
     return "at most " + " and ".join(parts)
 
 

@@ -45,6 +45,12 @@ def ratio(amounts: Floats, sizes: Floats, scale: float = 1.0) -> Linearised | No
     return Linearised(scale * value, scale * (amounts - value * sizes) / total, scale / total)
 
 
+def cost_ratio(outcomes: Outcomes, costs: Floats, dearest: float, unit: str) -> Linearised | None:
+    """The cost of wrong accepts per 100 receipts. One more event would be one of the dearest."""
+    amounts, _ = outcomes.wrong_costs(costs / dearest, unit)
+    return ratio(amounts, outcomes.grouping.receipts_in_cluster, 100 * dearest)
+
+
 def difference(a: Linearised | None, b: Linearised | None) -> Difference | None:
     if a is None or b is None:
         return None

@@ -15,12 +15,11 @@ from demur.calibration.choice import choose_correction
 from demur.errors import InputError
 from demur.inputs.dataset import Dataset
 from demur.policy.costs import class_costs
-from demur.policy.fusing import odd_ones
+from demur.policy.fusing import odd_ones, surest_rows
 from demur.policy.screening import Screened, Screening
-from demur.statistics.arrays import Bools, Floats
 from demur.statistics.intervals import ALPHA, Share
 from demur.statistics.outcomes import Outcomes
-from demur.statistics.paired import Difference, difference, ratio
+from demur.statistics.paired import Difference, Linearised, cost_ratio, difference, ratio
 from demur.statistics.splitting import evenly_spread
 from demur.steps.calibrate import Calibrated, fold_draws
 from demur.steps.config import PolicyConfig
@@ -155,36 +154,22 @@ def _alternatives(study: _Study) -> Iterator[tuple[str, Value, _Study]]:
         yield "policy.review_sources", [name], study.with_source_held(name)
 
 
-def _surest_photo_is_wrong(tried: _Tried) -> Bools:
-    """For each image: one answer a receipt, as an unfused policy could give it."""
-    receipt, confidence = tried.outcomes.grouping.receipt, tried.screened.answers.confidence
-    surest: Bools = confidence == -tried.outcomes.grouping.lowest(-confidence)[receipt]
-    return tried.outcomes.wrong & surest
-
-
-def _per_100(receipts: Floats, before: Floats, after: Floats, event: float) -> Difference:
-    change = difference(
-        *(ratio(amounts / event, receipts, 100 * event) for amounts in (before, after))
-    )
-    assert change is not None  # there are receipts
-    return change
+def _figures(study: _Study, tried: _Tried, one_answer: bool) -> list[Linearised | None]:
+    """Wrong accepts, or their cost, and reviews."""
+    unit, data, answers = study.config.unit, study.validation, tried.screened.answers
+    predicted, costs = answers.predicted, class_costs(study.config.costs, data.signature.classes)
+    if one_answer:
+        predicted = predicted[surest_rows(answers.confidence, data.grouping.receipt)]
+    outcomes = replace(tried.outcomes, wrong=predicted != data.labels)
+    tally = outcomes.tally(unit)
+    wrong = cost_ratio(outcomes, costs[predicted], float(costs.max()), unit)
+    return [wrong, ratio(tally.reviewed, tally.receipts, 100)]
 
 
 def _advice(study: _Study, key: str, value: Value, now: _Tried, then: _Tried) -> Advice:
-    unit, costs = (
-        study.config.unit,
-        class_costs(study.config.costs, study.validation.signature.classes),
-    )
-    if key == "policy.fuse":
-        # Counting one answer in place of every photo's is no gain, so both sides count so.
-        now = replace(now, outcomes=replace(now.outcomes, wrong=_surest_photo_is_wrong(now)))
-    paid = (
-        each.outcomes.wrong_costs(costs[each.screened.answers.predicted], unit)[0]
-        for each in (now, then)
-    )
-    before, after = now.outcomes.tally(unit), then.outcomes.tally(unit)
-    wrong = _per_100(before.receipts, next(paid), next(paid), float(costs.max()))
-    reviews = _per_100(before.receipts, before.reviewed, after.reviewed, 1)
+    # Counting one answer in place of every photo's is no gain, so for fusing both sides count so.
+    before, after = (_figures(study, each, key == "policy.fuse") for each in (now, then))
+    wrong, reviews = filter(None, map(difference, before, after))
     return Advice(key, value, wrong, reviews, then.budget_met)
 
 

@@ -11,6 +11,7 @@ import yaml
 from demur.errors import InputError
 
 MAPPINGS, LISTS = ("costs", "class_max_risk"), ("review_sources",)
+NAMED_KEYS = tuple(f"policy.{key}" for key in MAPPINGS)
 NULLS = ("", "~", "null", "Null", "NULL")
 OVERRIDE = re.compile(rf"\+*policy\.({'|'.join(MAPPINGS + LISTS)})(?:\.(.+?))?=(.*)", re.DOTALL)
 # On a command line it is usual to write {amount:20}, which YAML takes for one name.

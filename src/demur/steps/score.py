@@ -11,7 +11,15 @@ import numpy as np
 import pyarrow.compute as pc
 
 from demur import limits
-from demur.evaluation.answers import Changes, Confusion, changes, confusions, held_units
+from demur.evaluation.answers import (
+    Changes,
+    ClassFigures,
+    Confusion,
+    changes,
+    class_figures,
+    confusions,
+    held_units,
+)
 from demur.evaluation.figures import (
     ConfidenceAudit,
     PolicyFigures,
@@ -88,6 +96,7 @@ class Audit:
     mistakes: ConfidentMistakes
     unseen_sources: list[str]
     confusions: list[Confusion] = field(default_factory=list)
+    classes: list[ClassFigures] = field(default_factory=list)
 
 
 def _slice_columns(data: Dataset, decisions: Decisions, names: list[str]) -> dict[str, Categories]:
@@ -256,6 +265,11 @@ def score(bundle: Bundle, sides: Mapping[str, Dataset], config: AuditConfig, out
         mistakes=mistakes,
         unseen_sources=sorted({*(data.sources.names if data.sources else ())} - {*bundle.sources}),
         confusions=last.confusions(),
+        classes=[
+            *class_figures(
+                bundle.policy, bundle.classes, last.decisions.predicted_index, last.outcomes
+            )
+        ],
     )
     metrics = {
         "temperature": bundle.temperature,

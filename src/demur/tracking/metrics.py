@@ -63,6 +63,11 @@ def points(metrics: Mapping[str, Any], found: Findings) -> Iterator[Point]:
         if isinstance(estimate, Estimate):
             yield f"with_intervals/{scored}.{name}.low", estimate.low, 0
             yield f"with_intervals/{scored}.{name}.high", estimate.high, 0
+    for side, split in found.audit.splits.items():
+        if cost := split.cost_per_100:
+            yield f"{side}.cost_per_100", cost.value, 0
+            yield f"with_intervals/{side}.cost_per_100.low", cost.low, 0
+            yield f"with_intervals/{side}.cost_per_100.high", cost.high, 0
     for condition in found.stress.conditions[1:]:
         name = condition.name.replace("%", "").replace(" ", "_")
         yield from _policy(f"with_degraded/{scored}.{name}", condition.policy)

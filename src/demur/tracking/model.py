@@ -27,11 +27,15 @@ def _example(bundle: Bundle) -> pd.DataFrame:
     if bundle.preprocessing is not None:
         record["preprocessing"] = json.dumps(bundle.preprocessing)
     logits = {f"logit_{name}": 4.5 if i == 0 else 0.5 for i, name in enumerate(bundle.classes)}
-    return pd.DataFrame([record | logits])
+    guard = bundle.policy.screening.guard
+    quality = dict(zip(guard.measures, guard.centre, strict=True)) if guard else {}
+    return pd.DataFrame([record | logits | quality])
 
 
 def _signature(bundle: Bundle) -> ModelSignature:
     inputs = [ColSpec("double", f"logit_{name}") for name in bundle.classes]
+    # Optional here, so that a record without its measures gets a reject of its own.
+    inputs += [ColSpec("double", name, required=False) for name in bundle.contract.measures]
     inputs += [ColSpec("string", f, required=f in bundle.required_fields) for f in TEXT_FIELDS]
     outputs = [ColSpec("double" if name == "confidence" else "string", name) for name in COLUMNS]
     return ModelSignature(Schema([*inputs]), Schema([*outputs]))

@@ -18,11 +18,13 @@ from mlflow.exceptions import MlflowException
 from demur.errors import InputError
 from demur.files import digest
 from demur.reporting.findings import Findings
+from demur.reporting.options import option_words
 from demur.reporting.text import shown
 from demur.secrets import redact
 from demur.sections import flatten
 from demur.serving.bundle import Bundle
 from demur.steps.config import Config
+from demur.steps.named_options import NAMED_KEYS
 from demur.steps.results import FORMAT_VERSION, Results
 from demur.tracking.identity import code_digest, policy_digest
 from demur.tracking.identity import workspace_digest as workspace_digest
@@ -69,6 +71,7 @@ def _name(found: Findings, identity: str) -> str:
         "by image" if bundle.unit == "image" else "",
         "empirical" if budget.assurance is None else "",
         "by source" if found.calibrated.by_source else "",
+        *option_words(found),
         "" if found.audit.test_set else "validation only",
         identity[:6],
     ]
@@ -133,7 +136,7 @@ def _log(store: Store, results: Results, result: str) -> list[str]:
             )
             warnings.append(f"Warning: {tags['test_reuse']}")
     tags["mlflow.runColor"] = COLOURS[len(store.results()) % len(COLOURS)]
-    params = {"model": provenance.model_name, **hashes, **flatten(config)}
+    params = {"model": provenance.model_name, **hashes, **flatten(config, whole=NAMED_KEYS)}
     # Indented, the summary is a code block, so that users' names are not read as Markdown.
     description = indent("\n".join([*warnings, summary])[:4000], "    ")
     name, now = _name(found, digest([result, tags["demur.code"]])), int(time.time() * 1000)

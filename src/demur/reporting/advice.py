@@ -1,0 +1,95 @@
+"""What to turn on: the table of options that were tried, and the line that sets each."""
+
+import json
+import re
+from collections.abc import Mapping
+from dataclasses import dataclass
+
+from demur.reporting.findings import Findings
+from demur.reporting.text import shown
+from demur.statistics.paired import Difference
+from demur.steps.advice import Advice
+
+PLAIN_NAME = re.compile(r"(?!(y|n|yes|no|on|off|true|false|null)$)[a-z_]\w*", re.I | re.A)
+REMARKS = {
+    "policy.fuse": "For fuse, both sides count one answer a receipt: unfused, its surest photo's.",
+    "policy.guard": "For guard, this is the price on ordinary pictures. It pays on unusual ones.",
+}
+
+
+def _as_yaml(value: object) -> str:
+    if isinstance(value, Mapping):
+        return "{" + ", ".join(f"{_as_yaml(k)}: {_as_yaml(v)}" for k, v in value.items()) + "}"
+    if isinstance(value, list):
+        return f"[{', '.join(map(_as_yaml, value))}]"
+    if isinstance(value, str) and PLAIN_NAME.fullmatch(value):
+        return value
+    return json.dumps(value, ensure_ascii=isinstance(value, str) and shown(value) != value)
+
+
+def setting(key: str, value: object) -> str:
+    """As it stands in params.yaml, such as "`guard: 0.015` under policy"."""
+    section, name = key.split(".")
+    return f"`{name}: {_as_yaml(value)}` under {section}"
+
+
+@dataclass(frozen=True)
+class Row:
+    setting: str
+    wrong: str
+    reviews: str
+    outcome: str
+    helps: bool
+
+
+@dataclass(frozen=True)
+class Table:
+    caption: str
+    header: list[str]
+    rows: list[Row]
+    notes: list[str]
+
+    @property
+    def cells(self) -> list[list[str]]:
+        return [self.header, *([r.setting, r.wrong, r.reviews, r.outcome] for r in self.rows)]
+
+
+def _change(change: Difference, digits: int) -> str:
+    ends = (f"{value:+.{digits}f}" for value in (change.low, change.high))
+    return f"from {change.a:.{digits}f} to {change.b:.{digits}f} ({' to '.join(ends)})"
+
+
+def _outcome(advice: Advice, met_now: bool, buys_reviews: bool) -> tuple[str, bool]:
+    """Under a risk limit the threshold keeps the risk, so an option buys reviews instead."""
+    if advice.budget_met != met_now:
+        return ("meets the budget", True) if advice.budget_met else ("misses the budget", False)
+    change = advice.reviews if buys_reviews else advice.wrong
+    if change.high < 0:
+        return "helps", True
+    return "does harm" if change.low > 0 else "no clear change", False
+
+
+def advice_table(found: Findings) -> Table | None:
+    trials, policy = found.plan.trials, found.bundle.policy
+    if not (trials and trials.options):
+        return None
+    buys_reviews = policy.budget.reviews_per_100 is None or (
+        policy.budget.max_risk is not None and trials.budget_met
+    )
+    rows = [
+        Row(
+            setting(each.key, each.value),
+            _change(each.wrong, 2),
+            _change(each.reviews, 1),
+            *_outcome(each, trials.budget_met, buys_reviews),
+        )
+        for each in trials.options
+    ]
+    sample = "a sample of " * (trials.receipts < found.split.sides["validation"].receipts)
+    caption = (
+        f"What each option would buy at this budget, per 100 receipts, on {sample}"
+        f"{trials.receipts:,} validation receipts. The brackets hold the change's 95% interval."
+    )
+    header = ["in params.yaml", "cost of wrong accepts" if policy.costs else "wrong accepts"]
+    notes = [REMARKS[each.key] for each in trials.options if each.key in REMARKS]
+    return Table(caption, [*header, "reviews", "verdict"], rows, notes)
