@@ -48,7 +48,10 @@ with TemporaryDirectory() as scratch:
     cold = timed(project, "dump")
     # The labels need the model's answers. So the cold run is timed in two parts, with a dump
     # that is not timed between them.
-    answers, random = np.load(project / "results/dump/logits.npy").argmax(axis=1).tolist(), Random(0)
+    answers, random = (
+        np.load(project / "results/dump/logits.npy").argmax(axis=1).tolist(),
+        Random(0),
+    )
     labels = [random.choice(answers) if random.random() < 0.1 else each for each in answers]
     write_manifest(receipts, rows, labels)
     timed(project, "dump")

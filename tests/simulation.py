@@ -97,6 +97,15 @@ def overconfident(random, rows, classes, temperature=2.0, spread=3.0):
     return true * np.float32(temperature), labels
 
 
+def distorted(random, rows, classes, bias=1.0, slopes=0.2, mixing=0.3):
+    """Overconfident logits whose classes are also shifted, stretched and mixed by these amounts."""
+    logits, labels = overconfident(random, rows, classes)
+    matrix = np.diag(np.exp(slopes * random.standard_normal(classes)))
+    matrix += mixing / classes**0.5 * random.standard_normal((classes, classes))
+    shift = 2 * bias * random.standard_normal(classes)
+    return (logits @ matrix + shift).astype(np.float32), labels
+
+
 def best_temperature(logits, labels):
     """An independent float64 root of the NLL's slope."""
     from scipy.optimize import brentq
