@@ -1,12 +1,14 @@
 """Fit a correction: a bias a class, then a slope a class, then a full matrix.
 
 The loss is the summed NLL with a ridge that pulls each part towards no correction, harder the
-more numbers it has (Berta et al., 2026). It is convex.
+more numbers it has (Berta et al., 2026). It is convex. After a first fit the ridges are adapted to
+the data once.
 """
 
 import math
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
@@ -23,6 +25,10 @@ SMALL = 1 << 18
 KEPT = 1 << 23
 # The shared scale is all but free. Its ridge only keeps it finite when no error is left.
 SCALE_RIDGE = 1e-3
+# The data may make each ridge this many times weaker or stronger than the usual one.
+RIDGE_RANGE = 8
+# A fit in float32 stops when less than this is left to win on the mean NLL.
+ROW_GAIN = 2e-5
 
 
 def ridges(classes: int) -> tuple[float, float, float]:
@@ -73,7 +79,8 @@ class _Problem:
         self._vector, self._matrix = form != "bias", form == "matrix"
         self._sizes = [1, classes, classes * self._vector, classes**2 * self._matrix]
         self._ridge = np.repeat([SCALE_RIDGE, *ridges(classes)], self._sizes)
-        self._curvature = 2 * self._ridge + self._survey()
+        self._information = self._survey()
+        self._curvature = 2 * self._ridge + self._information
 
     def _survey(self) -> Floats:
         """Find the features' centres, and return the curvature of the NLL in each parameter."""
@@ -156,8 +163,40 @@ class _Problem:
                 of_matrix += (errors @ block.clipped.T - np.outer(totals, self._centre)).ravel()
         return loss, gradient
 
+    def _dispersion(self, point: Floats) -> float:
+        """How much more the rows scatter than the fit says they should (Wedderburn, 1974).
+
+        It is far above 1 if a few true classes have tiny probabilities, as wrong labels do.
+        """
+        seen = expected = 0.0
+        for block, _, chance in self._passes(point, self._blocks):
+            centred = block.clipped - np.einsum("ki,ki->i", chance, block.clipped)
+            squares = np.square(centred, out=centred)
+            seen += float(squares.ravel()[block.true].sum())
+            expected += float(np.einsum("ki,ki->", chance, squares))
+        return max(seen / (expected + 1e-12), 1)
+
+    def _adapt_ridges(self, point: Floats) -> None:
+        """One step towards the ridges that the data favour (MacKay, 1992), within bounds.
+
+        A part's ridge becomes its number of well-determined parameters over twice its squared
+        size, and grows with the dispersion where it multiplies log-probabilities.
+        """
+        dispersion = self._dispersion(point) if self._vector else 1.0
+        ends = np.cumsum(self._sizes).tolist()
+        for (start, end), noise in zip(pairwise(ends), (1, dispersion, dispersion), strict=True):
+            part = slice(start, end)
+            determined = (self._information[part] / self._curvature[part]).sum()
+            favoured = noise * determined / (2 * np.square(point[part]).sum() + 1e-12)
+            usual = self._ridge[part]
+            self._ridge[part] = np.clip(favoured, usual / RIDGE_RANGE, usual * RIDGE_RANGE)
+        self._curvature = 2 * self._ridge + self._information
+
     def solve(self, gain: float) -> Floats:
-        return minimise(self.objective, np.zeros(sum(self._sizes)), self.guess, gain)
+        """Until less than `gain` of the summed NLL is left to win."""
+        rough = minimise(self.objective, np.zeros(sum(self._sizes)), self.guess, 50 * gain)
+        self._adapt_ridges(rough)
+        return minimise(self.objective, rough, self.guess, gain)
 
     def losses(self, point: Floats, blocks: Iterable[Block]) -> Array:
         return np.concatenate([losses for _, losses, _ in self._passes(point, blocks)])
@@ -171,11 +210,11 @@ def fit_correction(scaled: Scaled, labels: Ints, form: Form) -> Correction:
     values = math.prod(scaled.logits.shape)
     blocks = Blocks(scaled, labels, np.float64 if values <= SMALL else np.float32)
     problem = _Problem([*blocks] if values <= KEPT else blocks, scaled.logits.shape[1], form)
-    return problem.correction(problem.solve(1e-9 if values <= SMALL else 1e-6 * len(labels)))
+    return problem.correction(problem.solve(1e-9 if values <= SMALL else ROW_GAIN * len(labels)))
 
 
 def held_out_losses(fitting: list[Block], held_out: list[Block], form: Form) -> Array:
     """Each held-out row's NLL, under a fit that is only as exact as a comparison needs."""
     problem = _Problem(fitting, len(held_out[0].whole), form)
     rows = sum(len(block.true) for block in fitting)
-    return problem.losses(problem.solve(max(0.02, 1e-6 * rows)), held_out)
+    return problem.losses(problem.solve(max(0.02, ROW_GAIN * rows)), held_out)
