@@ -2,9 +2,7 @@
 
 import csv
 import io
-import os
 import random
-import zipfile
 from contextlib import suppress
 
 import pandas as pd
@@ -14,37 +12,13 @@ from demur import InputError
 from demur.inputs.records import decide_file
 from demur.inputs.table import Columns, read_table
 from demur.live.batch import live_batch
+from tests.inputs.damage import ROUNDS, mutated, mutated_inside
 from tests.inputs.habits import Y, Z, frame, numbered_bundle, read, refused, saved
 
-ROUNDS = int(os.environ.get("DEMUR_FUZZ_ROUNDS", "60"))
-PIECES = [
-    *(b",", b";", b'"', b"\n", b"\r", b"\t", b"\0", b"\xff", b" ", b"[", b"]", b"{", b"}", b"-"),
-    *(b"1e999", b"nan", b"null", b"true", b"\\ud800", b"logit_", b"prob", b"label", b"9" * 400),
-]
 ODD_VALUES = [None, "", "x", "[", "{}", "[]", b"\xff", [], [[1]], {}, {1: 2}, 10**400, 1j, [1, "a"]]
 IDS = {"receipt_id": [f"r{row // 2}" for row in range(6)], "source": "phone"}
 FLAT = frame(Z[:6], Y[:6], **IDS)
 LISTS = pd.DataFrame({"label": Y[:6], "logits": Z[:6].tolist(), **IDS})
-
-
-def mutated(content, chance):
-    content = bytearray(content)
-    for _ in range(chance.choice([1, 1, 2, 5])):
-        at = chance.randrange(len(content) + 1)
-        piece = chance.choice([b"", chance.randbytes(1), *chance.choices(PIECES, k=4)])
-        content[at : at + chance.choice([0, 1, len(piece), len(piece), 30])] = piece
-    return bytes(content)
-
-
-def mutated_inside(content, chance):
-    """A sound zip around one damaged part."""
-    with zipfile.ZipFile(io.BytesIO(content)) as old:
-        victim = chance.choice([name for name in old.namelist() if "theme" not in name])
-        with zipfile.ZipFile(packed := io.BytesIO(), "w") as new:
-            for name in old.namelist():
-                part = old.read(name)
-                new.writestr(name, mutated(part, chance) if name == victim else part)
-    return packed.getvalue()
 
 
 @pytest.mark.parametrize(

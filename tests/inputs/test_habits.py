@@ -150,8 +150,8 @@ def test_numbers_that_could_be_names_or_indices_are_not_guessed(tmp_path):
 
 
 def test_repeated_rows_and_stand_in_ids_are_named(tmp_path):
-    assert not read(saved(tmp_path, frame())).notes
-    (note,) = read(saved(tmp_path, pd.concat([frame(), frame()]))).notes
+    assert not read(saved(tmp_path, frame())).warnings
+    (note,) = read(saved(tmp_path, pd.concat([frame(), frame()]))).warnings
     assert "1,500 of the 3,000 rows repeat" in note
     ids = np.arange(1500).astype(str)
     ids[::5] = "N/A"

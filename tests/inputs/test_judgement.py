@@ -84,7 +84,7 @@ def real_sets(real):
 
 def test_real_logits_pass_whole_alone_and_in_small_batches(real):
     for data in real_sets(real):
-        assert not [note for note in data.notes if "chance" in note]
+        assert not [each for each in data.warnings if "chance" in each]
         logits = data.logits[:500]
         for scores in (logits, logits[:, 1:2] - logits[:, :1], (logits[:, :2] / 4).round(3)):
             for size in (1, 3, 20):
@@ -130,7 +130,9 @@ def test_labels_in_another_order_are_refused(tmp_path):
     refused(saved(tmp_path, frame(labels=shuffled)), "no better than chance")
     with pytest.raises(InputError, match="no better than chance"):
         demur.calibrate(Z, shuffled)
-    assert "no better than chance" in read(saved(tmp_path, frame(Z[:30], shuffled[:30]))).notes[0]
+    assert (
+        "no better than chance" in read(saved(tmp_path, frame(Z[:30], shuffled[:30]))).warnings[0]
+    )
 
 
 def test_the_chance_test_holds_its_level_on_biased_clustered_data():
@@ -152,7 +154,7 @@ def test_a_biased_but_informative_model_is_read(tmp_path):
 def test_masks_are_refused_on_true_classes_alone(tmp_path, mask):
     masked, rows = Z.copy(), np.arange(0, 1500, 2)
     masked[rows, (Y[rows] + 1) % 3] = mask
-    assert not read(saved(tmp_path, frame(masked, image=range(1500)))).notes
+    assert not read(saved(tmp_path, frame(masked, image=range(1500)))).warnings
     masked[range(5, 25, 2), Y[5:25:2]] = mask
     refused(saved(tmp_path, frame(masked)), "row 7: .* masked .* 10 rows in all: 7, 9, 11")
     with pytest.raises(InputError, match="row 5 is masked"):

@@ -8,10 +8,14 @@ import yaml
 from demur.demo.cnn import SmallCNN
 from demur.demo.paper import CLASSES
 from demur.inputs.dataset import Dataset
+from demur.inputs.receipts import ImageStore
+from demur.models import load_model
+from demur.models.inference import Runner
 from demur.pipeline.template import template_root
 from demur.steps.configure import from_overrides
 from demur.steps.dump import dump
 
+NAMES = [f"synthetic-{number:05}-0.jpg" for number in range(7)]
 SMALL = ("engine.shard_size=16", "engine.batch_size=16")
 # Net notes a hash of each picture that it is given in the file .seen of its folder. At its third
 # batch it kills its own process, once, if the folder holds a file named .die.
@@ -36,6 +40,14 @@ class Net(SmallCNN):
 class Squashed(SmallCNN):
     def forward(self, images):
         return super().forward(images)[:, :1].sigmoid()
+
+class Sigmoids(SmallCNN):
+    def forward(self, images):
+        return super().forward(images).sigmoid()
+
+class Timid(SmallCNN):
+    def forward(self, images):
+        return super().forward(images) / 2 + 0.5
 
 class Softmaxed(SmallCNN):
     def forward(self, images):
@@ -70,6 +82,10 @@ def pictures_run(model):
     count = len(set(seen.read_text().split()))
     seen.unlink()
     return count
+
+
+def logits_of(folder, receipts):
+    return Runner(load_model(folder), ImageStore(receipts).read, 5)(NAMES).logits
 
 
 def config_of(*overrides):

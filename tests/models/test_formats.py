@@ -9,10 +9,8 @@ from demur import InputError
 from demur.inputs.images import decode
 from demur.inputs.receipts import ImageStore
 from demur.models import load_model
-from demur.models.inference import Runner
-from tests.models.folders import model_folder, network
+from tests.models.folders import NAMES, logits_of, model_folder, network
 
-NAMES = [f"synthetic-{number:05}-0.jpg" for number in range(7)]
 EXAMPLE, ANY_BATCH = (torch.zeros(2, 1, 48, 32),), ({0: torch.export.Dim("batch")},)
 SAVERS = {
     "torch w.safetensors": lambda net, path: save_file(net.state_dict(), path),
@@ -25,10 +23,6 @@ SAVERS = {
         net, EXAMPLE, path, dynamic_shapes=ANY_BATCH, verbose=False
     ),
 }
-
-
-def logits_of(folder, receipts):
-    return Runner(load_model(folder), ImageStore(receipts).read, 5)(NAMES).logits
 
 
 @pytest.mark.parametrize("saver", SAVERS)
@@ -61,6 +55,46 @@ def test_hugging_face_by_name_and_by_folder(tmp_path, receipts):
     loaded = load_model(tmp_path).network
     assert (loaded.classes[1], len(set(loaded.classes))) == (theirs.config.id2label[1], 1000)
     assert loaded.preprocessing["image_mean"] == list(processor.image_mean)
+
+
+@pytest.mark.workflow
+def test_sharded_half_precision_weights_run_in_float32(tmp_path, receipts, monkeypatch):
+    import huggingface_hub
+    import transformers
+
+    sizes = {"embedding_size": 8, "hidden_sizes": [8, 8], "depths": [1, 1], "num_labels": 3}
+    theirs = transformers.ResNetForImageClassification(transformers.ResNetConfig(**sizes)).eval()
+    processor = transformers.ConvNextImageProcessorPil(size={"shortest_edge": 32})
+    theirs.bfloat16().save_pretrained(hub := tmp_path / "hub", max_shard_size=2000)
+    processor.save_pretrained(hub)
+    assert len(list(hub.glob("*.safetensors"))) > 1
+    images = [decode(ImageStore(receipts).read(each)).convert("RGB") for each in NAMES]
+    expected = theirs.float()(**processor(images, return_tensors="pt")).logits.detach()
+
+    def download(name, file, revision):
+        if not (hub / file).exists():
+            raise huggingface_hub.errors.EntryNotFoundError(file)
+        return hub / file
+
+    monkeypatch.setattr(huggingface_hub, "hf_hub_download", download)
+    (folder := tmp_path / "named").mkdir()
+    (folder / "model.yaml").write_text(card := "format: huggingface\nname: some/model\n")
+    for each in (hub, folder):
+        np.testing.assert_allclose(logits_of(each, receipts), expected, atol=1e-6)
+    (folder / "model.yaml").write_text(card + "dtype: bfloat16\n")
+    assert np.abs(logits_of(folder, receipts) - expected.numpy()).max() > 1e-5
+
+
+@pytest.mark.workflow
+def test_a_timm_model_by_name(tmp_path, receipts):
+    timm, name = pytest.importorskip("timm"), "timm/resnet18.a1_in1k"
+    theirs = timm.create_model(f"hf-hub:{name}", pretrained=True).eval()
+    transform = timm.data.create_transform(**timm.data.resolve_model_data_config(theirs))
+    images = [transform(decode(ImageStore(receipts).read(each)).convert("RGB")) for each in NAMES]
+    (tmp_path / "model.yaml").write_text(f"format: huggingface\nname: {name}\n")
+    expected = theirs(torch.stack(images)).detach()
+    np.testing.assert_allclose(logits_of(tmp_path, receipts), expected, atol=1e-4)
+    assert len(set(load_model(tmp_path).network.classes)) == 1000
 
 
 def test_the_revision_follows_the_content_alone(model, tmp_path):

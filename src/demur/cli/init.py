@@ -1,6 +1,6 @@
 """Make a project in which `dvc repro` runs: on the synthetic demo, or on your own files.
 
-No existing file is overwritten.
+For a model without a model.yaml it drafts one. No existing file is overwritten.
 """
 
 import shlex
@@ -9,12 +9,14 @@ from pathlib import Path
 
 from demur.errors import InputError, require_extra
 
-EXAMPLE = "demur init study --model models/v1 --receipts data/receipts"
+EXAMPLE = "demur init study --model runs/best.pt --receipts data/receipts"
 
 
 def add_arguments(parser: ArgumentParser) -> None:
     parser.add_argument("folder", type=Path, metavar="DIR")
-    parser.add_argument("--model", type=Path, metavar="DIR", help="a model folder")
+    parser.add_argument(
+        "--model", type=Path, metavar="PATH", help="a model folder, a checkpoint or an ONNX file"
+    )
     parser.add_argument("--receipts", type=Path, metavar="DIR", help="a receipts folder")
     parser.add_argument("--predictions", type=Path, metavar="FILE", help="in place of those two")
 

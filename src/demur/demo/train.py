@@ -64,7 +64,7 @@ def train(receipts: Path, out: Path, recipe: Recipe) -> None:
     _fit(model, torch.from_numpy(np.stack(images)), torch.tensor(labels), recipe.epochs)
     card = {
         "classes": classes,
-        "preprocessing": recipe.preprocessing.model_dump(),
+        "preprocessing": recipe.preprocessing.declared,
         "module": {
             "_target_": "demur.demo.cnn.SmallCNN",
             "classes": len(classes),

@@ -159,14 +159,12 @@ def read_utf8(path: Path) -> bytes:
         if not content.isascii():
             as_one_cell(content).cast(pa.large_string())
         # UTF-16 without its mark is valid UTF-8, with a zero for every other byte.
-        if b"\0" not in content:
+        if b"\0" not in content[:4]:
             return content
     except pa.ArrowInvalid:
         pass
     lines = enumerate(content.splitlines(), 1)
-    row = next(
-        n for n, line in lines if b"\0" in line or line.decode(errors="ignore").encode() != line
-    )
+    row = next((n for n, line in lines if line.decode(errors="ignore").encode() != line), 1)
     raise InputError(
         f"{path}, row {row}: the text has another encoding than UTF-8. "
         "Save the file as UTF-8 (in Excel, 'CSV UTF-8')."

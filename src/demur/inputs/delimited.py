@@ -147,7 +147,8 @@ def _read(path: Path, content: bytes, separator: str, above: int, header: Sequen
 
 def read_delimited(path: Path, is_header: IsHeader) -> Cells:
     """The separator is the one under which a row names the columns."""
-    content, seen = read_utf8(path), []
+    # Arrow's fast scan can stop at a zero byte and miss a quotation mark behind it.
+    content, seen = read_utf8(path).replace(b"\0", "\N{REPLACEMENT CHARACTER}".encode()), []
     for separator in SEPARATORS:
         try:
             above, header = find_header(_first_rows(content, separator), is_header)

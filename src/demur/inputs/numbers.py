@@ -1,6 +1,7 @@
 """Columns of cells as a matrix of numbers."""
 
 from collections.abc import Sequence
+from contextlib import suppress
 from typing import Any
 
 import numpy as np
@@ -10,43 +11,57 @@ import pyarrow.compute as pc
 from demur.inputs.cells import as_strings, is_numeric, is_text
 from demur.serving.scores import NUMBER
 from demur.statistics.arrays import Array
-from demur.statistics.blocks import spans
+
+ROWS_AT_ONCE = 1 << 13
 
 
-def _count(texts: Sequence[Any], mark: str) -> int:
-    return sum(pc.sum(pc.match_substring(text, mark)).as_py() or 0 for text in texts)
+def _count(texts: Sequence[Any], mark: bytes) -> int:
+    buffers = (chunk.buffers()[2] for text in texts for chunk in text.chunks)
+    return sum(int(np.count_nonzero(np.frombuffer(b, np.uint8) == ord(mark))) for b in buffers if b)
+
+
+def _swap_marks(text: Any) -> Any:
+    """Commas for points and points for commas. No cell changes its length, so offsets stay."""
+    chunks = []
+    for chunk in text.chunks:
+        valid, offsets, content = chunk.buffers()
+        swapped = pa.py_buffer(bytes(content or b"").translate(bytes.maketrans(b",.", b".,")))
+        buffers = [valid, offsets, swapped]
+        chunks.append(pa.Array.from_buffers(text.type, len(chunk), buffers, offset=chunk.offset))
+    return pa.chunked_array(chunks, text.type)
+
+
+def _numbers(text: Any) -> Any:
+    with suppress(pa.ArrowInvalid):
+        return text.cast(pa.float64())
+    text = pc.replace_substring(text, "\N{MINUS SIGN}", "-")
+    numbers = pc.match_substring_regex(text, f"^{NUMBER}$", ignore_case=True)
+    return pc.if_else(numbers, text, None).cast(pa.float64())
 
 
 def _as_people_write(texts: Sequence[Any]) -> list[Any]:
     """The decimal mark is the one that most cells use. A cell with the other is not guessed at."""
-    commas, columns = _count(texts, ",") > _count(texts, "."), []
-    for text in texts:
-        text = pc.replace_substring(text, "\N{MINUS SIGN}", "-")
-        if commas:
-            text = pc.replace_substring(pc.replace_substring(text, ".", "?"), ",", ".")
-        numbers = pc.match_substring_regex(text, f"^{NUMBER}$", ignore_case=True)
-        columns.append(pc.if_else(numbers, text, None).cast(pa.float64()))
-    return columns
+    commas = _count(texts, b",") > _count(texts, b".")
+    return [_numbers(_swap_marks(text) if commas else text) for text in texts]
 
 
-def _floats(columns: Sequence[Any], kind: Any) -> list[Any]:
-    try:
-        return [
-            (c if is_numeric(c) or is_text(c) else as_strings(c)).cast(kind, safe=False)
-            for c in columns
-        ]
-    except pa.ArrowInvalid:
-        written = iter(_as_people_write([as_strings(c) for c in columns if not is_numeric(c)]))
-        return [c.cast(kind, safe=False) if is_numeric(c) else next(written) for c in columns]
+def _filled(values: Array, columns: Sequence[Any]) -> Array:
+    """A block of rows at a time, so that the block stays in the cache while it is turned."""
+    kind = pa.from_numpy_dtype(values.dtype)
+    for start in range(0, len(values), ROWS_AT_ONCE):
+        block = values[start : start + ROWS_AT_ONCE]
+        for index, column in enumerate(columns):
+            block[:, index] = column.slice(start, len(block)).cast(kind, safe=False).to_numpy()
+    return values
 
 
 def number_matrix(columns: Sequence[Any], rows: int) -> Array:
     """A (rows, columns) array with NaN for each cell that is not a number."""
     narrow = all(column.type in (pa.float32(), pa.float16()) for column in columns)
-    floats = [c.to_numpy() for c in _floats(columns, pa.float32() if narrow else pa.float64())]
     values = np.empty((rows, len(columns)), np.float32 if narrow else np.float64)
-    # Filling whole columns of a tall matrix would fetch all of it from memory once a column.
-    for span in spans(values[:, :16], 2) if columns else ():
-        for index, column in enumerate(floats):
-            values[span, index] = column[span]
-    return values
+    columns = [c if is_numeric(c) or is_text(c) else as_strings(c) for c in columns]
+    try:
+        return _filled(values, columns)
+    except pa.ArrowInvalid:
+        written = iter(_as_people_write([as_strings(c) for c in columns if not is_numeric(c)]))
+        return _filled(values, [c if is_numeric(c) else next(written) for c in columns])

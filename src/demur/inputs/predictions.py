@@ -31,9 +31,12 @@ DECLARED = ("model_revision", "preprocessing")
 
 @dataclass(frozen=True)
 class SavedPredictions(Dataset):
-    """`notes` say what the user should know about how the file was read."""
+    """`notes` say what the user should know about how the file was read, and `warnings` what is
+    doubtful about it.
+    """
 
     notes: list[str]
+    warnings: list[str]
 
 
 def _spell_like_labels(names: Sequence[str], labels: Sequence[str]) -> list[str]:
@@ -177,7 +180,7 @@ def read_predictions(
     unused = {*DECLARED, *filter(is_score, table.columns), *one_hot_columns([*table.columns])}
     rows = image_rows(table, labels.indices, unused, measures=True)
     receipt = table.encoded("receipt_id")[0] if has_ids else None
-    notes = table.notes + check_against_labels(logits, labels.indices, receipt, path)
+    warnings = check_against_labels(logits, labels.indices, receipt, path)
     if "image" not in table.columns:
-        notes += repeated_rows(logits, labels.indices)
-    return SavedPredictions(logits, rows, signature, notes)
+        warnings += repeated_rows(logits, labels.indices)
+    return SavedPredictions(logits, rows, signature, table.notes, warnings)

@@ -1,18 +1,20 @@
 """model.yaml: what a model folder says about its model."""
 
+import re
 from pathlib import Path
-from typing import Any, Literal, Self
+from typing import Annotated, Any, Literal, Self
 
 import yaml
 from omegaconf import OmegaConf
 from omegaconf.errors import OmegaConfBaseException
-from pydantic import BaseModel, ConfigDict, ValidationError, model_validator
+from pydantic import BaseModel, ConfigDict, Field, ValidationError, model_validator
 
 from demur import limits
 from demur.errors import InputError, explain
 from demur.models.preprocessing import Preprocessing
 
 Format = Literal["torch", "export", "torchscript", "onnx", "huggingface"]
+UNFILLED = re.compile(r"[^#]*[:\[,-] *\?\?\?\s*([#,\]].*)?")
 
 
 class Card(BaseModel):
@@ -26,10 +28,16 @@ class Card(BaseModel):
     name: str | None = None
     revision: str | None = None
     trained_on: list[str] | str | None = None
+    weights_key: str | None = None
+    dtype: Literal["float32", "float16", "bfloat16", "auto"] | None = None
+    expected_accuracy: Annotated[float, Field(gt=0, le=1)] | None = None
 
     @model_validator(mode="after")
     def _fits_format(self) -> Self:
         own = ["classes", "preprocessing", "weights"]
+        for key, owner in (("dtype", "huggingface"), ("weights_key", "torch")):
+            if getattr(self, key) and self.format != owner:
+                raise ValueError(f"{key} is only for the format {owner}; remove the key")
         if self.format == "huggingface":
             if given := [key for key in own if getattr(self, key)]:
                 raise ValueError(f"a Hugging Face model brings its own {given[0]}; remove the key")
@@ -45,14 +53,39 @@ class Card(BaseModel):
         return self
 
 
+def unfilled_lines(text: str) -> dict[int, str]:
+    """The lines of a drafted model.yaml that still say ???, by number, each with its key."""
+    lines = enumerate(text.splitlines(), 1)
+    return {n: line.partition(":")[0].strip() for n, line in lines if UNFILLED.fullmatch(line)}
+
+
+def _arguments(read: Any, typed: Any, card: dict[str, Any], path: Path) -> Any:
+    """A module's arguments. Class names among them stay as typed, like the card's own."""
+    if typed == card.get("classes"):
+        return typed
+    if isinstance(read, dict) and isinstance(typed, dict):
+        return {k: _arguments(each, typed.get(k), card, path) for k, each in read.items()}
+    if isinstance(read, list) and isinstance(typed, list):
+        return [_arguments(*pair, card, path) for pair in zip(read, typed, strict=True)]
+    if isinstance(read, int) and re.fullmatch(r"0\d+", str(typed)):
+        raise InputError(f"{path}: YAML reads {typed} as {read}. Put it in quotes, or drop the 0.")
+    return read
+
+
 def read_card(folder: Path) -> Card:
     path = folder / "model.yaml"
     if not path.is_file():
         if (folder / "config.json").is_file():
             return Card(format="huggingface")
-        raise InputError(f"{folder} has no model.yaml. Give a model folder; see docs/models.md.")
+        raise InputError(
+            f"{folder} has no model.yaml. `demur init DIR --model {folder} --receipts ...` drafts "
+            "one; see docs/models.md."
+        )
     try:
         text = path.read_text(encoding="utf-8-sig")
+        if unfilled := unfilled_lines(text):
+            lines = ", ".join(f"{key} (line {number})" for number, key in unfilled.items())
+            raise InputError(f"{path} still has ??? for {lines}. Fill those in.")
         # Names stay as typed: YAML would read the class `no` as false and the id 007 as 7.
         typed = yaml.load(text, yaml.BaseLoader)
         content = (
@@ -60,9 +93,11 @@ def read_card(folder: Path) -> Card:
         )
         if not isinstance(content, dict):
             raise InputError(f"{path} must hold keys and values; see docs/models.md.")
-        for key in ("classes", "trained_on", "revision"):
+        for key in ("classes", "trained_on", "revision", "name", "weights", "weights_key"):
             if content.get(key) is not None:
                 content[key] = typed[key]
+        if isinstance(content.get("module"), dict):
+            content["module"] = _arguments(content["module"], typed["module"], typed, path)
         return Card.model_validate(content)
     except ValidationError as error:
         raise InputError(f"{path}: {explain(error)}. See docs/models.md.") from None

@@ -1,5 +1,6 @@
 """What must hold of a model and its outputs over a whole set of images."""
 
+import math
 import re
 from collections.abc import Mapping, Sequence
 from pathlib import Path
@@ -12,8 +13,9 @@ import pyarrow.compute as pc
 from demur.errors import InputError
 from demur.models.inference import Inferred
 from demur.models.loading import Model
-from demur.statistics.arrays import Array
+from demur.statistics.arrays import Array, Bools
 from demur.statistics.blocks import spans
+from demur.statistics.judgement import LONE_SIGMOID, SIGMOIDS, SOFTMAX, misreading
 
 
 def trained_rows(ids: Any, model: Model) -> Any:
@@ -54,10 +56,27 @@ def refuse_non_finite(found: Inferred, names: Sequence[str], place: object) -> N
                 )
 
 
-def refuse_sigmoid(logits: Array, model: str) -> None:
-    """A lone output stands as (0, z). One batch can lie in [0, 1] by chance, so all are read."""
-    if not ((logits[:, 0] > 0).any() or (np.abs(logits - 0.5) > 0.5).any()):
+def refuse_squashed(logits: Array, model: Model) -> None:
+    """A weak model's logits can all lie in [0, 1] too, so extreme inputs are tried first."""
+    problem = misreading(logits, "logit", model.network.classes, whole=True)
+    if problem in (SOFTMAX, SIGMOIDS, LONE_SIGMOID) and not model.leaves_unit_range():
         raise InputError(
-            f"{model}: the model's one output always lies between 0 and 1, so it ends in a "
-            "sigmoid. Remove that last layer: calibration needs the raw logit."
+            f"{model.folder}: the model's outputs always lie between 0 and 1, so it ends in a "
+            f"{'softmax' if problem == SOFTMAX else 'sigmoid'}. Remove that last layer: "
+            "calibration needs the raw logits."
         )
+
+
+def accuracy_warnings(right: Bools, receipts: int, model: Model) -> list[str]:
+    """Far below means by more than chance explains, and with half as many errors again."""
+    expected, accuracy = model.expected_accuracy, float(right.mean())
+    if expected is None:
+        return []
+    chance = 3 * math.sqrt(expected * (1 - expected) / receipts)
+    if expected - accuracy <= max(chance, min((1 - expected) / 2, 0.1), 0.01):
+        return []
+    return [
+        f"The model is right on {accuracy:.1%} of these images, far below the expected_accuracy "
+        f"of {expected:.1%} in its model.yaml. Check the preprocessing (size, crop, colour, mean "
+        "and std) and the order of the classes against the training code."
+    ]

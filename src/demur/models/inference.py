@@ -8,6 +8,7 @@ from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import dataclass
 
 import numpy as np
+from PIL import Image
 
 from demur.inputs.images import Unreadable, decode
 from demur.inputs.quality import MEASURES, measure
@@ -16,7 +17,7 @@ from demur.models.degrading import Degradation
 from demur.models.loading import Model
 from demur.statistics.arrays import Array
 
-Read = Callable[[str], bytes]
+Read = Callable[[str], bytes | Image.Image]
 Work = tuple[Sequence[str], Degradation | None]
 Prepared = tuple[list[Array], list[Array], list[str], list[str]]
 DIGEST_LENGTH = 32
@@ -47,19 +48,26 @@ class Runner:
     degradation: Degradation | None = None
     padded: bool = False
 
+    def _prepare_one(self, image: Image.Image) -> tuple[Array, Array]:
+        try:
+            image = self.degradation(image) if self.degradation else image
+            return self.model.network.prepare(image), measure(image)
+        except (ValueError, OSError, MemoryError, OverflowError, RuntimeError) as error:
+            size = f"{image.width} by {image.height}"
+            raise Unreadable(f"its {size} pixels cannot be prepared ({error!r:.200})") from None
+
     def _prepare(self, names: Sequence[str]) -> Prepared:
         images, quality, digests, errors = [], [], [""] * len(names), [""] * len(names)
         for index, name in enumerate(names):
             try:
                 content = self.read(name)
-                digests[index] = content_digest(content)
-                image = decode(content)
+                digests[index] = content_digest(content) if isinstance(content, bytes) else ""
+                prepared, measures = self._prepare_one(decode(content))
             except Unreadable as error:
                 errors[index] = str(error)
                 continue
-            image = self.degradation(image) if self.degradation else image
-            images.append(self.model.network.prepare(image))
-            quality.append(measure(image))
+            images.append(prepared)
+            quality.append(measures)
         return images, quality, digests, errors
 
     def _prepared(self, names: Sequence[str]) -> Iterator[Prepared]:

@@ -8,6 +8,7 @@ from os import PathLike
 from pathlib import Path
 
 import numpy as np
+from PIL import Image
 
 from demur.errors import InputError, require_extra
 from demur.files import digest, folder_digest
@@ -17,7 +18,7 @@ from demur.statistics.arrays import Array, with_zero_column
 from demur.statistics.judgement import SOFTMAX, misreading
 
 
-def _cause(error: BaseException) -> str:
+def cause_of(error: BaseException) -> str:
     while error.__cause__:
         error = error.__cause__
     return f"{type(error).__name__}: {' '.join(str(error).split()):.600}"
@@ -31,6 +32,7 @@ class Model:
     revision: str
     trained_on: set[str]
     network: Network
+    expected_accuracy: float | None = None
 
     def logits(self, images: Sequence[Array], batch_size: int | None = None) -> Array:
         """Float32 logits of shape (len(images), classes). Short batches are padded with copies."""
@@ -39,6 +41,13 @@ class Model:
         parts = [self._forward(padded[at : at + size]) for at in range(0, len(padded), size)]
         return np.concatenate(parts)[: len(images)]
 
+    def leaves_unit_range(self) -> bool:
+        """Whether some extreme input gives an output outside [0, 1], as no sigmoid would."""
+        image = self.network.prepare(Image.linear_gradient("L"))
+        noise = np.random.default_rng(0).standard_normal(image.shape, np.float32)
+        outputs = self.logits([scale * each for scale in (-100, 100) for each in (image, noise)])
+        return bool((outputs < 0).any() or (outputs > 1).any())
+
     def _forward(self, images: Sequence[Array]) -> Array:
         classes = len(self.network.classes)
         try:
@@ -46,7 +55,7 @@ class Model:
         except Exception as error:  # the user's code can raise anything
             raise InputError(
                 f"{self.folder}: the model failed on a batch of shape "
-                f"{(len(images), *images[0].shape)} ({_cause(error)}). "
+                f"{(len(images), *images[0].shape)} ({cause_of(error)}). "
                 "Check the preprocessing in model.yaml and engine.batch_size. The model must "
                 "return a tensor or a mapping with `logits`, and import nothing when called."
             ) from None
@@ -80,8 +89,8 @@ def load_model(folder: str | PathLike[str], device: str = "auto") -> Model:
         raise
     except Exception as error:  # the user's code can raise anything
         raise InputError(
-            f"{path} cannot be loaded in the format {card.format} ({_cause(error)}). "
+            f"{path} cannot be loaded in the format {card.format} ({cause_of(error)}). "
             "Check that model.yaml describes these weights."
         ) from None
     revision = digest([content, network.outside_hash])[:16]
-    return Model(path, revision, trained_receipts(path, card), network)
+    return Model(path, revision, trained_receipts(path, card), network, card.expected_accuracy)

@@ -7,6 +7,7 @@ from pathlib import Path
 from demur.errors import InputError, listing
 from demur.files import write_text
 from demur.pipeline import pin
+from demur.pipeline.model_folder import plan_model_folder
 from demur.pipeline.template import DEMO_FILES, FILES, UPGRADED, contents
 from demur.pipeline.tools import run
 
@@ -31,7 +32,11 @@ def _contents(paths: dict[str, str]) -> dict[str, str]:
 def init(project: Path, model: Path | None, receipts: Path | None) -> list[str]:
     """Make the project, and return what the user should know. No existing file is changed."""
     given = {"model": model, "receipts": receipts}
-    texts = _contents({key: _path_from(project, path) for key, path in given.items() if path})
+    paths = {key: _path_from(project, path) for key, path in given.items() if path}
+    draft = plan_model_folder(project, model, receipts) if model and receipts else None
+    if draft and draft.copies:
+        paths["model"] = draft.folder.name
+    texts = _contents(paths)
     existing = [name for name in [*texts, pin.NAME] if os.path.lexists(project / name)]
     # A repository's own ignore files and DVC settings can stay, but not another pipeline.
     kept = [name for name in existing if name.startswith(".")]
@@ -46,4 +51,5 @@ def init(project: Path, model: Path | None, receipts: Path | None) -> list[str]:
     for name in texts.keys() - kept:
         write_text(project / name, texts[name])
     pin.Pin.installed(contents(*UPGRADED)).save(project)
-    return [f"Kept your {name}. Merge this into it:\n{texts[name]}" for name in kept]
+    notes = [f"Kept your {name}. Merge this into it:\n{texts[name]}" for name in kept]
+    return [*notes, draft.write()] if draft else notes

@@ -1,6 +1,8 @@
 """The dump step on a model folder and a receipts folder."""
 
+import sys
 from collections.abc import Iterator
+from dataclasses import replace
 from pathlib import Path, PurePosixPath
 from typing import Any
 
@@ -11,19 +13,33 @@ import pyarrow.compute as pc
 from demur.errors import InputError
 from demur.files import digest, file_digest, refuse_linked_folders
 from demur.inputs.dataset import Signature, write_dataset
-from demur.inputs.labels import read_labels, reading_of
+from demur.inputs.labels import Labels, read_labels, reading_of
+from demur.inputs.plausibility import refuse_masks, refuse_worse_reading
 from demur.inputs.quality import MEASURES
 from demur.inputs.receipts import labelled_rows, read_manifest
-from demur.inputs.table import flags
-from demur.models.checks import refuse_non_finite, refuse_sigmoid, refuse_unreadable, trained_rows
+from demur.inputs.table import Table, flags
+from demur.models.checks import (
+    accuracy_warnings,
+    refuse_non_finite,
+    refuse_squashed,
+    refuse_unreadable,
+    trained_rows,
+)
 from demur.models.config import EngineConfig
+from demur.models.inference import Inferred
 from demur.models.loading import Model, load_model
 from demur.models.reuse import open_inference
+from demur.statistics.agreement import association
 from demur.statistics.arrays import Array, Bools, Ints
 from demur.statistics.blocks import Subset, spans
 from demur.statistics.splitting import TRAINING
 from demur.steps.config import InputsConfig
 from demur.steps.provenance import Provenance
+
+UNRELATED_OUTPUTS = (
+    "The model's answers match the labels no better than chance allows, so no figure here can be "
+    "trusted. Check its weights, its preprocessing, the order of its classes and the manifest."
+)
 
 
 def _folders(names: list[str]) -> list[str]:
@@ -57,6 +73,28 @@ def _training_note(model: Model, trained: Any) -> list[str]:
             f"{min(model.trained_on)!r:.60}, is among these."
         ]
     return []
+
+
+def _judge(
+    found: Inferred, model: Model, manifest: Table, labels: Labels, studied: Bools
+) -> list[str]:
+    """Hold the logits against the labels. The warnings are also printed, as the dump ends."""
+    readable = np.array(found.errors) == ""
+    logits = found.logits if readable.all() else found.logits[readable]
+    rows = np.flatnonzero(studied)[readable]
+    truth, receipt = labels.indices[rows], manifest.encoded("receipt_id")[0][rows]
+    predicted = logits.argmax(axis=1)
+    refuse_masks(logits, truth, manifest.numbers[rows], manifest.path)
+    if labels.otherwise is not None:
+        either = replace(labels, indices=truth, otherwise=labels.otherwise[rows])
+        refuse_worse_reading(predicted, either, manifest.path)
+    warnings = [*model.network.warnings]
+    warnings += accuracy_warnings(predicted == truth, len(np.unique(receipt)), model)
+    if association(logits, truth, receipt).refuted:
+        warnings.append(UNRELATED_OUTPUTS)
+    for warning in warnings:
+        print(f"Warning: {warning}", file=sys.stderr)
+    return warnings
 
 
 def dump_images(config: InputsConfig, engine: EngineConfig, out: Path, cache: Path) -> Provenance:
@@ -94,8 +132,8 @@ def dump_images(config: InputsConfig, engine: EngineConfig, out: Path, cache: Pa
     skipped = {name: error for name, error in zip(names, errors, strict=True) if error}
     if not config.skip_unreadable or all(found.errors):
         refuse_unreadable(receipts, skipped)
-    if len(network.classes) == 2:
-        refuse_sigmoid(found.logits, config.model)
+    refuse_squashed(found.logits, model)
+    warnings = _judge(found, model, manifest, labels, studied)
     rows = rows.append_column("_digest", pa.array(digests)).append_column("_trained", trained)
     quality = np.concatenate([*_blocks(found.quality, places)])
     for name, column in zip(MEASURES, quality.T, strict=True):
@@ -109,4 +147,6 @@ def dump_images(config: InputsConfig, engine: EngineConfig, out: Path, cache: Pa
     notes = [f"{len(skipped):,} unreadable images were skipped."] if skipped else []
     notes += manifest.notes + _training_note(model, trained)
     data_hash = digest([file_digest(manifest.path), digests])[:16]
-    return Provenance(model.folder.resolve().name, model.revision, data_hash, True, skipped, notes)
+    return Provenance(
+        model.folder.resolve().name, model.revision, data_hash, True, skipped, notes, warnings
+    )

@@ -39,4 +39,6 @@ def dump_predictions(config: InputsConfig, out: Path) -> Provenance:
             "class, so rename any that is not one."
         )
     model_hash = data.signature.model_revision or hashed.hexdigest()[:16]
-    return Provenance(path.stem, model_hash, file_digest(path)[:16], False, {}, notes)
+    return Provenance(
+        path.stem, model_hash, file_digest(path)[:16], False, {}, notes, data.warnings
+    )

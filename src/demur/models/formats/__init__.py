@@ -1,15 +1,23 @@
 """One module a model format. Each has `load(folder, card, device) -> Network`."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
 from PIL import Image
 
+from demur.errors import InputError
 from demur.models.card import Card
 from demur.statistics.arrays import Array
 
 Forward = Callable[[Array], Array]
+
+
+def absent_device(device: str, found: str) -> InputError:
+    return InputError(
+        f"engine.device is {device!r}, but {found}. Set it to cpu, or to auto for a GPU when "
+        "there is one."
+    )
 
 
 @dataclass(frozen=True)
@@ -28,6 +36,7 @@ class Network:
     fixed_batch: int | None = None
     outside_hash: str = ""
     outside_code: str = ""
+    warnings: Sequence[str] = ()
 
     @property
     def device_type(self) -> str:
@@ -39,5 +48,5 @@ class Network:
     ) -> "Network":
         assert card.classes and card.preprocessing  # the card has checked this
         fixed = batch if isinstance(batch, int) else None
-        described = card.preprocessing.model_dump()
+        described = card.preprocessing.declared
         return cls(forward, card.preprocessing, card.classes, described, device, fixed)

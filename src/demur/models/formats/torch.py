@@ -1,7 +1,6 @@
 """A torch module, built by Hydra, with a state dict or safetensors."""
 
 import importlib
-import pickle
 import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -10,13 +9,13 @@ from pathlib import Path
 
 import torch
 from hydra.utils import instantiate
-from safetensors.torch import load_file
 
-from demur.errors import InputError
 from demur.files import digest, file_digest
 from demur.models.card import Card, file_in
 from demur.models.formats import Network
+from demur.models.formats.checkpoint import read_checkpoint, weights_in, without_wrappers
 from demur.models.formats.running import forward_on, pick_device
+from demur.models.formats.training import BATCH_STATISTICS
 
 
 @contextmanager
@@ -55,14 +54,9 @@ def load(folder: Path, card: Card, device: str) -> Network:
     path, device = file_in(folder, card.weights, "weights"), pick_device(device)
     with _importable(folder):
         module = instantiate(card.module, _convert_="all")
-    try:
-        safe = path.suffix == ".safetensors"
-        state = load_file(path) if safe else torch.load(path, "cpu", weights_only=True)
-    except pickle.UnpicklingError:
-        raise InputError(
-            f"{path} is not a file of tensors alone, and demur never unpickles objects. "
-            "Check that it was fetched whole, and saved by torch.save(model.state_dict(), path)."
-        ) from None
-    module.load_state_dict(state)
+    state = weights_in(read_checkpoint(path), card.weights_key, path)
+    module.load_state_dict(without_wrappers(state, module.state_dict()))
     network = Network.described_by(card, forward_on(module.to(device).eval(), device), device)
-    return replace(network, outside_code=_outside_code(module))
+    norms = (part for part in module.modules() if "BatchNorm" in type(part).__name__)
+    warnings = [BATCH_STATISTICS] * any(getattr(n, "running_mean", 0) is None for n in norms)
+    return replace(network, outside_code=_outside_code(module), warnings=warnings)

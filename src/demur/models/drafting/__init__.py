@@ -1,0 +1,1 @@
+"""A first model.yaml for weights that have none."""
