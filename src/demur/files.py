@@ -5,8 +5,9 @@ import json
 import uuid
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
+from functools import cache
 from pathlib import Path
-from typing import TypeVar
+from typing import Any, TypeVar, cast
 
 from pydantic import TypeAdapter, ValidationError
 
@@ -32,14 +33,24 @@ def write_text(path: Path, text: str) -> None:
         scratch.write_text(text, encoding="utf-8", newline="\n")
 
 
+@cache
+def _adapter(kind: Any) -> Any:
+    return TypeAdapter(kind)
+
+
+def adapter(kind: type[T]) -> TypeAdapter[T]:
+    """Building one for a nested result takes longer than using it."""
+    return cast(TypeAdapter[T], _adapter(cast(Any, kind)))
+
+
 def write_json(path: Path, value: object) -> None:
     """Write a dataclass, a pydantic model or plain data. Infinity becomes null."""
-    write_text(path, TypeAdapter(type(value)).dump_json(value, indent=2).decode() + "\n")
+    write_text(path, adapter(type(value)).dump_json(value, indent=2).decode() + "\n")
 
 
 def read_json(path: Path, kind: type[T]) -> T:
     try:
-        return TypeAdapter(kind).validate_json(path.read_bytes())
+        return adapter(kind).validate_json(path.read_bytes())
     except ValidationError as error:
         raise InputError(f"{path} is damaged ({explain(error)}). Make it again.") from None
 

@@ -6,6 +6,8 @@ Exits 1 when the budget cannot be met.
 from argparse import ArgumentParser, Namespace
 from pathlib import Path
 
+from demur.startup import long_lived
+
 EXAMPLE = "demur audit predictions.csv --out audit policy.reviews_per_100=15 policy.max_risk=0.03"
 
 
@@ -18,7 +20,8 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 
 def run(arguments: Namespace) -> bool:
-    from demur.pipeline.audit import audit
+    with long_lived():
+        from demur.pipeline.audit import audit
 
     summary, met = audit(arguments.predictions, arguments.out, arguments.overrides)
     print(f"{summary}\nReport: {arguments.out / 'report.html'}")

@@ -18,6 +18,8 @@ from demur.statistics.units import Units
 # (the half-normal distribution; Leone, Nelson and Nottingham, 1961).
 HALF_NORMAL_MEAN = math.sqrt(2 / math.pi)
 HALF_NORMAL_SPREAD = round(math.sqrt(1 - 2 / math.pi), 1)
+# Up to here a total for every pair of cluster and bin is cheaper than numbering the pairs.
+FEW_BINS = 20
 
 
 @dataclass(frozen=True)
@@ -76,7 +78,8 @@ def ece_estimate(confidence: Floats, outcomes: Outcomes, bins: int) -> Estimate:
     if clusters == rows:
         variance, across_bins = sum_by(index, np.square(centred)), 0.0
     else:
-        cell = recode(outcomes.grouping.cluster * bins + index)
+        cell = outcomes.grouping.cluster * bins + index
+        cell = cell if bins <= FEW_BINS else recode(cell)
         variance = sum_by(index, centred * sum_by(cell, centred)[cell])
         in_cluster = outcomes.per_cluster(centred)
         across_bins = dot(in_cluster, in_cluster)

@@ -98,10 +98,20 @@ def as_strings(column: Any) -> Any:
     return text.cast(pa.string() if text.nbytes <= NARROW_TEXT_BYTES else pa.large_string())
 
 
+def _is_sorted(values: Any) -> bool:
+    if values.type != pa.string() or len(values) < 2 or values.null_count:
+        return False
+    return bool(pc.all(pc.less_equal(values[:-1], values[1:])).as_py())
+
+
 def encoded(column: Any) -> tuple[Ints, Any]:
     """Each row's code, and the distinct values in order of appearance."""
     column = roomy(column)
     whole = column.combine_chunks() if isinstance(column, pa.ChunkedArray) else column
+    if _is_sorted(whole[:1000]) and _is_sorted(whole):
+        # Ids often come in order, and comparing neighbours is ten times as fast as hashing.
+        first = np.r_[True, flags(pc.not_equal(whole[1:], whole[:-1]))]
+        return np.cumsum(first, dtype=np.intp) - 1, whole.filter(first)
     found = whole.dictionary_encode()
     return np.asarray(found.indices, np.intp), found.dictionary
 

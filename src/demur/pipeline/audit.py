@@ -4,8 +4,10 @@ import runpy
 import shutil
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
+from importlib import import_module
 from pathlib import Path
 from tempfile import TemporaryDirectory
+from threading import Thread
 
 from filelock import FileLock
 
@@ -43,6 +45,8 @@ def audit(predictions: Path, out: Path, overrides: Sequence[str]) -> tuple[str, 
     if out.is_file():
         raise InputError(f"--out {out} is a file. Give a folder for the results.")
     spare_pandas()
+    # Reading waits on Arrow, which leaves the interpreter free for this slow import.
+    Thread(target=import_module, args=["scipy.special"]).start()
     check_options(config)
     out.mkdir(parents=True, exist_ok=True)
     with _scratch(out) as scratch:

@@ -8,10 +8,11 @@ from os import PathLike
 from pathlib import Path
 from typing import Any, Generic, TypeVar, cast
 
-from pydantic import ConfigDict, TypeAdapter, ValidationError, with_config
+from pydantic import ConfigDict, ValidationError, with_config
 
 from demur.calibration.calibrator import Calibrator, SourceTemperature
 from demur.errors import InputError, explain, listing
+from demur.files import adapter
 from demur.parts import deciding_digest
 from demur.policy.budget import Budget
 from demur.policy.policy import Policy
@@ -79,7 +80,7 @@ class Bundle:
     @classmethod
     def _of(cls, content: Content, problem: str, remedy: str) -> "Bundle":
         try:
-            return TypeAdapter(cls).validate_python(content)
+            return adapter(cls).validate_python(content)
         except ValidationError as error:
             raise InputError(f"{problem}: {explain(error)}. {remedy}") from None
 
@@ -91,7 +92,7 @@ class Bundle:
 
     def save(self, path: str | PathLike[str]) -> None:
         """Write the bundle atomically. The same bundle always gives the same bytes."""
-        write_content(Path(path), json.loads(TypeAdapter(Bundle).dump_json(self)))
+        write_content(Path(path), json.loads(adapter(Bundle).dump_json(self)))
 
     @property
     def policy_digest(self) -> str:

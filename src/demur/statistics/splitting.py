@@ -14,8 +14,9 @@ TRAINING = ("train", "training")
 
 def lottery(ids: Iterable[str], salt: str) -> Floats:
     """A uniform number in [0, 1) that depends on the id and the salt alone."""
-    prefix, blake2s = f"{salt}\0", hashlib.blake2s
-    digests = b"".join([blake2s((prefix + name).encode()).digest() for name in ids])
+    # Chained maps keep the loop in C, which counts with millions of receipts.
+    hashes = map(hashlib.blake2s, map(str.encode, map(f"{salt}\0".__add__, ids)))
+    digests = b"".join(map(hashlib.blake2s.digest, hashes))
     numbers: Floats = (np.frombuffer(digests, ">u8")[::4] >> np.uint64(11)) / 2.0**53
     return numbers
 

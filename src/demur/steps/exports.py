@@ -9,21 +9,33 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from demur.inputs.dataset import REPEATING, Dataset, write_parquet
+from demur.inputs.cells import roomy
+from demur.inputs.dataset import REPEATING, Dataset
 from demur.serving.decisions import Decisions
-from demur.statistics.arrays import Floats
+from demur.statistics.arrays import Floats, Ints
 
-VALUES_AT_ONCE = 1 << 22
+VALUES_AT_ONCE, ROWS_AT_ONCE = 1 << 22, 1 << 17
+
+
+def _named(codes: Ints, names: Sequence[str]) -> Any:
+    """Text that is spelt out only when it is written."""
+    return pa.DictionaryArray.from_arrays(codes.astype(np.int32), pa.array(names))
+
+
+def _writer(path: Path, schema: Any) -> Any:
+    # Without Arrow's own schema in the file, every reader takes a dictionary for plain text.
+    options = {"use_dictionary": list(REPEATING), "write_statistics": False, "store_schema": False}
+    return pq.ParquetWriter(path, schema, **options)
 
 
 def prediction_rows(side: str, data: Dataset, decisions: Decisions, nll: Floats) -> Any:
-    classes = pa.array(data.signature.classes)
+    classes = data.signature.classes
     return pa.table(
         {
             **{name: data.rows[name] for name in ("image", "receipt_id", "source")},
-            "split": pa.repeat(side, len(data)),
-            "label": classes.take(data.labels),
-            "predicted": classes.take(decisions.predicted_index),
+            "split": _named(np.zeros(len(data), np.intp), [side]),
+            "label": _named(data.labels, classes),
+            "predicted": _named(decisions.predicted_index, classes),
             "confidence": decisions.confidence,
             "accepted": decisions.accepted,
             "nll": nll,
@@ -35,10 +47,14 @@ def prediction_rows(side: str, data: Dataset, decisions: Decisions, nll: Floats)
 
 def write_predictions(path: Path, sides: Sequence[Any]) -> None:
     """In the order of the input."""
-    table = pa.concat_tables(sides).combine_chunks()
+    table = pa.concat_tables(sides)
+    table = pa.table([roomy(each) for each in table.columns], table.column_names).combine_chunks()
     # A stable sort merges the sides, each of which is in order already.
     order = np.argsort(np.asarray(table["_row"]), kind="stable")
-    write_parquet(path, table.drop_columns("_row").take(order))
+    table = table.drop_columns("_row")
+    with _writer(path, table.schema) as writer:
+        for start in range(0, len(order), ROWS_AT_ONCE):
+            writer.write_table(table.take(order[start : start + ROWS_AT_ONCE]))
 
 
 def _records(data: Dataset, rows: slice) -> Any:
@@ -55,8 +71,7 @@ def _records(data: Dataset, rows: slice) -> Any:
 
 
 def write_records(path: Path, data: Dataset) -> None:
-    step = min(VALUES_AT_ONCE // data.logits.shape[1] + 1, 1 << 17)
-    schema, repeating = _records(data, slice(1)).schema, list(REPEATING)
-    with pq.ParquetWriter(path, schema, use_dictionary=repeating, write_statistics=False) as writer:
+    step = min(VALUES_AT_ONCE // data.logits.shape[1] + 1, ROWS_AT_ONCE)
+    with _writer(path, _records(data, slice(1)).schema) as writer:
         for start in range(0, len(data), step):
             writer.write_table(_records(data, slice(start, start + step)))

@@ -11,6 +11,7 @@ import pyarrow.compute as pc
 
 from demur.errors import InputError, listing
 from demur.files import write_json
+from demur.inputs.cells import encoded
 from demur.inputs.dataset import Dataset, categories, codes, write_dataset
 from demur.inputs.table import column_key, flags
 from demur.statistics.arrays import Ints, sum_by
@@ -117,10 +118,11 @@ def _count(receipt: Ints) -> Count:
 
 def split(data: Dataset, config: SplitConfig, out: Path) -> SplitSummary:
     rows, notes = data.rows, []
-    receipt = codes(rows["receipt_id"])
+    ids = rows["receipt_id"]
+    receipt, distinct_ids = encoded(ids)
     cluster = _with_copies(rows, _groups(rows, receipt, config.group))
-    copies = _with_copies(rows, rows["receipt_id"])
-    if renamed := pc.unique(rows["receipt_id"].filter(pc.not_equal(copies, rows["receipt_id"]))):
+    copies = _with_copies(rows, ids)
+    if copies is not ids and (renamed := pc.unique(ids.filter(pc.not_equal(copies, ids)))):
         notes.append(
             f"Identical images stand under different receipt ids: {len(renamed):,} receipts, such "
             f"as {listing(renamed.to_pylist(), 3)}, repeat another's and stay on its side."
@@ -133,8 +135,8 @@ def split(data: Dataset, config: SplitConfig, out: Path) -> SplitSummary:
         _refuse_leak(rows.filter(used), cluster.filter(used), side[used], f"a {config.group}")
         notes.append("The data's own split column was used.")
     else:
-        named = categories(cluster)
-        side = sides(named.names, config.salt, config.calibration, config.validation)[named.codes]
+        code, names = (receipt, distinct_ids) if cluster.equals(ids) else encoded(cluster)
+        side = sides(names.to_pylist(), config.salt, config.calibration, config.validation)[code]
     if "_trained" in rows.column_names:
         same = codes(copies)
         side[(sum_by(same, flags(rows["_trained"])) > 0)[same]] = LEFT_OUT
