@@ -23,9 +23,7 @@ def _named(codes: Ints, names: Sequence[str]) -> Any:
 
 
 def _writer(path: Path, schema: Any) -> Any:
-    # Without Arrow's own schema in the file, every reader takes a dictionary for plain text.
-    options = {"use_dictionary": list(REPEATING), "write_statistics": False, "store_schema": False}
-    return pq.ParquetWriter(path, schema, **options)
+    return pq.ParquetWriter(path, schema, use_dictionary=list(REPEATING), write_statistics=False)
 
 
 def prediction_rows(side: str, data: Dataset, decisions: Decisions, nll: Floats) -> Any:
@@ -52,9 +50,10 @@ def write_predictions(path: Path, sides: Sequence[Any]) -> None:
     # A stable sort merges the sides, each of which is in order already.
     order = np.argsort(np.asarray(table["_row"]), kind="stable")
     table = table.drop_columns("_row")
-    with _writer(path, table.schema) as writer:
+    plain = pa.schema([(f.name, getattr(f.type, "value_type", f.type)) for f in table.schema])
+    with _writer(path, plain) as writer:
         for start in range(0, len(order), ROWS_AT_ONCE):
-            writer.write_table(table.take(order[start : start + ROWS_AT_ONCE]))
+            writer.write_table(table.take(order[start : start + ROWS_AT_ONCE]).cast(plain))
 
 
 def _records(data: Dataset, rows: slice) -> Any:
