@@ -1,0 +1,43 @@
+"""Whether a project's results/ is what its present settings, model and data give."""
+
+import json
+import os
+from collections.abc import Iterator
+from importlib.util import find_spec
+from pathlib import Path
+from typing import Any
+
+from demur.errors import InputError, listing
+from demur.pipeline.graph import COMPUTING, CONFIGURE, OF_THE_MACHINE
+from demur.pipeline.tools import run
+
+
+def _changes(findings: list[Any]) -> Iterator[str]:
+    """What DVC's status of one stage names, less what leaves the result as good as it was."""
+    for finding in findings:
+        if isinstance(finding, str):
+            yield "dvc.yaml"
+            continue
+        for path, state in (each for paths in finding.values() for each in paths.items()):
+            not_pulled = state == "deleted" and not path.startswith("results/")
+            ours = path.removeprefix("results/") in OF_THE_MACHINE
+            if not (state == "not in cache" or not_pulled or ours):
+                yield path
+
+
+def require_fresh(results: Path) -> None:
+    """An audit's folder, or a copy of results/, belongs to no pipeline and passes."""
+    project, name = os.path.split(os.path.abspath(results))
+    if name != "results" or not Path(project, CONFIGURE.script).is_file() or not find_spec("dvc"):
+        return
+    done = run(Path(project), "dvc", "status", "--json", "dvc.yaml")
+    if done.returncode:
+        cause = " ".join(done.stderr.split())
+        raise InputError(f"DVC cannot say whether {results} is up to date. Run `dvc repro`. {cause}")
+    status = json.loads(done.stdout)
+    for stage in (CONFIGURE, *COMPUTING):
+        if changed := [*dict.fromkeys(_changes(status.get(stage.name, [])))]:
+            raise InputError(
+                f"{results} is out of date or incomplete from the stage {stage.name} on, because "
+                f"of {listing(changed, 4)}. Run `dvc repro` first."
+            )
