@@ -23,7 +23,7 @@ split:
   calibration: 0.2
   validation: 0.4
   test: 0.4
-  salt: demur              # another salt deals every receipt again
+  salt: demur              # another salt assigns every receipt afresh
   group: receipt_id        # or a coarser column, such as merchant
 
 score:
@@ -41,4 +41,5 @@ stress:
   max_receipts: 5000       # a larger split is sampled down to this
 
 report:
+  reviews_per_person: 400  # what one person reviews while one batch comes in
   thumbnails: true

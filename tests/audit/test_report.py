@@ -38,7 +38,7 @@ def test_names_stay_text(tmp_path, page):
     assert page.locator("script").count() == 0
     drawn = " ".join(page.locator("svg text").all_text_contents())
     assert all(f"source: {name}" in drawn for name in AWKWARD[:4])
-    assert "The source '<b>' is credibly riskier than the whole" in page.inner_text(".warnings")
+    assert "by more than chance explains, for the source '<b>' (" in page.inner_text(".warnings")
     assert "saved predictions come without a model" in text
     assert "'=1+1" in pd.read_csv(tmp_path / "tables/slices.csv").value.tolist()
 

@@ -87,11 +87,7 @@ def ask(tmp_path, monkeypatch):
         with open_store(config) as store:
             return store.experiments
 
-    yield ask
-    import mlflow
-
-    mlflow.set_tracking_uri(None)
-    mlflow.set_registry_uri(None)
+    return ask
 
 
 @contextlib.contextmanager

@@ -21,9 +21,8 @@ pytestmark = pytest.mark.workflow
 @pytest.fixture
 def here(project, monkeypatch):
     monkeypatch.chdir(project.root)
-    yield project
-    mlflow.set_tracking_uri(None)
-    mlflow.set_registry_uri(None)
+    with open_store(tracking_config()):  # or it would still name the artifacts of the original
+        return project
 
 
 def track():
@@ -52,12 +51,12 @@ def test_a_moved_store_is_mended_once_and_serves_its_models(here, tmp_path, monk
     event.remove(Engine, "before_cursor_execute", note)
     assert updates == [4, 0]
     change_a_script(replace(here, root=moved))
-    assert track().startswith("Logged")
-    assert demur_says("promote", "--allow-unclear").status == 0
+    assert demur_says("promote", track()[-34:-2], "--allow-unclear").status == 0
     for uri in ("models:/demur/1", "models:/demur@champion"):
-        mlflow.artifacts.download_artifacts(uri, dst_path=str(tmp_path / "got" / uri[-1]))
+        with open_store(tracking_config()):
+            mlflow.artifacts.download_artifacts(uri, dst_path=str(tmp_path / "got" / uri[-1]))
     assert len(list((tmp_path / "got").rglob("bundle.json"))) == 2
-    assert len(list((moved / "mlartifacts").rglob("report.html"))) == 2
+    assert len(list((moved / "mlartifacts").glob("*/artifacts/report.html"))) == 2
     assert {path.name for path in tmp_path.iterdir()} == {moved.name, "got"}
 
 

@@ -6,12 +6,12 @@ import os
 import sys
 from collections.abc import Sequence
 
-from demur.cli import audit, compare, decide, init, monitor, promote, ui, upgrade, verify
+from demur.cli import audit, compare, decide, init, monitor, promote, rank, ui, upgrade, verify
 from demur.errors import InputError
 from demur.secrets import redact
 from demur.version import __version__
 
-COMMANDS = (audit, decide, monitor, compare, promote, verify, init, upgrade, ui)
+COMMANDS = (audit, decide, monitor, compare, rank, promote, verify, init, upgrade, ui)
 LAYOUT = argparse.RawDescriptionHelpFormatter
 
 

@@ -1,14 +1,22 @@
 """Register a run's model in MLflow, and make it the champion if it has earned that.
 
-It has if it is credibly better, or the first to meet its budget. Exits 1 when it is not promoted.
+It has if it is better by more than chance explains, within --margin, or the first to meet its
+budget. Exits 1 when it is not promoted.
 """
 
 from argparse import ArgumentParser, Namespace
 from pathlib import Path
+from typing import TYPE_CHECKING
 
+from demur.cli.runs import add_margin
 from demur.errors import InputError, require_extra
 
-EXAMPLE = "dvc repro && demur promote"
+if TYPE_CHECKING:
+    from mlflow.entities import Run
+
+    from demur.tracking.store import Store
+
+EXAMPLE = "dvc repro && demur promote --margin 0.005"
 
 
 def add_arguments(parser: ArgumentParser) -> None:
@@ -17,35 +25,56 @@ def add_arguments(parser: ArgumentParser) -> None:
         "reference", nargs="?", metavar="RUN", help="an id or name (default: that of results/)"
     )
     what.add_argument("--rollback", action="store_true", help="go back to the previous champion")
+    add_margin(parser)
     parser.add_argument(
         "--allow-unclear",
         action="store_true",
         help="promote also on 'cannot tell', or when the two cannot be compared",
     )
+    parser.add_argument(
+        "--force",
+        action="store_true",
+        help="let pass a budget that the test split shows broken, or a policy that is wrong more "
+        "often than right; the version records this",
+    )
+    parser.add_argument(
+        "--model", type=Path, metavar="DIR", help="the run's model folder, if it has moved since"
+    )
+
+
+def _run_of_results(store: "Store") -> "Run":
+    from demur.pipeline.stage import RESULTS
+    from demur.tracking.identity import code_digest, workspace_digest
+
+    if (RESULTS / "tracked.json").is_file() and (
+        logged := store.finished(workspace_digest(RESULTS), code_digest())
+    ):
+        return logged
+    raise InputError(
+        f"{Path.cwd() / RESULTS.root} holds no result that is logged in this store. "
+        "Run `dvc repro`, or `dvc repro -sf track` to log it again, or name a run."
+    )
 
 
 def run(arguments: Namespace) -> bool:
     require_extra("workflow", "mlflow")
+    from demur.pipeline.freshness import require_fresh
     from demur.pipeline.stage import RESULTS, tracking_config
     from demur.tracking import registry
-    from demur.tracking.identity import code_digest, workspace_digest
     from demur.tracking.store import open_store
 
+    if not (arguments.rollback or arguments.reference):
+        require_fresh(RESULTS.root)
     with open_store(config := tracking_config()) as store:
         if arguments.rollback:
             result = registry.roll_back(store)
-        elif arguments.reference:
-            result = registry.promote(
-                store, store.run(arguments.reference), arguments.allow_unclear
-            )
         else:
-            ready = (RESULTS / "tracked.json").is_file()
-            if not (logged := ready and store.finished(workspace_digest(RESULTS), code_digest())):
-                raise InputError(
-                    f"{Path.cwd() / RESULTS.root} holds no result that is logged in this store. "
-                    "Run `dvc repro`, or `dvc repro -sf track` to log it again, or name a run."
-                )
-            result = registry.promote(store, logged, arguments.allow_unclear)
+            chosen = (
+                store.run(arguments.reference) if arguments.reference else _run_of_results(store)
+            )
+            terms = registry.Terms(arguments.margin, arguments.allow_unclear, arguments.force)
+            result = registry.promote(store, chosen, terms, arguments.model)
     outcome = "is the champion" if result.holds else "is registered, but not promoted"
     print(f"Version {result.version} of {config.registered_model} {outcome}. {result.reason}")
+    print(*result.notes, sep="\n", end="\n" * bool(result.notes))
     return result.holds

@@ -2,50 +2,22 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
-from pathlib import Path
-from typing import Any, Literal
+from typing import Literal
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
-import pyarrow.parquet as pq
 
 from demur.errors import InputError
-from demur.inputs.dataset import categories, codes
-from demur.inputs.table import flags
-from demur.policy.costs import class_costs
-from demur.policy.fusing import surest_rows
-from demur.serving.bundle import Bundle
-from demur.statistics.arrays import Floats, Ints, recode, sum_by
-from demur.statistics.intervals import ALPHA, holm
-from demur.statistics.outcomes import Outcomes
-from demur.statistics.paired import Difference, cost_ratio, difference, linearise
-from demur.statistics.splitting import linked
-from demur.statistics.units import Grouping
+from demur.evaluation.contender import Contender as Contender
+from demur.evaluation.figures import PolicyFigures
+from demur.evaluation.pairing import Side, pair
+from demur.inputs.dataset import categories
+from demur.statistics.intervals import ALPHA, Share, holm
+from demur.statistics.paired import Difference, difference, growth_needed
 
 Verdict = Literal["better", "worse", "cannot tell"]
-
-
-@dataclass(frozen=True)
-class Contender:
-    name: str
-    bundle: Bundle
-    predictions: Any
-
-    @classmethod
-    def load(cls, folder: Path, name: str) -> "Contender":
-        try:
-            with pq.ParquetFile(folder / "predictions.parquet") as file:
-                predictions = file.read()
-        except (OSError, pa.ArrowException):
-            raise InputError(
-                f"{folder} has no readable predictions.parquet. Give the results folder of a "
-                "finished run, an audit's folder, or an MLflow run id."
-            ) from None
-        return cls(name, Bundle.load(folder / "bundle.json"), predictions)
-
-    def rows(self, split: str) -> Any:
-        return self.predictions.filter(pc.equal(self.predictions["split"], split))
+LARGEST_RISK_MARGIN = 0.1
+MOST_GROWTH = 1000
 
 
 @dataclass(frozen=True)
@@ -61,8 +33,9 @@ class SliceChange:
 
 @dataclass(frozen=True)
 class Regression:
-    """A receipt that the challenger wrongly accepts and the champion did not."""
+    """A unit that the challenger wrongly accepts and the champion did not."""
 
+    image: str
     receipt_id: str
     label: str
     predicted: str
@@ -71,8 +44,21 @@ class Regression:
 
 
 @dataclass(frozen=True)
+class DegradedChange:
+    """`worse` is on the share of units that are wrongly accepted, and only advisory."""
+
+    name: str
+    champion: PolicyFigures
+    challenger: PolicyFigures
+    worse: bool
+
+
+@dataclass(frozen=True)
 class Comparison:
-    """`verdict` is None when the two were held to different budgets or units."""
+    """`verdict` is None when the two were held to different budgets or units.
+
+    `margin` is how much worse the challenger may be, on the scale of the deciding figure.
+    """
 
     champion: Contender
     challenger: Contender
@@ -84,104 +70,30 @@ class Comparison:
     verdict: Verdict | None
     slices: list[SliceChange]
     regressions: list[Regression]
+    degraded: list[DegradedChange]
+    margin: float | None
     notes: list[str]
 
     @property
+    def change(self) -> Difference | None:
+        return self.figures[self.deciding] if self.verdict else None
+
+    @property
+    def within_margin(self) -> bool:
+        return bool(self.change and self.margin is not None and self.change.high <= self.margin)
+
+    @property
     def fails(self) -> bool:
-        return self.verdict == "worse" or not self.challenger.bundle.budget_met
+        return (self.verdict == "worse" and not self.within_margin) or not self.challenger.sound
 
-
-def _overlap(a: Any, b: Any, split: str, notes: list[str]) -> tuple[Any, Any]:
-    """The receipts that both hold with the same labels, in one order."""
-    both = pa.concat_tables([a, b])
-    receipt, label, first = (
-        codes(both["receipt_id"]),
-        codes(both["label"]),
-        np.arange(len(both)) < len(a),
-    )
-    cell = recode(receipt * (label.max() + 1) + label)
-    differs = sum_by(receipt, (sum_by(cell, np.where(first, 1, -1)) != 0)[cell]) > 0
-    in_a, in_b = sum_by(receipt, first) > 0, sum_by(receipt, ~first) > 0
-    shared, changed = int((in_a & in_b).sum()), int((in_a & in_b & differs).sum())
-    if shared == changed:
-        raise InputError(
-            f"The two runs share no {split} receipts with the same labels, so they cannot be "
-            "compared. Run both on the same receipts with the same split config."
-        )
-    if changed > shared / 4:
-        raise InputError(
-            f"{changed:,} of the {shared:,} receipt ids that the runs share have other labels or "
-            "images, so they are probably not the same receipts. Run both on the same data."
-        )
-    if differs.any():
-        notes.append(
-            f"The {split} sets differ, so they are compared on their overlap of "
-            f"{shared - changed:,} receipts. Left out: {int((in_a & ~in_b).sum()):,} only in the "
-            f"champion's, {int((in_b & ~in_a).sum()):,} only in the challenger's and {changed:,} "
-            "whose labels or number of images changed."
-        )
-    keep = ~differs[receipt]
-    order = [(name, "ascending") for name in ("receipt_id", "label", "image")]
-    return a.filter(keep[first]).sort_by(order), b.filter(keep[~first]).sort_by(order)
-
-
-def _grouping(a: Any, b: Any) -> Grouping:
-    """Receipts that either run grouped together stay together."""
-    own = codes(a["group"])
-    return Grouping(codes(a["receipt_id"]), recode(linked(own, codes(b["group"]))[own]))
-
-
-def _one_answer(rows: Any, grouping: Grouping) -> Any:
-    """Give all the photos of an unfused receipt the class of its surest one."""
-    surest = surest_rows(np.asarray(rows["confidence"]), grouping.receipt)
-    return rows.drop_columns("predicted").append_column("predicted", rows["predicted"].take(surest))
-
-
-@dataclass(frozen=True)
-class _Side:
-    """`costs` has each row's, if the two runs have the same ones."""
-
-    unit: str
-    outcomes: Outcomes
-    rows: Any
-    costs: Floats | None
-    dearest: float
-
-    @classmethod
-    def of(cls, bundle: Bundle, other: Bundle, rows: Any, grouping: Grouping) -> "_Side":
-        own, costs = bundle.policy, None
-        if other.policy.screening.fusion and not own.screening.fusion and bundle.unit == "receipt":
-            rows = _one_answer(rows, grouping)
-        if own.costs and own.costs == other.policy.costs:
-            predicted = categories(rows["predicted"])
-            costs = class_costs(own.costs, predicted.names)[predicted.codes]
-        wrong = flags(pc.not_equal(rows["label"], rows["predicted"]))
-        outcomes = Outcomes(wrong, flags(rows["accepted"]), grouping)
-        return cls(bundle.unit, outcomes, rows, costs, max([1.0, *(own.costs or {}).values()]))
-
-    def figures(self, rows: Ints, counting: str | None = None) -> dict[str, Any]:
-        confidence, nll = (np.asarray(self.rows[name])[rows] for name in ("confidence", "nll"))
-        part, counting = self.outcomes.take(rows), counting or self.unit
-        found = linearise(part, confidence, nll, unit=self.unit, counting=counting)
-        if self.costs is None:
-            return found
-        return {"cost_per_100": cost_ratio(part, self.costs[rows], self.dearest, counting), **found}
-
-
-def _option_notes(old: Bundle, new: Bundle) -> Iterator[str]:
-    fused = [bool(each.policy.screening.fusion) for each in (old, new)]
-    if fused[0] != fused[1] and old.unit == new.unit:
-        unfused = "challenger" if fused[0] else "champion"
-        yield (
-            "Only one run fuses photos, so both are judged by one answer a receipt: the "
-            f"{unfused} by its surest photo's. Its own report counts a receipt as wrong if any "
-            "photo is, and so shows a higher risk."
-        )
-    if old.policy.costs != new.policy.costs:
-        yield (
-            "The runs have different costs, so cost is not compared. A policy with costs accepts "
-            "more cheap errors to avoid dear ones, which can raise its selective risk."
-        )
+    @property
+    def more_receipts(self) -> int | None:
+        """That would settle "cannot tell" if the change stayed as it is; None if none would."""
+        if not self.change:
+            return None
+        lines = (0.0,) if self.margin is None else (0.0, self.margin)
+        growth = min(growth_needed(self.change, line) for line in lines)
+        return int(float(f"{self.receipts * (growth - 1):.2g}")) if growth < MOST_GROWTH else None
 
 
 def _verdict(change: Difference | None, p_value: float) -> Verdict:
@@ -190,7 +102,7 @@ def _verdict(change: Difference | None, p_value: float) -> Verdict:
     return "better" if change.change < 0 else "worse"
 
 
-def _slices(a: _Side, b: _Side) -> Iterator[SliceChange]:
+def _slices(a: Side, b: Side) -> Iterator[SliceChange]:
     for column in ("source", "label"):
         values = categories(b.rows[column])
         for value, rows in values.groups() if len(values.names) > 1 else ():
@@ -199,55 +111,74 @@ def _slices(a: _Side, b: _Side) -> Iterator[SliceChange]:
             yield SliceChange(column, value, receipts, {k: difference(old[k], new[k]) for k in old})
 
 
-def _regressions(a: _Side, b: _Side) -> list[Regression]:
-    grouping = a.outcomes.grouping
-    was_missed = grouping.any(a.outcomes.wrong & a.outcomes.accepted)[grouping.receipt]
-    was_held = grouping.any(~a.outcomes.accepted)[grouping.receipt]
+def _regressions(a: Side, b: Side) -> list[Regression]:
+    """In the challenger's unit. A receipt is shown by its most confident wrong image."""
+    was_missed, was_held = a.outcomes.wrong & a.outcomes.accepted, ~a.outcomes.accepted
+    if b.unit == "receipt":
+        grouping = a.outcomes.grouping
+        was_missed, was_held = (
+            grouping.any(each)[grouping.receipt] for each in (was_missed, was_held)
+        )
     rows = b.rows.append_column("was", pa.array(np.where(was_held, "reviewed", "right")))
     rows = rows.filter(b.outcomes.wrong & b.outcomes.accepted & ~was_missed)
+    rows = rows.sort_by([("confidence", "descending")]).select([*Regression.__annotations__])
     worst: dict[str, Regression] = {}
-    for row in (
-        rows.sort_by([("confidence", "descending")])
-        .select([*Regression.__annotations__])
-        .to_pylist()
-    ):
-        worst.setdefault(row["receipt_id"], Regression(**row))
+    for row in rows.to_pylist():
+        worst.setdefault(row["receipt_id" if b.unit == "receipt" else "image"], Regression(**row))
     return list(worst.values())
 
 
-def compare(champion: Contender, challenger: Contender) -> Comparison:
-    notes, split = [], "test"
-    if not (len(champion.rows(split)) and len(challenger.rows(split))):
-        split = "validation"
-        notes.append(
-            "A run left its test split unscored, so they are compared on validation, where their "
-            "thresholds were chosen. Score the one you pick on the test split."
+def wrong_accepts(policy: PolicyFigures, unit: str) -> Share:
+    """Among all units. To be safe, a receipt's images count as wholly dependent."""
+    units = policy.images if unit == "image" else policy.receipts
+    return Share(policy.wrongly_accepted, units, units / policy.receipts)
+
+
+def _degraded(champion: Contender, challenger: Contender) -> list[DegradedChange]:
+    """The runs keep only totals of these, so the test is Fisher's, unpaired and Holm-adjusted."""
+    unit, old, new = challenger.bundle.unit, champion.degraded, challenger.degraded
+    names = [name for name in new if name in old and champion.bundle.unit == unit]
+    p_values = [
+        wrong_accepts(new[n], unit).p_above_share(wrong_accepts(old[n], unit)) for n in names
+    ]
+    return [
+        DegradedChange(name, old[name], new[name], p_value <= ALPHA)
+        for name, p_value in zip(names, holm(p_values), strict=True)
+    ]
+
+
+def compare(champion: Contender, challenger: Contender, margin: float | None = None) -> Comparison:
+    paired = pair([champion, challenger])
+    (a, b), deciding = paired.sides, paired.deciding
+    if deciding == "selective_risk" and margin is not None and margin > LARGEST_RISK_MARGIN:
+        raise InputError(
+            f"A margin of {margin:g} would allow {100 * margin:g} points more risk. Give a share "
+            f"of at most {LARGEST_RISK_MARGIN:g}, such as 0.005 for half a point."
         )
-    old_rows, new_rows = _overlap(champion.rows(split), challenger.rows(split), split, notes)
-    old, new, grouping = champion.bundle, challenger.bundle, _grouping(old_rows, new_rows)
-    a, b = _Side.of(old, new, old_rows, grouping), _Side.of(new, old, new_rows, grouping)
-    notes += _option_notes(old, new)
-    before, after = (side.figures(np.arange(len(old_rows))) for side in (a, b))
+    before, after = a.figures(), b.figures()
     figures = {name: difference(before[name], after[name]) for name in before}
-    deciding = "reviews_per_100" if new.budget.reviews_per_100 is None else "selective_risk"
-    deciding = "cost_per_100" if "cost_per_100" in figures else deciding
-    comparable, change = (old.budget, old.unit) == (new.budget, new.unit), figures[deciding]
-    slices = list(_slices(a, b))
-    if comparable:
+    slices, change, verdict = list(_slices(a, b)), figures[deciding], None
+    if paired.comparable:
         changes = [each.figures[deciding] for each in slices]
-        adjusted = holm([each.p_value if each else 1.0 for each in changes])
-        verdicts = map(_verdict, changes, adjusted)
+        verdicts = map(_verdict, changes, holm([each.p_value if each else 1.0 for each in changes]))
         slices = [replace(each, verdict=v) for each, v in zip(slices, verdicts, strict=True)]
+        verdict = _verdict(change, change.p_value if change else 1.0)
+    alone = {
+        name: (old.value if old else None, new.value if (new := after[name]) else None)
+        for name, old in before.items()
+    }
     return Comparison(
         champion=champion,
         challenger=challenger,
-        split=split,
-        receipts=len(grouping.cluster_of_receipt),
+        split=paired.split,
+        receipts=paired.receipts,
         figures=figures,
-        alone={k: (before[k] and before[k].value, after[k] and after[k].value) for k in before},
+        alone=alone,
         deciding=deciding,
-        verdict=_verdict(change, change.p_value if change else 1.0) if comparable else None,
+        verdict=verdict,
         slices=slices,
         regressions=_regressions(a, b),
-        notes=notes,
+        degraded=_degraded(champion, challenger),
+        margin=margin,
+        notes=paired.notes,
     )

@@ -53,11 +53,14 @@ def policy_figures(outcomes: Outcomes, unit: str, *, counting: str | None = None
     )
 
 
+def cost_mean(outcomes: Outcomes, costs: Floats, dearest: float, unit: str) -> Mean:
+    """Of the wrong accepts in a receipt. The bound allows for an unseen one of the dearest."""
+    tally, (amounts, squares) = outcomes.tally(unit), outcomes.wrong_costs(costs, unit)
+    return Mean.of_values(amounts, squares, tally.units, tally.receipts, dearest)
+
+
 def cost_per_100(outcomes: Outcomes, costs: Floats, predicted: Ints, unit: str) -> Estimate:
-    """Of the wrong accepts in 100 receipts. The bound allows for an unseen one of the dearest."""
-    tally, (amounts, squares) = outcomes.tally(unit), outcomes.wrong_costs(costs[predicted], unit)
-    mean = Mean.of_values(amounts, squares, tally.units, tally.receipts, float(costs.max()))
-    return mean.estimate().times(100)
+    return cost_mean(outcomes, costs[predicted], float(costs.max()), unit).estimate().times(100)
 
 
 def ece_interval(value: float, bin_errors: Floats, margin: float) -> Estimate:

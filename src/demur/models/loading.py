@@ -74,6 +74,10 @@ class Model:
         return output
 
 
+def _revision(content: str, outside: str) -> str:
+    return digest([content, outside])[:16]
+
+
 def load_model(folder: str | PathLike[str], device: str = "auto") -> Model:
     """Load a model folder. It can run code, so trust it as you would code."""
     path = Path(folder)
@@ -92,5 +96,15 @@ def load_model(folder: str | PathLike[str], device: str = "auto") -> Model:
             f"{path} cannot be loaded in the format {card.format} ({cause_of(error)}). "
             "Check that model.yaml describes these weights."
         ) from None
-    revision = digest([content, network.outside_hash])[:16]
+    revision = _revision(content, network.outside_hash)
     return Model(path, revision, trained_receipts(path, card), network, card.expected_accuracy)
+
+
+def require_revision(folder: Path, revision: str) -> None:
+    """Nothing of the folder is run for this, unless it names weights that lie on a hub."""
+    on_hub = read_card(folder).name
+    found = load_model(folder, "cpu").revision if on_hub else _revision(folder_digest(folder), "")
+    if found != revision:
+        raise InputError(
+            f"{folder} holds the model revision {found}, but the policy was made for {revision}."
+        )

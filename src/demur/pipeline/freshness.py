@@ -33,7 +33,9 @@ def require_fresh(results: Path) -> None:
     done = run(Path(project), "dvc", "status", "--json", "dvc.yaml")
     if done.returncode:
         cause = " ".join(done.stderr.split())
-        raise InputError(f"DVC cannot say whether {results} is up to date. Run `dvc repro`. {cause}")
+        raise InputError(
+            f"DVC cannot say whether {results} is up to date. Run `dvc repro`. {cause}"
+        )
     status = json.loads(done.stdout)
     for stage in (CONFIGURE, *COMPUTING):
         if changed := [*dict.fromkeys(_changes(status.get(stage.name, [])))]:

@@ -1,7 +1,10 @@
 """A comparison as text for a terminal, or as Markdown for a pull request."""
 
-from demur.evaluation.compare import Comparison, Contender
+from demur.evaluation.compare import Comparison, wrong_accepts
+from demur.evaluation.contender import Contender
 from demur.reporting import text
+from demur.reporting.objections import faults
+from demur.reporting.text import Block
 from demur.statistics.paired import Difference
 
 FIGURES = {
@@ -14,30 +17,66 @@ FIGURES = {
     "aurc": ("AURC", text.SCORE),
 }
 MOST_SLICES = 40
-MOST_RECEIPTS = 20
-Block = str | list[list[str]]
+MOST_UNITS = 20
+TERMS = (
+    "Selective risk is the share wrong among what is accepted, and coverage is the share accepted. "
+    "A point is one percentage point."
+)
 
 
 def _change(change: Difference | None, style: str) -> str:
+    return text.gap(change.change, change.low, change.high, style) if change else "undefined"
+
+
+def terms_of(run: Contender) -> str:
+    budget = run.bundle.budget
+    assurance = "no" if budget.assurance is None else f"{100 * budget.assurance:g}%"
+    return f"{text.budget_text(budget)}, by {run.bundle.unit}, {assurance} assurance"
+
+
+def _who(role: str, run: Contender) -> list[str]:
+    broken = any(each.kind != "mostly_wrong" for each in run.objections)
+    met = "BROKEN ON TEST" if broken else "yes" if run.bundle.budget_met else "NO"
+    return [role, run.name, terms_of(run), met]
+
+
+def _next_steps(result: Comparison) -> list[str]:
+    change, lines = result.change, []
     if change is None:
-        return "undefined"
-    return f"{change.change:+{style}} ({change.low:+{style}} to {change.high:+{style}})"
+        return []
+    style = FIGURES[result.deciding][1]
+    if result.margin is not None and result.verdict != "better":
+        shown = "is" if result.within_margin else "is not"
+        lines.append(
+            f"It {shown} shown to be within the margin of {text.size(result.margin, style)}."
+        )
+    if result.verdict == "cannot tell" and not result.within_margin:
+        more = result.more_receipts
+        lines.append(
+            "The two are so close that no practical number of receipts would decide it."
+            if more is None
+            else f"About {more:,} more {result.split} receipts would probably decide it."
+        )
+        if result.margin is None:
+            most = text.size(change.high, style)
+            lines.append(f"It is at most {most} worse; --margin states what you can accept.")
+    return lines
 
 
-def _who(role: str, contender: Contender) -> list[str]:
-    bundle = contender.bundle
-    assurance = "no" if bundle.budget.assurance is None else f"{100 * bundle.budget.assurance:g}%"
-    budget = f"{text.budget_text(bundle.budget)}, by {bundle.unit}, {assurance} assurance"
-    return [role, contender.name, budget, "yes" if bundle.budget_met else "NO"]
-
-
-def conclusion(result: Comparison) -> str:
-    name, style = FIGURES[result.deciding]
-    missed = "" if result.challenger.bundle.budget_met else "The challenger misses its budget. "
+def conclusion(result: Comparison, *, overlook_faults: bool = False) -> str:
+    """It ends with the verdict."""
+    unfit = [] if overlook_faults else faults(result.challenger, "The challenger")
+    lines = [*unfit]
+    if worse := [each.name for each in result.degraded if each.worse]:
+        lines.append(f"The challenger accepts more wrong answers under {', '.join(worse)}.")
     if result.verdict is None:
-        return f"{missed}No verdict: the runs were held to different budgets or units."
-    change = _change(result.figures[result.deciding], style)
-    return f"{missed}The challenger's change in {name} is {change}. Verdict: {result.verdict}"
+        return " ".join([*lines, "No verdict: the runs were held to different budgets or units."])
+    name, style = FIGURES[result.deciding]
+    lines.append(f"The challenger's change in {name} is {_change(result.change, style)}.")
+    if unfit:
+        return " ".join([*lines, "Verdict: unfit to promote"])
+    verdict = "within the margin" if result.within_margin and result.verdict != "better" else None
+    return " ".join([*lines, *_next_steps(result), f"Verdict: {verdict or result.verdict}"])
 
 
 def _slices(result: Comparison, most: int | None) -> list[Block]:
@@ -51,24 +90,41 @@ def _slices(result: Comparison, most: int | None) -> list[Block]:
         name = f"{part.column}: {text.shown(part.value)}"
         rows.append([name, f"{part.receipts:,}", *changes, part.verdict])
     return [
-        f"Changes in {len(ordered)} of {len(result.slices)} slices, over images. The advice is on "
-        f"{FIGURES[result.deciding][0]}, Holm-adjusted, and does not affect the verdict.",
+        f"These are the changes in {len(ordered)} of {len(result.slices)} slices, counted in "
+        f"images. The advice is on {FIGURES[result.deciding][0]}. It allows for the number of "
+        "slices, and does not affect the verdict.",
+        rows,
+    ]
+
+
+def _degraded(result: Comparison) -> list[Block]:
+    if not result.degraded:
+        return []
+    unit = result.challenger.bundle.unit
+    rows = [["images", f"wrongly accepted per 100 {unit}s", "reviews per 100 receipts", "advice"]]
+    for each in result.degraded:
+        both = (each.champion, each.challenger)
+        wrong = (f"{100 * wrong_accepts(policy, unit).estimate().value:.1f}" for policy in both)
+        reviews = (f"{policy.reviews_per_100.value:.1f}" for policy in both)
+        rows.append([each.name, " to ".join(wrong), " to ".join(reviews), "WORSE" * each.worse])
+    return [
+        "On degraded images, from champion to challenger. This does not affect the verdict.",
         rows,
     ]
 
 
 def _regressions(result: Comparison, most: int | None) -> list[Block]:
-    listed = result.regressions[:most]
-    line = f"{len(result.regressions):,} receipts went from right or reviewed to wrongly accepted."
+    listed, unit = result.regressions[:most], result.challenger.bundle.unit
+    units = text.counted(len(result.regressions), unit)
+    line = f"{units} went from right or reviewed to wrongly accepted."
     if len(listed) < len(result.regressions):
         line += f" These are the {len(listed)} most confident; --all lists every one."
     rows = [
-        [r.receipt_id, r.was, r.label, r.predicted, text.threshold_text(r.confidence)]
+        [r.receipt_id, r.image, r.was, r.label, r.predicted, text.threshold_text(r.confidence)]
         for r in listed
     ]
-    return (
-        [line, [["receipt", "was", "label", "predicted", "confidence"], *rows]] if rows else [line]
-    )
+    header = ["receipt", "image", "was", "label", "predicted", "confidence"]
+    return [line, [header, *rows]] if rows else [line]
 
 
 def render(result: Comparison, *, markdown: bool, everything: bool) -> str:
@@ -78,18 +134,15 @@ def render(result: Comparison, *, markdown: bool, everything: bool) -> str:
         name, style = FIGURES[key]
         values = (text.number(value, style) for value in result.alone[key])
         overall.append([name, *values, _change(result.figures[key], style) if paired else ""])
+    runs = (_who("champion", result.champion), _who("challenger", result.challenger))
     blocks: list[Block] = [
-        [
-            ["", "run", "budget", "met"],
-            _who("champion", result.champion),
-            _who("challenger", result.challenger),
-        ],
+        [["", "run", "budget", "met"], *runs],
         *result.notes,
-        f"On the same {result.receipts:,} {result.split} receipts:",
+        f"The figures are on the same {result.receipts:,} {result.split} receipts. {TERMS}",
         overall,
         *_slices(result, None if everything else MOST_SLICES),
-        *_regressions(result, None if everything else MOST_RECEIPTS),
+        *_degraded(result),
+        *_regressions(result, None if everything else MOST_UNITS),
         conclusion(result),
     ]
-    line, table = (text.markdown, text.markdown_grid) if markdown else (text.shown, text.grid)
-    return "\n\n".join(line(b) if isinstance(b, str) else table(b) for b in blocks) + "\n"
+    return text.document(blocks, as_markdown=markdown)

@@ -1,9 +1,7 @@
 """What the options that are on did, in plain words."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
 
-from demur.evaluation.answers import Confusion
 from demur.policy.reasons import Reason
 from demur.reporting.advice import setting
 from demur.reporting.findings import Findings
@@ -22,7 +20,6 @@ CORRECTIONS = {
 }
 # A degradation counts as caught from this share of its units on.
 CAUGHT = 0.9
-MATRIX_CLASSES, MOST_CONFUSIONS = 15, 20
 
 
 def option_words(found: Findings) -> list[str]:
@@ -112,20 +109,3 @@ def class_ways_out(found: Findings) -> Iterator[str]:
     if looser := {name: w.risk_within_reach for name, w in missed.items() if w.risk_within_reach}:
         limits = (found.bundle.budget.class_max_risk or {}) | looser
         yield f"Accept more risk: put {setting('policy.class_max_risk', limits)}."
-
-
-@dataclass(frozen=True)
-class Matrix:
-    """Accepted answers by true class (rows) and predicted class, or else the commonest errors."""
-
-    rows: dict[str, list[int]]
-    commonest: list[Confusion]
-
-
-def confusion_matrix(found: Findings) -> Matrix:
-    cells, classes = found.audit.confusions, found.bundle.classes
-    if len(classes) > MATRIX_CLASSES or not cells:
-        errors = [cell for cell in cells if cell.label != cell.predicted]
-        return Matrix({}, sorted(errors, key=lambda cell: -cell.accepted)[:MOST_CONFUSIONS])
-    counts = {(cell.label, cell.predicted): cell.accepted for cell in cells}
-    return Matrix({true: [counts.get((true, said), 0) for said in classes] for true in classes}, [])

@@ -8,6 +8,7 @@ from typing import Any
 from demur.evaluation.figures import ConfidenceAudit
 from demur.reporting.findings import Findings
 from demur.reporting.text import csv_lines
+from demur.reporting.warnings import over_capacity
 from demur.statistics.intervals import Estimate
 
 Row = dict[str, Any]
@@ -51,6 +52,7 @@ def tables(found: Findings) -> dict[str, list[Row]]:
             | cells(vars(part.before), "_before")
             | {"units_accepted": part.risk_by_unit.total, "units_wrong": part.risk_by_unit.hits}
             | {name: getattr(part, name) for name in ("thin", "over_budget", "worse_than_rest")}
+            | {"over_capacity": over_capacity(part, found)}
             for part in found.audit.slices
         ],
         "capacity": [cells(vars(level)) for level in found.plan.capacity],

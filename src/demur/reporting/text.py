@@ -10,6 +10,7 @@ from demur.policy.budget import Budget
 from demur.statistics.intervals import Estimate
 
 PERCENT, COUNT, SCORE = ".2%", ".1f", ".4f"
+Block = str | list[list[str]]
 _NUMBER = re.compile(r"[+-]?\d+(\.\d*)?([eE][+-]?\d+)?")
 
 
@@ -27,6 +28,22 @@ def with_interval(estimate: Estimate | None, style: str) -> str:
     return f"{number(estimate, style)} ({interval(estimate, style)})" if estimate else "undefined"
 
 
+def counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'s' * (count != 1)}"
+
+
+def size(amount: float, style: str) -> str:
+    """Of a difference. One between two percentages is in points."""
+    return f"{100 * amount:.2f} points" if style == PERCENT else format(amount, style)
+
+
+def gap(value: float, low: float, high: float, style: str) -> str:
+    """A difference with its interval."""
+    if style == PERCENT:
+        return f"{100 * value:+.2f} points ({100 * low:+.2f} to {100 * high:+.2f})"
+    return f"{value:+{style}} ({low:+{style}} to {high:+{style}})"
+
+
 def threshold_text(threshold: float) -> str:
     """With enough digits to tell it from 1."""
     if math.isinf(threshold):
@@ -39,9 +56,9 @@ def budget_text(budget: Budget) -> str:
     if budget.reviews_per_100 is not None:
         parts.append(f"{budget.reviews_per_100:g} reviews per 100 receipts")
     if budget.max_risk is not None:
-        parts.append(f"{100 * budget.max_risk:g}% selective risk")
+        parts.append(f"{100 * budget.max_risk:g}% of the accepted answers wrong")
     for name, limit in (budget.class_max_risk or {}).items():
-        parts.append(f"{100 * limit:g}% risk for the class '{shown(name)}'")
+        parts.append(f"{100 * limit:g}% of the accepted '{shown(name)}' answers wrong")
     return "at most " + " and ".join(parts)
 
 
@@ -81,3 +98,9 @@ def grid(rows: Sequence[Sequence[str]]) -> str:
 def markdown_grid(rows: Sequence[Sequence[str]]) -> str:
     header, *body = ([markdown(cell) for cell in row] for row in rows)
     return "\n".join(f"| {' | '.join(row)} |" for row in [header, ["---"] * len(header), *body])
+
+
+def document(blocks: Iterable[Block], *, as_markdown: bool) -> str:
+    """Paragraphs and tables, for a terminal or as Markdown."""
+    line, table = (markdown, markdown_grid) if as_markdown else (shown, grid)
+    return "\n\n".join(line(b) if isinstance(b, str) else table(b) for b in blocks) + "\n"

@@ -43,9 +43,9 @@ def cluster_sums(totals: Floats, sizes: Floats) -> ClusterSums:
     )
 
 
-def student(clusters: Values) -> Values:
+def student(clusters: Values, tail: float = TAIL) -> Values:
     """The multiplier of a 95% interval whose variance rests on this many clusters."""
-    multiplier: Values = scipy.special.stdtrit(np.maximum(clusters - 1, 1), 1 - TAIL)
+    multiplier: Values = scipy.special.stdtrit(np.maximum(clusters - 1, 1), 1 - tail)
     return multiplier
 
 

@@ -85,8 +85,8 @@ class Share:
     def upper(self, tail: float) -> float:
         return binomial_upper(self.hits / self.effect, self.total / self.effect, tail)
 
-    def estimate(self) -> Estimate:
-        return Estimate(self.hits / self.total, 1 - self.opposite.upper(TAIL), self.upper(TAIL))
+    def estimate(self, tail: float = TAIL) -> Estimate:
+        return Estimate(self.hits / self.total, 1 - self.opposite.upper(tail), self.upper(tail))
 
     def p_above(self, rate: float) -> float:
         """The p-value against a true share of at most `rate`."""
@@ -165,9 +165,9 @@ class Mean:
             return 0.0
         return gamma_quantile(self.amount, self.spread, tail) / self.total
 
-    def estimate(self) -> Estimate:
+    def estimate(self, tail: float = TAIL) -> Estimate:
         value = self.amount / self.total
-        return Estimate(value, min(self.lower(TAIL), value), max(self.upper(TAIL), value))
+        return Estimate(value, min(self.lower(tail), value), max(self.upper(tail), value))
 
     def p_above(self, rate: float) -> float:
         """The p-value against a true mean of at most `rate`."""

@@ -7,10 +7,12 @@ import numpy as np
 import scipy
 
 from demur.statistics.arrays import Floats, sum_by
-from demur.statistics.clumping import student
+from demur.statistics.clumping import TAIL, student
 from demur.statistics.outcomes import Outcomes
 from demur.statistics.ranking import aurc_influence
 from demur.statistics.units import Units
+
+POWER = 0.8
 
 
 @dataclass(frozen=True)
@@ -51,16 +53,26 @@ def cost_ratio(outcomes: Outcomes, costs: Floats, dearest: float, unit: str) -> 
     return ratio(amounts, outcomes.grouping.receipts_in_cluster, 100 * dearest)
 
 
-def difference(a: Linearised | None, b: Linearised | None) -> Difference | None:
+def difference(a: Linearised | None, b: Linearised | None, tail: float = TAIL) -> Difference | None:
     if a is None or b is None:
         return None
     clusters = len(a.influence)
     # Two imaginary disagreements: no or few observed ones then give about the sign test's answer.
     variance = float(np.square(b.influence - a.influence).sum()) + a.event**2 + b.event**2
     error = math.sqrt(variance * clusters / max(clusters - 1, 1))
-    change, margin = b.value - a.value, float(student(clusters)) * error
+    change, margin = b.value - a.value, float(student(clusters, tail)) * error
     p_value = 2 * float(scipy.special.stdtr(max(clusters - 1, 1), -abs(change) / error))
     return Difference(a.value, b.value, change - margin, change + margin, p_value)
+
+
+def growth_needed(change: Difference, line: float) -> float:
+    """How many times the data would put the interval on one side of `line`, with chance POWER.
+
+    This is the usual sample size, (z_alpha + z_power)^2 * variance / distance^2 (Lachin, 1981).
+    """
+    z_alpha, z_power = scipy.special.ndtri([1 - TAIL, POWER]).tolist()
+    error, distance = (change.high - change.change) / z_alpha, abs(change.change - line)
+    return float((z_alpha + z_power) * error / distance) ** 2 if distance > 1e-12 else math.inf
 
 
 def linearise(

@@ -93,6 +93,7 @@ class StressConfig(Section):
 
 class ReportConfig(Section):
     thumbnails: bool
+    reviews_per_person: PositiveInt = 400
 
 
 class TrackingConfig(Section):

@@ -48,10 +48,11 @@ def log_model(bundle: Bundle, path: Path) -> str:
         # The code travels with the model: on PyPI, the name demur is not this project.
         ignore = shutil.ignore_patterns("__pycache__", "template")
         code = shutil.copytree(package, Path(scratch) / "demur", ignore=ignore)
+        # The bundle is copied, since MLflow refuses the link that DVC may have made of it.
         info = mlflow.pyfunc.log_model(
             name="model",
             python_model=str(Path(__file__).with_name("pyfunc.py")),
-            artifacts={"bundle": str(path)},
+            artifacts={"bundle": str(shutil.copyfile(path, Path(scratch) / "bundle.json"))},
             code_paths=[str(code)],
             signature=_signature(bundle),
             input_example=_example(bundle),

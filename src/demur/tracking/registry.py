@@ -1,22 +1,35 @@
 """Promotion: the `champion` alias moves only for a reason, and the reason is kept."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from datetime import UTC, datetime
 from functools import partial
 from pathlib import Path
-from tempfile import TemporaryDirectory
 
 from mlflow.entities import Run
 from mlflow.entities.model_registry import ModelVersion
 
 from demur.errors import InputError
-from demur.evaluation.compare import Contender, compare
+from demur.evaluation.compare import compare
+from demur.evaluation.contender import Contender, Incomparable
 from demur.reporting.comparison import conclusion
-from demur.secrets import redact
+from demur.reporting.objections import faults
+from demur.reporting.text import markdown
+from demur.tracking import classifiers
+from demur.tracking.history import commit_holding
 from demur.tracking.store import Store, every_page, unless_absent
 
 ALIAS = "champion"
 PREVIOUS = "demur.previous_champion"
+NO_COMMIT = "none yet"
+
+
+@dataclass(frozen=True)
+class Terms:
+    """What the person who promotes is willing to let pass."""
+
+    margin: float | None = None
+    allow_unclear: bool = False
+    force: bool = False
 
 
 @dataclass(frozen=True)
@@ -26,18 +39,7 @@ class Promotion:
     version: str
     holds: bool
     reason: str
-
-
-def contender(store: Store, run: Run) -> Contender:
-    names = ("bundle.json", "predictions.parquet")
-    if not {each.path for each in store.client.list_artifacts(run.info.run_id)}.issuperset(names):
-        raise InputError(
-            f"The files of the run '{run.info.run_name}' are not at "
-            f"{redact(run.info.artifact_uri)}, so it cannot be compared."
-        )
-    with TemporaryDirectory() as scratch:
-        folder = store.download(run, Path(scratch), *names)
-        return Contender.load(folder, str(run.info.run_name))
+    notes: list[str] = field(default_factory=list)
 
 
 def _champion(store: Store) -> ModelVersion | None:
@@ -47,51 +49,92 @@ def _champion(store: Store) -> ModelVersion | None:
     return store.client.get_model_version(name, aliases[ALIAS]) if ALIAS in aliases else None
 
 
+def version_of(store: Store, run: Run) -> ModelVersion | None:
+    search = partial(store.client.search_model_versions, f"run_id = '{run.info.run_id}'")
+    return next((v for v in every_page(search) if v.name == store.config.registered_model), None)
+
+
 def _register(store: Store, run: Run) -> ModelVersion:
-    name, run_id = store.config.registered_model, run.info.run_id
-    for version in every_page(partial(store.client.search_model_versions, f"run_id = '{run_id}'")):
-        if version.name == name:
-            return version
-    uri = run.data.tags["demur.model_uri"]
-    return store.client.create_model_version(
-        name, uri, run_id, model_id=uri.removeprefix("models:/")
-    )
+    name, uri = store.config.registered_model, run.data.tags["demur.model_uri"]
+    model_id = uri.removeprefix("models:/")
+    return store.client.create_model_version(name, uri, run.info.run_id, model_id=model_id)
 
 
-def _judge(store: Store, run: Run, champion: ModelVersion | None, allow: bool) -> tuple[bool, str]:
-    if not run.data.metrics["budget_met"]:
-        return False, "It misses its budget."
-    held = champion and unless_absent(partial(store.client.get_run, str(champion.run_id)))
+def _against_champion(
+    store: Store, challenger: Contender, champion: ModelVersion | None, terms: Terms
+) -> tuple[bool, str]:
+    held = unless_absent(partial(store.client.get_run, str(champion.run_id))) if champion else None
     if champion is None or (held and not held.data.metrics.get("budget_met")):
         return True, "It is the first to meet its budget."
-    challenger = contender(store, run)
     try:
         if not held:
-            raise InputError("The champion's run was purged, so the two cannot be compared.")
-        result = compare(contender(store, held), challenger)
-    except InputError as incomparable:
+            raise Incomparable("The champion's run was purged, so the two cannot be compared.")
+        result = compare(store.contender(held), challenger, terms.margin)
+    except Incomparable as incomparable:
         reason = str(incomparable)
     else:
-        reason = " ".join([*result.notes, f"{conclusion(result).removesuffix('.')}."])
-        if result.verdict in ("better", "worse"):
-            return result.verdict == "better", reason
-    advice = (
-        "Promoted by --allow-unclear." if allow else "Add --allow-unclear to promote it anyway."
-    )
-    return allow, f"{reason} {advice}"
+        said = conclusion(result, overlook_faults=True).removesuffix(".")
+        reason = " ".join([*result.notes, f"{said}."])
+        if result.within_margin or result.verdict in ("better", "worse"):
+            return result.within_margin or result.verdict == "better", reason
+    if terms.allow_unclear:
+        return True, f"{reason} Promoted by --allow-unclear."
+    return False, f"{reason} Add --allow-unclear to promote it anyway."
+
+
+def _judge(
+    store: Store, challenger: Contender, champion: ModelVersion | None, terms: Terms
+) -> tuple[bool, str]:
+    if not challenger.bundle.budget_met:
+        return False, "It misses its budget."
+    objections = " ".join(faults(challenger, "It"))
+    if objections and not terms.force:
+        return False, f"{objections} Add --force to overrule this."
+    moves, reason = _against_champion(store, challenger, champion, terms)
+    return moves, f"{objections} That was overruled by --force. {reason}" if objections else reason
+
+
+def _tag(store: Store, version: ModelVersion, tags: dict[str, str]) -> None:
+    for key, value in tags.items():
+        store.client.set_model_version_tag(version.name, version.version, key, value[:5000])
 
 
 def _record(store: Store, version: ModelVersion, event: str) -> None:
     """The tag holds the latest event, and the description all of them."""
-    client, name = store.client, version.name
-    line = f"{datetime.now(UTC):%Y-%m-%d %H:%M} UTC: {event}"
-    client.set_model_version_tag(name, version.version, "demur.reason", event)
-    client.update_model_version(
-        name, version.version, f"{line}\n\n{version.description or ''}"[:4000]
-    )
+    line = f"{datetime.now(UTC):%Y-%m-%d %H:%M} UTC: {markdown(event)}"
+    _tag(store, version, {"demur.reason": event})
+    history = f"{line}\n\n{version.description or ''}"[:4000]
+    store.client.update_model_version(version.name, version.version, history)
 
 
-def promote(store: Store, run: Run, allow_unclear: bool) -> Promotion:
+def _describe(store: Store, version: ModelVersion, run: Run) -> list[str]:
+    """Tag the version with what it was made from."""
+    tags, known = run.data.tags, version.tags.get("demur.commit", NO_COMMIT)
+    commit = commit_holding(tags["demur.result"]) or known
+    data = {"demur.data": run.data.params["inputs.receipts"], "data_hash": tags["data_hash"]}
+    _tag(store, version, {"demur.commit": commit, **data, "model_hash": tags["model_hash"]})
+    if commit == NO_COMMIT:
+        return ["No commit holds this result yet. Commit it and promote again to record that."]
+    for key in ("demur.commit", "mlflow.source.git.commit"):
+        store.client.set_tag(run.info.run_id, key, commit)
+    return []
+
+
+def _keep_classifier(
+    store: Store, version: ModelVersion, run: Run, folder: Path | None
+) -> list[str]:
+    try:
+        if kept := classifiers.keep(store, run, folder):
+            _tag(store, version, {"demur.classifier": kept.model_uri})
+    except InputError as error:
+        return [
+            f"The model folder was not stored, so `demur decide` will need --model. {error} "
+            f"To store it, run: demur promote @{ALIAS} --model DIR"
+        ]
+    return []
+
+
+def promote(store: Store, run: Run, terms: Terms, model: Path | None = None) -> Promotion:
     if "demur.test_set" not in run.data.tags:
         raise InputError(
             f"The run '{run.info.run_name}' was scored on validation alone. Set score.split to "
@@ -99,17 +142,19 @@ def promote(store: Store, run: Run, allow_unclear: bool) -> Promotion:
         )
     champion = _champion(store)
     if champion and champion.run_id == run.info.run_id:
-        return Promotion(str(champion.version), True, "It was the champion already.")
-    moves, reason = _judge(store, run, champion, allow_unclear)
-    version = _register(store, run)
-    _record(store, version, f"{'Promoted' if moves else 'Not promoted'}. {reason}")
+        notes = _keep_classifier(store, champion, run, model) + _describe(store, champion, run)
+        return Promotion(str(champion.version), True, "It was the champion already.", notes)
+    challenger = store.contender(run)
+    moves, reason = _judge(store, challenger, champion, terms)
+    version = version_of(store, run) or _register(store, run)
+    notes = _describe(store, version, run)
     if moves:
-        if champion:
-            store.client.set_model_version_tag(
-                version.name, version.version, PREVIOUS, champion.version
-            )
+        notes += _keep_classifier(store, version, run, model)
+        _tag(store, version, {PREVIOUS: str(champion.version)} if champion else {})
+        _tag(store, version, {"demur.forced": "true"} if challenger.objections else {})
         store.client.set_registered_model_alias(version.name, ALIAS, version.version)
-    return Promotion(str(version.version), moves, reason)
+    _record(store, version, f"{'Promoted' if moves else 'Not promoted'}. {reason}")
+    return Promotion(str(version.version), moves, reason, notes if moves else [])
 
 
 def roll_back(store: Store) -> Promotion:

@@ -1,31 +1,31 @@
 """One complete MLflow run for each distinct result, and a FAILED run for each failed stage."""
 
 import json
-import subprocess
 import time
 from contextlib import suppress
 from os import environ
 from pathlib import Path
 from tempfile import TemporaryDirectory
-from textwrap import indent
 from typing import Any
 
 import mlflow
 import yaml
-from mlflow.entities import Metric, Param, Run
+from mlflow.entities import Dataset, DatasetInput, InputTag, Metric, Param, Run
 from mlflow.exceptions import MlflowException
 
 from demur.errors import InputError
 from demur.files import digest
 from demur.reporting.findings import Findings
 from demur.reporting.options import option_words
-from demur.reporting.text import shown
+from demur.reporting.text import markdown, shown
+from demur.reporting.verdict import verdict
 from demur.secrets import redact
 from demur.sections import flatten
 from demur.serving.bundle import Bundle
-from demur.steps.config import Config
+from demur.steps.config import Config, ReportConfig
 from demur.steps.named_options import NAMED_KEYS
 from demur.steps.results import FORMAT_VERSION, Results
+from demur.tracking.history import origin_tags
 from demur.tracking.identity import code_digest, policy_digest
 from demur.tracking.identity import workspace_digest as workspace_digest
 from demur.tracking.metrics import points
@@ -42,24 +42,9 @@ FILES = (
 Tags = dict[str, str]
 
 
-def _git(*arguments: str) -> str:
-    try:
-        return subprocess.run(["git", *arguments], capture_output=True, text=True).stdout.strip()
-    except FileNotFoundError:
-        return ""
-
-
 def _origin() -> Tags:
-    tags = {"demur.version": __version__, "demur.code": code_digest()}
-    tags |= {"git.commit": "none", "git.dirty": "true"}
-    if _git("ls-files", "dvc.yaml") and (commit := _git("rev-parse", "--verify", "-q", "HEAD")):
-        # The run's own outputs are no change to the code that made it.
-        changes = _git("status", "--porcelain", "--", ".", ":!results", ":!*dvc.lock")
-        tags |= {"git.commit": commit, "git.dirty": str(bool(changes)).lower()}
-        tags["mlflow.source.git.commit"] = commit
-    if name := environ.get("DVC_EXP_NAME"):
-        tags["dvc.experiment"] = name
-    return tags
+    tags = {"demur.version": __version__, "demur.code": code_digest(), **origin_tags()}
+    return tags | ({"dvc.experiment": name} if (name := environ.get("DVC_EXP_NAME")) else {})
 
 
 def _name(found: Findings, identity: str) -> str:
@@ -112,8 +97,21 @@ def _log_artifacts(store: Store, results: Results, found: Findings, config: dict
     mlflow.log_text(redact(resolved), "config.yaml")
 
 
+def _dataset(found: Findings, path: str) -> DatasetInput:
+    counts = {name: vars(count) for name, count in found.split.sides.items()}
+    rows = sum(count.images for count in found.split.sides.values())
+    data = Dataset(
+        name=shown(Path(path).name)[:200],
+        digest=found.provenance.data_hash,
+        source_type="local",
+        source=json.dumps({"uri": path}),
+        profile=json.dumps({"num_rows": rows, **counts}),
+    )
+    return DatasetInput(data, [InputTag("mlflow.data.context", "evaluation")])
+
+
 def _log(store: Store, results: Results, result: str) -> list[str]:
-    found, summary = Findings.load(results), (results / "summary.txt").read_text("utf-8")
+    found = Findings.load(results)
     config = {
         n: json.loads((results / f"config/{n}.json").read_bytes()) for n in Config.model_fields
     }
@@ -137,13 +135,16 @@ def _log(store: Store, results: Results, result: str) -> list[str]:
             warnings.append(f"Warning: {tags['test_reuse']}")
     tags["mlflow.runColor"] = COLOURS[len(store.results()) % len(COLOURS)]
     params = {"model": provenance.model_name, **hashes, **flatten(config, whole=NAMED_KEYS)}
-    # Indented, the summary is a code block, so that users' names are not read as Markdown.
-    description = indent("\n".join([*warnings, summary])[:4000], "    ")
+    said = verdict(found, results.section(ReportConfig).reviews_per_person)
+    paragraphs = [said.headline, said.outcome, said.staffing, *warnings]
+    paragraphs += [f"{said.decision.replace(' below', '')} The artifact report.html has it all."]
+    description = "\n\n".join(map(markdown, paragraphs))[:4000]
     name, now = _name(found, digest([result, tags["demur.code"]])), int(time.time() * 1000)
     with mlflow.start_run(
         None, store.experiment_id(), name, tags=tags, description=description
     ) as run:
         _log_artifacts(store, results, found, config)
+        store.client.log_inputs(run.info.run_id, [_dataset(found, config["inputs"]["receipts"])])
         mlflow.set_tag("demur.model_uri", log_model(found.bundle, results / "bundle.json"))
         store.client.log_batch(
             run.info.run_id,
@@ -169,7 +170,7 @@ def log_result(store: Store, results: Results) -> list[str]:
 def log_failure(store: Store, stage: str, message: str, details: str) -> None:
     message, details = store.address.redact(message), store.address.redact(details)
     tags = _origin() | {"failed_stage": stage, "error": message[:4000]}
-    tags["mlflow.note.content"] = indent(message[:3000], "    ")
+    tags["mlflow.note.content"] = markdown(message[:2000])
     run = store.client.create_run(store.experiment_id(), tags=tags, run_name=f"failed at {stage}")
     try:
         store.client.log_text(run.info.run_id, details, "error.txt")

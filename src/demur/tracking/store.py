@@ -1,11 +1,13 @@
 """Safe access to a project's MLflow store."""
 
+import os
 import re
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from functools import cached_property, partial
 from pathlib import Path
+from tempfile import TemporaryDirectory
 from typing import TypeVar
 
 import mlflow
@@ -18,6 +20,7 @@ from mlflow.store.entities.paged_list import PagedList
 from sqlalchemy.exc import SQLAlchemyError
 
 from demur.errors import InputError
+from demur.evaluation.contender import NEEDED, OPTIONAL, Contender, Incomparable
 from demur.secrets import redact
 from demur.startup import long_lived
 from demur.steps.config import TrackingConfig
@@ -104,7 +107,8 @@ class Store:
             model = unless_absent(partial(self.client.get_registered_model, name))
             if not model or alias not in model.aliases:
                 raise InputError(f"No version of {name!r} is {reference} yet. Run `demur promote`.")
-            reference = str(self.client.get_model_version(name, model.aliases[alias]).run_id)
+            run_id = str(self.client.get_model_version(name, model.aliases[alias]).run_id)
+            return [unless_absent(partial(self.client.get_run, run_id))]
         if re.fullmatch("[0-9a-f]{32}", run_id := reference.removeprefix("runs:/").strip("/")):
             return [unless_absent(partial(self.client.get_run, run_id))]
         return [run for run in self.results() if run.info.run_name == reference]
@@ -129,14 +133,39 @@ class Store:
             self.client.download_artifacts(run.info.run_id, name, str(folder))
         return folder
 
+    def contender(self, run: Run) -> Contender:
+        held = {each.path for each in self.client.list_artifacts(run.info.run_id)}
+        if not held.issuperset(NEEDED):
+            raise Incomparable(
+                f"The files of the run '{run.info.run_name}' are not at "
+                f"{redact(run.info.artifact_uri)}, so it cannot be compared."
+            )
+        with TemporaryDirectory() as scratch:
+            folder = self.download(run, Path(scratch), *NEEDED, *held.intersection(OPTIONAL))
+            return Contender.load(folder, str(run.info.run_name))
+
+
+@contextmanager
+def _as_default(address: Address) -> Iterator[None]:
+    """MLflow logs models to the store that environment variables name, so they are put back."""
+    before = {name: os.environ.get(name) for name in ("MLFLOW_TRACKING_URI", "MLFLOW_REGISTRY_URI")}
+    mlflow.set_tracking_uri(address.tracking)
+    mlflow.set_registry_uri(address.registry)
+    try:
+        yield
+    finally:
+        mlflow.set_tracking_uri("")
+        mlflow.set_registry_uri("")
+        for name, value in before.items():
+            os.environ.pop(name, None)
+            os.environ.update({name: value} if value else {})
+
 
 def _connect(address: Address, config: TrackingConfig) -> Store:
     connection.set_retries()
     for uri in {address.tracking, address.registry}:
         if is_database(uri) and not sqlite_file(uri):
             connection.try_database(uri)
-    mlflow.set_tracking_uri(address.tracking)
-    mlflow.set_registry_uri(address.registry)
     with long_lived():  # the first client imports the rest of MLflow
         store = Store(MlflowClient(address.tracking, address.registry), address, config)
     if sqlite_file(address.tracking) and address.artifacts:
@@ -166,6 +195,7 @@ def open_store(
                 stack.enter_context(FileLock(project_root() / ".demur/mlflow.lock"))
             if not file:
                 stack.enter_context(connection.announced(f"MLflow at {address}"))
+            stack.enter_context(_as_default(address))
             yield _connect(address, config)
     except (MlflowException, SQLAlchemyError, requests.RequestException) as error:
         cause = address.redact(connection.cause(error))

@@ -1,0 +1,30 @@
+"""Rank several runs on the test receipts that they share.
+
+Each is a results folder, an MLflow run's id or name, or @champion. Exits 1 when none of them is
+fit to promote.
+"""
+
+from argparse import ArgumentParser, Namespace
+from pathlib import Path
+
+from demur.cli.runs import load_contender
+from demur.files import write_text
+
+EXAMPLE = "demur rank @champion results audits/v3 --markdown ranking.md"
+
+
+def add_arguments(parser: ArgumentParser) -> None:
+    parser.add_argument("runs", nargs="+", metavar="RUN", help="two or more")
+    parser.add_argument("--markdown", type=Path, metavar="FILE", help="also write it as Markdown")
+
+
+def run(arguments: Namespace) -> bool:
+    from demur.evaluation.rank import rank
+    from demur.reporting.ranking import render
+
+    runs = [load_contender(reference) for reference in arguments.runs]
+    ranking = rank(runs)
+    print(render(ranking, markdown=False), end="")
+    if arguments.markdown:
+        write_text(arguments.markdown, render(ranking, markdown=True))
+    return any(each.sound for each in runs)

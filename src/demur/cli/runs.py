@@ -1,0 +1,62 @@
+"""The arguments that name a run, and the margin by which one is judged."""
+
+import math
+from argparse import ArgumentParser, ArgumentTypeError
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from demur.errors import InputError, require_extra
+
+if TYPE_CHECKING:
+    from mlflow.entities import Run
+
+    from demur.evaluation.contender import Contender
+    from demur.tracking.store import Store
+
+
+def _margin(typed: str) -> float:
+    margin = float(typed.removesuffix("%")) / (100 if typed.endswith("%") else 1)
+    if not 0 <= margin < math.inf:
+        raise ArgumentTypeError(f"{typed} is not a number of 0 or more")
+    return margin
+
+
+def add_margin(parser: ArgumentParser) -> None:
+    parser.add_argument(
+        "--margin",
+        type=_margin,
+        metavar="AMOUNT",
+        help="pass a challenger that is shown to be worse by no more than this: a share of risk, "
+        "such as 0.005, or reviews or cost per 100 where those decide",
+    )
+
+
+@contextmanager
+def logged_run(reference: str) -> Iterator[tuple["Store", "Run"]]:
+    """For a reference that is no path. Its store stays open meanwhile."""
+    found = False
+    try:
+        require_extra("workflow", "mlflow")
+        from demur.pipeline.stage import tracking_config
+        from demur.tracking.store import open_store
+
+        with open_store(tracking_config()) as store:
+            run, found = store.run(reference), True
+            yield store, run
+    except InputError as error:
+        if found or reference.startswith("@"):
+            raise
+        raise InputError(f"There is no file or folder {reference}, nor a run. {error}") from None
+
+
+def load_contender(reference: str) -> "Contender":
+    from demur.evaluation.contender import Contender
+    from demur.pipeline.freshness import require_fresh
+
+    if (folder := Path(reference)).exists():
+        require_fresh(folder)
+        return Contender.load(folder, reference)
+    with logged_run(reference) as (store, run):
+        return store.contender(run)

@@ -1,0 +1,154 @@
+"""What should give a team lead pause. Each warning names its remedy."""
+
+from collections.abc import Iterator, Sequence
+
+from demur.calibration.temperature import CAVEATS
+from demur.evaluation.slices import Slice
+from demur.reporting.advice import setting
+from demur.reporting.findings import Findings
+from demur.reporting.text import number, shown
+from demur.steps.advice import GUARD_SHARE
+
+MOST_NAMED = 5
+# Without an error budget, nobody has said that more than this share may be wrong.
+HIGH_RISK = 0.1
+COLUMN_NAMES = {"label": "true class", "predicted": "predicted class"}
+
+
+def slice_risk(part: Slice) -> float:
+    return part.policy.selective_risk.value if part.policy.selective_risk else -1
+
+
+def over_capacity(part: Slice, found: Findings) -> bool:
+    """More receipts from such a source would take the whole over its capacity."""
+    capacity = found.bundle.budget.reviews_per_100
+    by_source = part.column == "source" and capacity is not None
+    return by_source and part.policy.reviews_per_100.low > (capacity or 0)
+
+
+def _named(items: Sequence[str]) -> str:
+    more = f", and {len(items) - MOST_NAMED} more in the tables" * (len(items) > MOST_NAMED)
+    return ", ".join(items[:MOST_NAMED]) + more
+
+
+def _error_rate(found: Findings) -> Iterator[str]:
+    bundle, policy = found.bundle, found.scored.policy
+    if not (risk := policy.selective_risk) or risk.value <= HIGH_RISK:
+        return
+    if bundle.budget.max_risk is None:
+        yield (
+            f"{risk.value:.0%} of the accepted {bundle.unit}s are wrong, and no error budget says "
+            "whether that is too many. State the most that you can bear as `max_risk` under policy."
+        )
+    images_wrong = 1 - policy.accuracy.value
+    if (
+        bundle.unit == "receipt"
+        and risk.value > 1.5 * images_wrong
+        and policy.images > policy.receipts
+    ):
+        yield (
+            f"Only {images_wrong:.1%} of the images are wrong. But a receipt has "
+            f"{policy.images / policy.receipts:.1f} of them on average, and counts as wrong if any "
+            f"is. If each image is an answer of its own, put {setting('policy.unit', 'image')}."
+        )
+
+
+def _calibration(found: Findings) -> Iterator[str]:
+    if (status := found.calibrated.overall.status) in CAVEATS:
+        yield CAVEATS[status]
+    if (ece := found.scored.after.scores.ece).low > 0.05:
+        method = found.calibrated.method
+        what = "A temperature" if method == "temperature" else "This calibrator"
+        yield (
+            f"After calibration, confidence is still {100 * ece.value:.0f} points away from "
+            f"accuracy on average. {what} cannot mend this model's confidence, so do not read it "
+            "as a probability." + f" Try {setting('use.calibrator', 'auto')}." * (method != "auto")
+        )
+
+
+def _slice_remedy(parts: Sequence[Slice], found: Findings) -> str:
+    """If an option can act on these slices. A true class is unknown when deciding."""
+    policy, column = found.bundle.policy, parts[0].column
+    if column == "source" and (named := [part for part in parts if part.value]):
+        held = [*policy.screening.sources.reviewed, *(part.value for part in named)]
+        by_image = found.bundle.unit == "image"
+        units = sum(part.policy.images if by_image else part.policy.receipts for part in named)
+        return (
+            f" To review all of it, {100 * units / found.scored.policy.receipts:.1f} per 100 "
+            f"receipts, put {setting('policy.review_sources', held)}."
+        )
+    limits = policy.budget.class_max_risk or {}
+    if column == "predicted" and (new := [part for part in parts if part.value not in limits]):
+        halved = {
+            part.value: float(f"{part.risk_by_unit.estimate().value / 2:.1g}") for part in new
+        }
+        added = {name: policy.budget.max_risk or limit for name, limit in halved.items()}
+        return f" To limit it, put {setting('policy.class_max_risk', added | limits)}."
+    return ""
+
+
+def _slice_figures(part: Slice, unit: str) -> str:
+    wrong, accepted, counted = part.policy.wrongly_accepted, part.policy.accepted, "image"
+    if part.over_budget:
+        wrong, accepted, counted = part.risk_by_unit.hits, part.risk_by_unit.total, unit
+    return f"'{shown(part.value)}' ({wrong / accepted:.1%} of {accepted:,} accepted {counted}s)"
+
+
+def _slices(found: Findings) -> Iterator[str]:
+    """One warning a column, with the riskiest value first."""
+    flagged = sorted((p for p in found.audit.slices if p.flagged), key=slice_risk, reverse=True)
+    for column in dict.fromkeys(part.column for part in found.audit.slices):
+        if parts := [part for part in flagged if part.column == column]:
+            over, worse = (
+                any(getattr(p, k) for p in parts) for k in ("over_budget", "worse_than_rest")
+            )
+            against = " or ".join(["the budget allows"] * over + ["elsewhere"] * worse)
+            yield (
+                f"More answers are wrong than {against}, by more than chance explains, for the "
+                f"{COLUMN_NAMES.get(column, shown(column))} "
+                f"{_named([_slice_figures(part, found.bundle.unit) for part in parts])}."
+                + _slice_remedy(parts[:MOST_NAMED], found)
+            )
+    held = found.bundle.policy.screening.sources.held_among([*found.bundle.sources])
+    busy = [p for p in found.audit.slices if over_capacity(p, found) and p.value not in held]
+    if busy:
+        busy.sort(key=lambda part: -part.policy.reviews_per_100.value)
+        rates = [f"'{shown(p.value)}' ({p.policy.reviews_per_100.value:.0f})" for p in busy]
+        yield (
+            f"Reviews per 100 receipts are over your capacity for the source {_named(rates)}. "
+            "Plan for more reviews if more of your receipts start to come from there."
+        )
+
+
+def degraded_text(found: Findings) -> str:
+    if found.stress.skipped:
+        return f"Degraded images were not tested: {found.stress.skipped}."
+    conditions, unit = found.stress.conditions[1:], found.bundle.unit
+    busiest = max(conditions, key=lambda each: each.policy.reviews_per_100.value)
+    workload = (
+        f"The workload is highest under {busiest.name}, at "
+        f"{busiest.policy.reviews_per_100.value:.0f} reviews per 100 receipts."
+    )
+    if not (failing := [each for each in conditions if each.confidently_wrong]):
+        budgeted = found.bundle.budget_met and found.bundle.budget.max_risk is not None
+        limit = "the budget" if budgeted else "that on clean images"
+        return f"No tested degradation took the error rate clearly above {limit}. {workload}"
+    worst = max(failing, key=lambda each: each.policy.wrongly_accepted)
+    remedy = (
+        f"The threshold does not catch such images: put {setting('policy.guard', GUARD_SHARE)}."
+    )
+    if found.bundle.policy.screening.guard:
+        remedy = "These pass the guard too: raise its share, or screen them out before the model."
+    return (
+        f"The model stays confident and wrong under {', '.join(each.name for each in failing)}. "
+        f"Under {worst.name}, {number(worst.policy.coverage, '.0%')} of the {unit}s are still "
+        f"accepted and {number(worst.policy.selective_risk, '.0%')} of those are wrong, with "
+        f"{worst.policy.reviews_per_100.value:.0f} reviews per 100 receipts. {workload} {remedy}"
+    )
+
+
+def warnings(found: Findings) -> list[str]:
+    lines = [*found.provenance.warnings, *_error_rate(found), *_calibration(found), *_slices(found)]
+    if any(each.confidently_wrong for each in found.stress.conditions):
+        lines.append(degraded_text(found))
+    return lines

@@ -1,0 +1,46 @@
+"""What git knows of a result: the commit that it was run on, and the one that holds it."""
+
+import subprocess
+from collections.abc import Mapping
+
+import yaml
+
+from demur.tracking.identity import result_digest
+
+MOST_COMMITS = 50
+
+
+def _git(*arguments: str) -> str:
+    try:
+        done = subprocess.run(["git", *arguments], capture_output=True)
+    except FileNotFoundError:
+        return ""
+    return done.stdout.decode(errors="replace").strip()
+
+
+def origin_tags() -> dict[str, str]:
+    """A result is made before it is committed, so this commit is usually the one before."""
+    if not (
+        _git("ls-files", "dvc.yaml") and (commit := _git("rev-parse", "--verify", "-q", "HEAD"))
+    ):
+        return {"git.commit": "none", "git.dirty": "true"}
+    # The run's own outputs are no change to the code that made it.
+    changes = _git("status", "--porcelain", "--", ".", ":!results", ":!*dvc.lock")
+    return {"git.commit": commit, "git.dirty": str(bool(changes)).lower()}
+
+
+def _result_in(lock: str) -> str | None:
+    try:
+        stages = yaml.safe_load(lock)["stages"].values()
+        outputs: Mapping[str, str] = {
+            o["path"]: o["md5"] for s in stages for o in s.get("outs", [])
+        }
+    except (yaml.YAMLError, KeyError, TypeError, AttributeError):
+        return None
+    return result_digest(lambda name: outputs.get(f"results/{name}", ""))
+
+
+def commit_holding(result: str) -> str | None:
+    """The latest of this branch's recent commits that put this result into dvc.lock."""
+    commits = _git("log", f"-{MOST_COMMITS}", "--format=%H", "--", "dvc.lock").split()
+    return next((c for c in commits if _result_in(_git("show", f"{c}:./dvc.lock")) == result), None)
