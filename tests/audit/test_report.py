@@ -1,7 +1,9 @@
 import pandas as pd
+import pytest
 
 from tests.samples import audit, predictions, read_json
 
+pytestmark = pytest.mark.workflow
 AWKWARD = [
     "<b>",
     "$x$",
@@ -66,3 +68,69 @@ def test_a_hundred_classes_on_screen_and_in_print(tmp_path, page):
     page.emulate_media(media="print")
     page.set_viewport_size({"width": 703, "height": 1000})  # A4, less the margins
     assert fits(page)
+
+
+# The smallest text, in CSS pixels as drawn, and all that is cut off or sticks out of its box.
+LEGIBILITY = """() => {
+  const shown = [...document.querySelectorAll("body *")].filter(e => e.getClientRects().length);
+  const size = e => parseFloat(getComputedStyle(e).fontSize) * (e.getScreenCTM?.().a ?? 1);
+  const right = e => e.getBoundingClientRect().right;
+  const outside = (e, box) => right(e) > right(box) + 1;
+  return [
+    Math.min(...shown.filter(e => e.matches("text, td, th, small, p, li")).map(size)),
+    shown.filter(e => outside(e, e.ownerSVGElement ?? document.documentElement)
+      || (e.matches("td, th") && e.scrollWidth > e.clientWidth + 1)).map(e => e.textContent),
+  ];
+}"""
+LONG = [
+    "Restaurants, cafés and other places to eat out",
+    "WHOLESALE_MARKET_AND_WAREHOUSE_MEMBERSHIP_CLUB",
+    "fuel",
+]
+
+
+def test_long_names_stay_whole_and_legible_on_a_desk_a_phone_and_paper(tmp_path, page):
+    sources = {f"{name} (branch scanner, second floor)": (0.5, 2.0) for name in LONG[:2]}
+    audit(tmp_path, predictions(1500, LONG, sources), "policy.max_risk=0.05")
+    opened(page, tmp_path)
+    drawn = " ".join(page.locator("svg text").all_text_contents())
+    assert all(name in drawn for name in [*LONG, *sources])
+    for width, media in ((1400, "screen"), (1024, "screen"), (390, "screen"), (703, "print")):
+        page.emulate_media(media=media)
+        page.set_viewport_size({"width": width, "height": 900})
+        smallest, cut_off = page.evaluate(LEGIBILITY)
+        assert (width, cut_off) == (width, [])
+        assert smallest >= 10, width
+
+
+def test_the_first_screen_tells_a_good_policy_from_a_poor_one(tmp_path, page):
+    seen = {}
+    for name, noise in (("good", 0), ("poor", 2)):
+        audit(tmp_path / name, predictions(noise=noise), "report.reviews_per_person=25")
+        opened(page, tmp_path / name)
+        box, plan = page.locator("header"), read_json(tmp_path / name / "plan.json")
+        assert box.bounding_box()["y"] + box.bounding_box()["height"] < 600
+        assert f"takes {-(-plan['staff_for'] // 25)} people" in box.inner_text()
+        seen[name] = box.evaluate("e => getComputedStyle(e).backgroundColor"), box.inner_text()
+    assert seen["good"][0] != seen["poor"][0]
+    assert "Nothing needs a decision" in seen["good"][1]
+    assert "Nothing" not in seen["poor"][1]
+    assert "the share wrong among accepted receipts" in page.inner_text(".cards")
+    for link in page.locator("nav a").all():
+        link.click()
+        assert page.locator("h2:target").inner_text() == link.inner_text()
+
+
+def test_slices_are_sorted_by_risk_and_like_warnings_are_merged(tmp_path, page):
+    table = predictions(6000, sources={f"till {n}": (0.1, 2.0) for n in range(10)})
+    for n in range(4):
+        table.loc[(table.source == f"till {n}") & (table.index % (6 - n) == 0), "label"] = "fuel"
+    table.loc[table.source == "till 9", table.filter(like="logit_").columns] *= 0.3
+    audit(tmp_path, table)
+    opened(page, tmp_path)
+    rows = page.locator("h3:text-is('By source') + table tbody tr")
+    risks = [float(row.locator("td").first.inner_text().split("%")[0]) for row in rows.all()]
+    assert (len(risks), risks) == (10, sorted(risks, reverse=True))
+    assert rows.filter(has_text="over capacity").locator("th").inner_text().startswith("till 9")
+    (merged,) = page.locator(".warnings li", has_text="for the source 'till 3'").all_inner_texts()
+    assert all(f"'till {n}'" in merged for n in range(4))

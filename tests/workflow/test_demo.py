@@ -67,6 +67,12 @@ def test_the_report_shows_degraded_images_and_thumbnails_and_is_not_logged_twice
     page.goto((demo.root / "results/report.html").as_uri())
     pictures = "[...document.querySelectorAll('.mistakes img')].map(i => i.naturalWidth)"
     assert set(page.evaluate(pictures)) == {96}
+    picture = page.locator(".mistakes img").first
+    picture.click()
+    assert picture.bounding_box()["height"] > 800
+    picture.click()
+    assert picture.bounding_box()["height"] < 200
+    assert "reviews per 100 receipts. The workload is highest" in page.inner_text(".warnings")
     demo.edit("conf/config.yaml", "thumbnails: true", "thumbnails: false")
     assert demo.repro("report") == ["configure", "report"]
     assert "<img" not in (demo.root / "results/report.html").read_text("utf-8")

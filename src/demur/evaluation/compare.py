@@ -16,7 +16,7 @@ from demur.statistics.intervals import ALPHA, Share, holm
 from demur.statistics.paired import Difference, difference, growth_needed
 
 Verdict = Literal["better", "worse", "cannot tell"]
-LARGEST_RISK_MARGIN = 0.1
+LARGEST_RISK_MARGIN = 0.2
 MOST_GROWTH = 1000
 
 

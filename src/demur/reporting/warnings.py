@@ -43,7 +43,7 @@ def _error_rate(found: Findings) -> Iterator[str]:
     images_wrong = 1 - policy.accuracy.value
     if (
         bundle.unit == "receipt"
-        and risk.value > 1.5 * images_wrong
+        and risk.value > 2 * images_wrong
         and policy.images > policy.receipts
     ):
         yield (
