@@ -79,6 +79,13 @@ LABELLINGS = {
     "booleans": (frame(Z2, Y2 == 1), Z2, Y2),
     "numbers for booleans": (frame(Z2[:, ::-1], Y2, names=[True, False]), Z2[:, ::-1], 1 - Y2),
     "booleans for a lone score": (frame(Z2[:, 1:], Y2 == 1, names=["fraud"]), Z2 * [0, 1], Y2),
+    "booleans for names": (frame(Z2, Y2 == 1, names=["sound", "fraud"]), Z2, Y2),
+    "printed tensors": (frame(labels=[f"tensor({label})" for label in Y]), Z, Y),
+    "names in brackets": (
+        frame(Z2, np.array(["(no)", "[a b]"])[Y2], names=["(no)", "[a b]"]),
+        Z2,
+        Y2,
+    ),
     "floats": (frame(labels=Y + 1.0, names=[1, 2, 3]), Z, Y),
     "one-hot lists": (frame(labels=list(ONE_HOT)), Z, Y),
     "one-hot columns": (
@@ -153,6 +160,11 @@ def test_repeated_rows_and_stand_in_ids_are_named(tmp_path):
     assert not read(saved(tmp_path, frame())).warnings
     (note,) = read(saved(tmp_path, pd.concat([frame(), frame()]))).warnings
     assert "1,500 of the 3,000 rows repeat" in note
+    coarse = frame(Z.round())
+    assert coarse.duplicated().sum() > 75
+    assert not read(saved(tmp_path, coarse)).warnings
+    for table in (pd.concat([coarse] * 3), pd.concat([frame(), frame()[:200]])):
+        assert "rows repeat" in read(saved(tmp_path, table)).warnings[0]
     ids = np.arange(1500).astype(str)
     ids[::5] = "N/A"
     refused(saved(tmp_path, frame(receipt_id=ids)), "receipt_id is 'N/A' on 300 rows")

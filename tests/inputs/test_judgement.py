@@ -84,7 +84,7 @@ def real_sets(real):
 
 def test_real_logits_pass_whole_alone_and_in_small_batches(real):
     for data in real_sets(real):
-        assert not [each for each in data.warnings if "chance" in each]
+        assert not data.warnings
         logits = data.logits[:500]
         for scores in (logits, logits[:, 1:2] - logits[:, :1], (logits[:, :2] / 4).round(3)):
             for size in (1, 3, 20):
@@ -160,3 +160,25 @@ def test_masks_are_refused_on_true_classes_alone(tmp_path, mask):
     with pytest.raises(InputError, match="row 5 is masked"):
         demur.calibrate(masked, Y)
     assert_same(read(saved(tmp_path, frame(Z * 1e4))), Z * 1e4)
+
+
+def test_a_mild_mask_gets_a_warning(tmp_path):
+    masked = Z.copy()
+    masked[range(10), Y[:10]] = -100
+    (warning,) = read(saved(tmp_path, frame(masked))).warnings
+    assert "10 rows the true class has exactly the logit -100" in warning
+
+
+def test_two_swapped_classes_get_a_warning_and_a_bias_does_not(tmp_path):
+    logits, labels = study(6)
+    (warning,) = read(saved(tmp_path, frame(logits[:, [0, 1, 2, 3, 5, 4]], labels))).warnings
+    assert "'4' as '5', '5' as '4'" in warning
+    assert not read(saved(tmp_path, frame(logits + 30 * np.eye(6)[0], labels))).warnings
+
+
+def test_the_top_probability_of_a_lopsided_pair_of_classes(tmp_path):
+    rows = (Y2 == 1) | (np.arange(1500) % 8 == 0)
+    odds = LONE[rows, 0] / 2 + 2
+    table = pd.DataFrame({"label": Y2[rows], "prob_1": expit(np.abs(odds))})
+    assert "same class on every row" in read(saved(tmp_path, table)).warnings[0]
+    refused(saved(tmp_path, table.assign(pred=odds > 0)), "predicted class's probability")

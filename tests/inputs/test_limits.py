@@ -7,7 +7,6 @@ import zipfile
 import numpy as np
 import openpyxl
 import pyarrow as pa
-import pyarrow.parquet as pq
 import pytest
 from filelock import FileLock
 from PIL import Image
@@ -102,8 +101,7 @@ def test_text_too_large_for_a_string_array_gives_the_same_audit(tmp_path, monkey
     expected = audit(tmp_path / "narrow", table, "split.group=merchant").out.splitlines()[:-1]
     monkeypatch.setattr(cells, "NARROW_TEXT_BYTES", 100)
     assert audit(tmp_path / "wide", table, "split.group=merchant").out.splitlines()[:-1] == expected
-    schema = pq.read_schema(tmp_path / "wide/predictions.parquet")
-    assert schema.field("receipt_id").type == pa.large_string()
+    assert read(tmp_path / "wide/input.csv").rows["receipt_id"].type == pa.large_string()
 
 
 def test_an_audit_clears_what_a_killed_one_left_but_not_a_running_ones(tmp_path):

@@ -10,17 +10,16 @@ import pyarrow as pa
 
 from demur.errors import listing
 from demur.inputs.header import ONE_HOT_PREFIX, one_hot_columns
-from demur.inputs.scores import holds_lists, list_matrix
+from demur.inputs.scores import first_cells, list_matrix
 from demur.inputs.table import Table, column_key
 from demur.serving.reading import Columns, Reading
 from demur.serving.reading import LabelKind as LabelKind
-from demur.serving.scores import plain
+from demur.serving.scores import TRUTH, plain, unpacked
 from demur.statistics.arrays import Ints, are_one_hot
 from demur.statistics.categories import Categories
 
-TRUTH = {"false": 0, "true": 1}
-WHOLE = re.compile(r"(-?[0-9]{1,9})(?:[.,]0*)?")
-NUMBERED = re.compile(r"(\D*)([0-9]{1,9})(\D*)")
+WHOLE = re.compile(r"(?:tensor\(|\[)?(-?[0-9]{1,9})(?:[.,]0*)?[)\]]?")
+NUMBERED = re.compile(r"\D*([0-9]{1,9})\D*")
 
 
 def whole_number(text: str) -> int | None:
@@ -68,7 +67,7 @@ class _Classes:
         return exact.get(label, by_value.get(value_of(label)))
 
     def by_index(self, label: str) -> int | None:
-        number = whole_number(label)
+        number = value_of(label) if len(self.names) == 2 else whole_number(label)
         return number if number is not None and 0 <= number < len(self.names) else None
 
     @cached_property
@@ -77,17 +76,18 @@ class _Classes:
         for at, name in enumerate(self.names):
             if (value := value_of(name)) not in (None, at) and 0 <= (value or 0) <= len(self.names):
                 return True
-        numbered = [match for name in self.names if (match := NUMBERED.fullmatch(name))]
-        numbers = [int(match[2]) for match in numbered]
-        series = len(numbered) == len(self.names) and len({m.group(1, 3) for m in numbered}) == 1
-        return series and max(numbers) <= len(numbers) and numbers != sorted(numbers)
+        numbers = [int(match[1]) for name in self.names if (match := NUMBERED.fullmatch(name))]
+        series = len(set(numbers)) == len(self.names) >= max(numbers, default=0)
+        return series and numbers != sorted(numbers)
 
 
 def written_labels(table: Table) -> Categories | None:
     """The label column as text, or None if the labels are one-hot."""
-    if "label" not in table.columns or holds_lists(table, "label"):
+    if "label" not in table.columns:
         return None
-    return table.categories("label")
+    cells = map(unpacked, first_cells(table, "label"))
+    one_hot = any(isinstance(c, list) and len(c) > 1 and not np.isnan(c).any() for c in cells)
+    return None if one_hot else table.categories("label")
 
 
 def _one_hot(table: Table, classes: Sequence[str], optional: bool) -> Ints:
@@ -152,7 +152,8 @@ def _problem(label: str, rows: int, given: list[str], classes: _Classes, kind: L
 def _are_indices(table: Table, given: list[str], classes: _Classes) -> bool:
     """Names win. Where most labels are indices, the odd ones out are the mistake to point at."""
     indices = sum(classes.by_index(label) is not None for label in given)
-    if table.is_npz and pa.types.is_integer(table.columns["label"].type) and indices == len(given):
+    stored = table.columns["label"].type
+    if table.is_npz and pa.types.is_integer(stored) and indices == len(given):
         return True  # whole numbers beside an array of scores are its column indices
     names = sum(classes.by_name(label) is not None for label in given)
     return not classes.ambiguous and names < len(given) and indices >= max(len(given) / 2, names)
@@ -185,13 +186,9 @@ def read_labels(
         kind = "index"
     indices = []
     for code, label in enumerate(labels.names):
-        if kind != "index":
-            index = known.by_name(label)
-        elif whole_number(label) is None:
-            index = TRUTH.get(label.casefold()) if len(classes) == 2 else None
-            index = known.by_name(label) if index is None and optional else index
-        else:
-            index = known.by_index(label)
+        index = known.by_index(label) if kind == "index" else known.by_name(label)
+        if index is None and optional and value_of(label) is None:
+            index = known.by_name(label)  # a reviewer's answer, where the study had indices
         if index is None and label not in aside:
             problem = _problem(label, counts[label], given, known, kind)
             table.refuse(int((labels.codes == code).argmax()), problem)

@@ -15,9 +15,16 @@ from demur.statistics.arrays import Array
 ROWS_AT_ONCE = 1 << 13
 
 
-def _count(texts: Sequence[Any], mark: bytes) -> int:
+def _numbers_with(texts: Sequence[Any], mark: str) -> int:
+    found = (pc.match_substring_regex(text, f"[{mark}][0-9]") for text in texts)
+    return sum(pc.sum(each).as_py() or 0 for each in found)
+
+
+def _has_decimal_commas(texts: Sequence[Any]) -> bool:
     buffers = (chunk.buffers()[2] for text in texts for chunk in text.chunks)
-    return sum(int(np.count_nonzero(np.frombuffer(b, np.uint8) == ord(mark))) for b in buffers if b)
+    if not any(b"." in bytes(buffer or b"") for buffer in buffers):
+        return True  # no cell can be lost by it, and counting cells is slow
+    return _numbers_with(texts, ",") > _numbers_with(texts, ".")
 
 
 def _swap_marks(text: Any) -> Any:
@@ -41,7 +48,7 @@ def _numbers(text: Any) -> Any:
 
 def _as_people_write(texts: Sequence[Any]) -> list[Any]:
     """The decimal mark is the one that most cells use. A cell with the other is not guessed at."""
-    commas = _count(texts, b",") > _count(texts, b".")
+    commas = _has_decimal_commas(texts)
     return [_numbers(_swap_marks(text) if commas else text) for text in texts]
 
 

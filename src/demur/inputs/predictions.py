@@ -13,6 +13,9 @@ from demur.inputs.header import ANSWER, TOP_ONLY, one_hot_columns
 from demur.inputs.labels import LabelKind, read_labels, reading_of, value_of, written_labels
 from demur.inputs.plausibility import (
     check_against_labels,
+    floored_rows,
+    is_one_sided,
+    misplaced_classes,
     refuse_masks,
     refuse_worse_reading,
     repeated_rows,
@@ -63,10 +66,10 @@ def _classes(table: Table, scores: Scores, labels: Sequence[str]) -> list[str]:
     width = scores.values.shape[1]
     classes = _spell_like_labels(scores.names or [], labels)
     if width == 1 and len(classes) < 2:
-        values = {value_of(label) if value_of(label) is not None else label for label in labels}
-        if len(values - {"", -1}) > 2:
+        if not classes and labels and all(value_of(label) is None for label in labels):
             raise InputError(
-                f"{table.path} has one score a row, but the labels {listing(labels)}. {TOP_ONLY}"
+                f"{table.path}: nothing says which of the labels {listing(labels)} the one score "
+                f"is for. Name its column after that class, as in {scores.kind}_{labels[0]}."
             )
         classes = _binary_classes("".join(classes), labels)
     elif scores.names is None:
@@ -116,12 +119,28 @@ def _refuse_non_finite(table: Table, scores: Scores) -> None:
 
 def _refuse_misreading(table: Table, scores: Scores, labels: Sequence[str]) -> None:
     names = scores.names
+    values = {label if value_of(label) is None else value_of(label) for label in labels}
+    if scores.values.shape[1] == 1 and len(names or ()) < 2 and len(values - {"", -1}) > 2:
+        raise InputError(
+            f"{table.path} has one score a row, but the labels {listing(labels)}. {TOP_ONLY}"
+        )
     # A lone column such as prob_max names no class that any row has.
     if names and len(names) == 1 and value_of(names[0]) is None:
         names = names if plain(names[0]) in map(plain, labels) else None
     if problem := misreading(scores.values, scores.kind, names, whole=True):
         answers = scores.values.shape[1] == 1 and any(map(ANSWER.fullmatch, table.columns))
         raise InputError(f"{table.path}: {problem}{f' {TOP_ONLY}' if answers else ''}")
+
+
+def _refuse_other_answers(table: Table, logits: Array) -> None:
+    """Scores that always favour one class, beside a column of answers that do not."""
+    for name in filter(ANSWER.fullmatch, table.columns):
+        if is_one_sided(logits) and len(table.encoded(name)[1]) == 2:
+            raise InputError(
+                f"{table.path}: the scores favour the same class on every row, but the column "
+                f"{name!r} has both classes. So they look like the predicted class's probability "
+                "or logit. Give the same class's score on every row."
+            )
 
 
 def _from_probabilities(table: Table, given: Array, labels: Ints, floor: float | None) -> Array:
@@ -155,15 +174,16 @@ def read_predictions(
     table.refuse_faults()
     written = found.names if (found := written_labels(table)) else []
     scores = table_scores(table, written)
-    classes, lone = _classes(table, scores, written), scores.values.shape[1] == 1
     _refuse_non_finite(table, scores)
     _refuse_misreading(table, scores, written)
+    classes, lone = _classes(table, scores, written), scores.values.shape[1] == 1
     labels = read_labels(table, classes, label_kind, lone=lone)
     if scores.kind == "prob":
         logits = _from_probabilities(table, scores.values, labels.indices, floor)
     else:
         logits = with_zero_column(scores.values) if lone else scores.values
         refuse_masks(logits, labels.indices, table.numbers, path)
+    _refuse_other_answers(table, logits)
     if labels.otherwise is not None:
         refuse_worse_reading(logits.argmax(axis=1), labels, path)
     has_ids = "receipt_id" in table.columns
@@ -181,6 +201,9 @@ def read_predictions(
     rows = image_rows(table, labels.indices, unused, measures=True)
     receipt = table.encoded("receipt_id")[0] if has_ids else None
     warnings = check_against_labels(logits, labels.indices, receipt, path)
+    warnings += misplaced_classes(logits, labels.indices, classes)
+    if scores.kind == "logit":
+        warnings += floored_rows(logits, labels.indices)
     if "image" not in table.columns:
         warnings += repeated_rows(logits, labels.indices)
     return SavedPredictions(logits, rows, signature, table.notes, warnings)

@@ -10,7 +10,7 @@ import pyarrow.compute as pc
 
 from demur import limits
 from demur.errors import InputError, listing
-from demur.inputs.cells import flags, is_numeric
+from demur.inputs.cells import flags, is_numeric, is_text
 from demur.inputs.header import SCORES
 from demur.inputs.table import Table
 from demur.serving.scores import (
@@ -43,8 +43,11 @@ class Scores:
     columns: list[str]
 
 
-def _first_cells(table: Table, name: str) -> list[str]:
-    rows = np.arange(min(len(table), ROWS_LOOKED_AT))
+def first_cells(table: Table, name: str) -> list[str]:
+    """The text of a column's first filled cells."""
+    column = table.columns[name]
+    filled = pc.not_equal(column, "").fill_null(False) if is_text(column) else column.is_valid()
+    rows = np.flatnonzero(flags(filled))[: 1 if _is_list(column) else ROWS_LOOKED_AT]
     return [cell for cell in table.only(rows, name).text(name).to_pylist() if cell]
 
 
@@ -53,14 +56,14 @@ def _is_list(column: Any) -> bool:
     return any(is_kind(column.type) for is_kind in kinds)
 
 
-def holds_lists(table: Table, name: str) -> bool:
+def _holds_lists(table: Table, name: str) -> bool:
     if is_numeric(column := table.columns[name]) or _is_list(column):
         return _is_list(column)
-    return any(not isinstance(unpacked(cell), str) for cell in _first_cells(table, name))
+    return any(not isinstance(unpacked(cell), str) for cell in first_cells(table, name))
 
 
 def _holds_words(table: Table, name: str) -> bool:
-    if is_numeric(table.columns[name]) or not all(map(is_word, _first_cells(table, name))):
+    if is_numeric(table.columns[name]) or not all(map(is_word, first_cells(table, name))):
         return False
     cells = [cell for cell in pc.unique(table.text(name)).to_pylist() if cell]
     return bool(cells) and all(map(is_word, cells))
@@ -119,7 +122,7 @@ def _stated(table: Table) -> list[str] | None:
 
 
 def _packed(table: Table, kind: Kind, name: str) -> Scores:
-    if not holds_lists(table, name):
+    if not _holds_lists(table, name):
         return Scores(kind, table.numbers_in([name]), table.class_names, [name])
     values, keys = list_matrix(table, name)
     return Scores(kind, values, keys or _stated(table), [])

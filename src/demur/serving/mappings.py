@@ -2,8 +2,8 @@
 
 import math
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass
-from typing import Any
+from functools import lru_cache
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -14,8 +14,7 @@ from demur.statistics.arrays import Array, as_array, as_text
 from demur.statistics.judgement import Kind
 
 
-@dataclass(frozen=True)
-class Layout:
+class Layout(NamedTuple):
     """What a row of scores is: its kind, its length and the classes that it names, if any."""
 
     kind: Kind
@@ -23,19 +22,24 @@ class Layout:
     names: tuple[str, ...] | None
 
 
+@lru_cache(maxsize=256)
+def _renaming(keys: tuple[Any, ...], reading: Reading) -> list[tuple[str, Any]]:
+    """Where two keys read as one name, the one that is spelt so comes last and wins."""
+    columns = reading.columns_for(map(str, keys))
+    pairs = [(columns.standard(str(key)), key) for key in keys]
+    return sorted(pairs, key=lambda pair: pair[0] == pair[1])
+
+
 def standardised(records: Iterable[Any], reading: Reading) -> Iterator[dict[str, Any] | None]:
     """Each record under demur's names, or None for what is no mapping."""
-    known: dict[tuple[Any, ...], list[tuple[str, Any]]] = {}
+    keys, pairs = None, []
     for record in records:
         if not isinstance(record, Mapping):
             yield None
             continue
-        if (keys := tuple(record)) not in known:
-            columns = reading.columns_for(map(str, keys))
-            pairs = [(columns.standard(str(key)), key) for key in keys]
-            # Where two keys read as one name, the one that is spelt so comes last and wins.
-            known[keys] = sorted(pairs, key=lambda pair: pair[0] == pair[1])
-        yield {name: record[key] for name, key in known[keys]}
+        if tuple(record) != keys:
+            pairs = _renaming(keys := tuple(record), reading)
+        yield {name: record[key] for name, key in pairs}
 
 
 def _is_given(value: Any) -> bool:
@@ -49,8 +53,8 @@ def _flat(record: Mapping[str, Any], kind: Kind, classes: Sequence[str]) -> dict
         for key, value in record.items()
         if key.startswith(kind) and (match := SCORE_COLUMN.fullmatch(key))
     }
-    for name in [name for name, value in flat.items() if name and is_word(value)]:
-        if plain(name) not in map(plain, classes):
+    for name in [name for name, value in flat.items() if isinstance(value, str)]:
+        if name and is_word(flat[name]) and plain(name) not in map(plain, classes):
             del flat[name]
     return {name: value for name, value in flat.items() if name} if len(flat) > 2 else flat
 

@@ -19,6 +19,7 @@ KINDS: tuple[Kind, ...] = ("logit", "prob")
 # A probability of exactly 0 becomes the smallest positive float, whose logarithm is finite.
 SMALLEST = 5e-324
 NUMBER = r"[+-]?(?:(?:[0-9]+\.?[0-9]*|\.[0-9]+)(?:e[+-]?[0-9]+)?|inf|infinity|nan)"
+TRUTH = {"false": 0, "true": 1}
 NO_VALUE = re.compile(r"|#.*|n\.?/?a\.?|<na>|nan|null|none|nil|missing|unknown|[-?.]+", re.I)
 _NUMBER = re.compile(NUMBER, re.IGNORECASE)
 _PRINTED = re.compile(r"(?:tensor\(|array\()?[\[(]+([^\[\]]*?)[\])]+(?:, *\w+=.*\))?", re.DOTALL)
@@ -91,7 +92,8 @@ def unpacked(text: str) -> Any:
     elif printed := _PRINTED.fullmatch(_NUMPY_SCALAR.sub(r"\1", text)):
         inner = printed[1].strip().removesuffix(",")
         pieces = inner.split(",") if "," in inner else inner.split()
-        return [as_number(piece.strip().strip('"')) for piece in pieces]
+        pieces = [piece.strip().strip('"').lower() for piece in pieces]
+        return [as_number(TRUTH.get(piece, piece)) for piece in pieces]
     return text
 
 

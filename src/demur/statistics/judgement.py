@@ -19,6 +19,7 @@ MOST_LOST_TO_ROUNDING = 0.25
 # Evidence is counted in powers of ten against a real model's logits looking so by chance.
 ENOUGH_EVIDENCE = 5
 ENOUGH_ORDERED_ROWS = 50
+ENOUGH_PROPER_ROWS = 20
 SAMPLED_VALUES = 1 << 14
 RANK_NAME = re.compile(r".*\d.*|.*(top|best|max|first|second|third).*|", re.IGNORECASE)
 
@@ -129,7 +130,7 @@ def _disguise(scores: Array, sample: Floats, whole: bool) -> str | None:
     if sample.min() >= 0 and are_percentages(sample).all():
         return PERCENTAGES if _evidence(sample / 100) >= 2 * ENOUGH_EVIDENCE else None
     proper = inside[np.abs(inside.sum(axis=1) - 1) < 1e-3]
-    if len(proper) >= len(sample) / 10 and len(_telling(proper)) >= 20:
+    if len(proper) >= len(sample) / 10 and len(_telling(proper)) >= ENOUGH_PROPER_ROWS:
         return SOME_SOFTMAX.format(len(proper) / len(sample))
     return None
 
@@ -157,7 +158,8 @@ def misreading(
     `names` are the classes that the columns name, if they do. A few live rows can look odd by
     chance and get the benefit of the doubt. The `whole` of a study does not.
     """
-    if not scores.size or not len(sample := _sample(scores)):
+    few = len(scores) < ENOUGH_PROPER_ROWS
+    if not scores.size or (few and scores.min() < 0) or not len(sample := _sample(scores)):
         return None
     if kind == "logit" and (disguise := _disguise(scores, sample, whole)):
         return disguise

@@ -14,7 +14,7 @@ from demur.errors import InputError
 from demur.files import digest, file_digest, refuse_linked_folders
 from demur.inputs.dataset import Signature, write_dataset
 from demur.inputs.labels import Labels, read_labels, reading_of
-from demur.inputs.plausibility import refuse_masks, refuse_worse_reading
+from demur.inputs.plausibility import misplaced_classes, refuse_masks, refuse_worse_reading
 from demur.inputs.quality import MEASURES
 from demur.inputs.receipts import labelled_rows, read_manifest
 from demur.inputs.table import Table, flags
@@ -90,6 +90,7 @@ def _judge(
         refuse_worse_reading(predicted, either, manifest.path)
     warnings = [*model.network.warnings]
     warnings += accuracy_warnings(predicted == truth, len(np.unique(receipt)), model)
+    warnings += misplaced_classes(logits, truth, model.network.classes)
     if association(logits, truth, receipt).refuted:
         warnings.append(UNRELATED_OUTPUTS)
     for warning in warnings:
