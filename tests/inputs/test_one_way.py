@@ -15,7 +15,7 @@ from demur.inputs.records import decide_file
 from demur.inputs.table import Columns
 from demur.live.batch import live_batch
 from demur.steps.exports import write_records
-from tests.inputs.habits import frame, read, saved, study
+from tests.inputs.habits import Y, Z, frame, read, saved, study
 from tests.samples import audit, bundle_of, demur_says, read_json
 
 CLASSES = [
@@ -136,3 +136,15 @@ def test_a_live_source_in_another_case_is_not_new(twelve, tmp_path):
     assert [each["source"] for each in found["by_source"]] == ["phone"]
     decisions = Bundle.load(folder / "bundle.json").decide_records(table.to_dict("records"))
     assert not decisions.unseen_source.any()
+
+
+def test_a_studys_names_do_not_misread_other_files(tmp_path):
+    table = frame(image=np.arange(1500) // 2, truth=Y).assign(label=Z.argmax(axis=1))
+    data = read(path := saved(tmp_path, table), receipt_id="image", label="truth")
+    bundle = replace(bundle_of(), contract=data.signature.contract([]))
+    write_records(records := tmp_path / "records.parquet", data)
+    for file in (path, records):
+        live = live_batch(bundle, *decide_file(bundle, file, Columns()))
+        assert (live.receipt.tolist(), live.label.tolist()) == (table.image.tolist(), Y.tolist())
+    path = saved(tmp_path, table.drop(columns="truth"))
+    assert (live_batch(bundle, *decide_file(bundle, path, Columns())).label == -1).all()

@@ -62,7 +62,7 @@ class Signature:
     def label_column(self, labels: Ints) -> dict[str, Any]:
         """Labels written so that this study's bundle reads them back as the same classes."""
         reading = self.reading
-        name = reading.columns.label if reading.other_label else None
+        name = reading.columns.label if "label" in reading.shadowed else None
         written = map(str, range(len(self.classes))) if reading.labels == "index" else self.classes
         return {name or "label": pa.array(list(written)).take(labels)}
 

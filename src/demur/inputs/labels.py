@@ -202,7 +202,8 @@ def read_labels(
 
 
 def reading_of(table: Table, names: Columns, labels: Labels) -> Reading:
-    return Reading(names, labels.kind, bool(names.label) and "other_label" in table.columns)
+    shadowed = [name for name in names.renames.values() if f"other_{name}" in table.columns]
+    return Reading(names, labels.kind, tuple(shadowed))
 
 
 def has_labels(table: Table) -> bool:

@@ -64,22 +64,27 @@ class Columns(BaseModel):
 class Reading:
     """`labels` is "auto" unless a number could be a class's name as well as another's index.
 
-    `other_label` says that the study had a column called label that was not the truth.
+    `shadowed` are the mapped fields for which the study also had a column of demur's name, such as
+    a `label` that held the prediction.
     """
 
     columns: Columns = Columns()  # noqa: RUF009 (it is frozen)
     labels: LabelKind = "auto"
-    other_label: bool = False
+    shadowed: tuple[str, ...] = ()
 
     def columns_for(self, header: Iterable[str], asked: Columns | None = None) -> Columns:
         """What is `asked`, else the study's names where the header has them, else demur's."""
         keys = {column_key(name) for name in header}
         given = asked.model_dump(exclude_unset=True) if asked else {}
         keys -= {column_key(own) for own in given.values() if own}
-        absent = [name for own, name in self.columns.renames.items() if own not in keys]
-        if self.other_label and "label" in absent and "label" not in given:
-            absent.remove("label")
-        return self.columns.changed({**dict.fromkeys(absent), **given})
+        dropped = []
+        for own, name in self.columns.renames.items():
+            # In demur's own records, `image` is the image even if the study's was the receipt.
+            standard = own in FIELDS and name in keys and name not in self.shadowed
+            # A label that may be the prediction is never taken for the truth.
+            if (own not in keys or standard) and not (name == "label" and name in self.shadowed):
+                dropped.append(name)
+        return self.columns.changed({**dict.fromkeys(dropped), **given})
 
 
 def respellings(names: Iterable[str], known: Iterable[str] = ()) -> dict[str, str]:
