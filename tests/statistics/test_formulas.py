@@ -58,14 +58,14 @@ def test_a_passed_level_is_handed_on_and_a_failed_one_is_lost():
     assert passed.tolist() == [True, True, False, False, False]
 
 
-@pytest.mark.parametrize("rate", [0.01, 0.3])
+@pytest.mark.parametrize("rate", [0.005, 0.3])
 def test_betting_is_valid_on_the_worst_distribution(rate):
     # All or nothing has the largest variance that a bounded mean allows.
     hits = np.arange(401)
     wealth = [
         hits * betting.log_gain(1.0, stake)
         + (400 - hits) * betting.log_gain(-rate / (1 - rate), stake)
-        for stake in betting.stakes(400)
+        for stake in betting.stakes(400, rate, 1)
     ]
     passes = betting.p_value(np.array(wealth)) <= 0.05
     assert stats.binom.pmf(hits, 400, rate)[passes].sum() <= 0.05

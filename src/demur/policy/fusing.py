@@ -20,7 +20,7 @@ from demur.statistics.splitting import evenly_spread
 SURE = 0.9
 # Log-probabilities are added as whole multiples of this, so the photos' order cannot matter.
 STEP = 2.0**-28
-CORRELATIONS = np.linspace(1, 0, 21).round(2).tolist()
+CORRELATIONS = np.linspace(1, 0, 101).round(2).tolist()
 MOST_VALUES = 1 << 22
 
 

@@ -12,13 +12,20 @@ import numpy as np
 
 from demur.statistics.arrays import Array, Floats
 
-HIGHEST_STAKE = 0.99  # a stake of 1 would be ruined by one worst cluster
+POWERS = np.array([0, 0.25, 0.5])
+HIGHEST_STAKE = 0.95  # a stake of 1 would be ruined by one worst cluster
 
 
-def stakes(clusters: float) -> Floats:
-    """Halving down to about 2 / sqrt(clusters), the best stake for the largest variance."""
-    count = max(1, math.floor(math.log2(max(clusters, 1)) / 2))
-    return HIGHEST_STAKE / 2.0 ** np.arange(count)
+def stakes(clusters: float, rate: float, most: float) -> Floats:
+    """For totals of mean `rate` that can reach `most`. They need no data, and shape only the power.
+
+    The best stake is about sqrt(2 log(1 / delta) / (clusters * variance)). These span the variance
+    of totals that are all or nothing, down to that of totals that are 0 or 1.
+    """
+    widest = max(rate, 1e-12) / max(most - rate, 1e-12)
+    best = math.sqrt(2 * math.log(20) / (clusters * widest)) * most**POWERS
+    below_one: Floats = np.minimum(-np.expm1(-best), HIGHEST_STAKE)
+    return below_one
 
 
 def log_gain(excess: Array, stake: float) -> Array:

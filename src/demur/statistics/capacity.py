@@ -18,7 +18,7 @@ STAFFING_LEVEL = 0.95
 # Reviews come in clumps, and the first few show nothing of their size. That size is therefore
 # read no earlier than where this many clusters have a review.
 CLUMP_CLUSTERS = 10
-BETA_POINTS = 2000
+BETA_POINTS = 200
 RATE_STEPS = 1 << 30
 
 
@@ -202,7 +202,7 @@ class BoundedLoad(ClusteredLoad):
             return delta is not None or super()._within(reviewed, rate, delta, times)
         reviews, receipts, counts = self._kinds_at(reviewed)
         excess = (reviews - rate * receipts) / (self._most - rate)
-        stakes = betting.stakes(counts.sum() * times)
+        stakes = betting.stakes(len(self._units.receipts_in_cluster) * times, rate, self._most)
         wealth = [times * (counts * betting.log_gain(excess, stake)).sum() for stake in stakes]
         return bool(betting.p_value(np.array(wealth)) <= delta)
 

@@ -33,9 +33,8 @@ class Estimate:
 def at_most(hits: Values, trials: Values, rate: Values) -> Array:
     """P(Binomial(trials, rate) <= hits), for counts that need not be whole."""
     misses = np.subtract(trials, hits)
-    return np.where(
-        misses > 0, scipy.special.betaincc(hits + 1, np.maximum(misses, 1e-9), rate), 1.0
-    )
+    chance = scipy.special.betainc(np.maximum(misses, 1e-9), hits + 1, 1 - rate)
+    return np.where(misses > 0, chance, 1.0)
 
 
 def binomial_upper(hits: float, trials: float, tail: float) -> float:

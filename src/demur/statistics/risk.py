@@ -91,7 +91,9 @@ class RiskTest:
         before = (errors - wrong - max_risk * (size - 1)) / worst
         wealth = [
             self._at_candidates(betting.log_gain(after, stake) - betting.log_gain(before, stake))
-            for stake in betting.stakes(len(self._units.receipts_in_cluster))
+            for stake in betting.stakes(
+                len(self._units.receipts_in_cluster) * times, max_risk, most
+            )
         ]
         return betting.p_value(times * np.array(wealth))
 
