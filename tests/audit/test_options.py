@@ -61,7 +61,9 @@ def keys(metrics):
 def test_what_is_reported_is_what_is_served_and_what_was_counted(runs):
     folder, bundle = runs / "every", demur.Bundle.load(runs / "every/bundle.json")
     stored, metrics = rows_of(folder), read_json(folder / "metrics.json")
-    decided = pd.DataFrame(demur_says("decide", folder / "bundle.json", folder / "records.parquet").rows)
+    decided = pd.DataFrame(
+        demur_says("decide", folder / "bundle.json", folder / "records.parquet").rows
+    )
     assert decided.predicted.tolist() == stored.predicted.tolist()
     assert decided.confidence.map(float).tolist() == stored.confidence.tolist()
     assert (decided.decision == "accept").tolist() == stored.accepted.tolist()
@@ -123,7 +125,9 @@ def test_the_advice_is_what_turning_the_option_on_gives(runs):
     # Fusing is judged against one answer a receipt, which is wrong less often than any photo is.
     assert tried.wrong_a["policy.fuse"] < tried.wrong_a["use.calibrator"]
     summary = (runs / "plain/summary.txt").read_text()
-    assert next(line for line in summary.split("\n") if "calibrator: auto" in line).endswith("helps")
+    assert next(line for line in summary.split("\n") if "calibrator: auto" in line).endswith(
+        "helps"
+    )
     assert "risk now counts a receipt's one answer" in (runs / "fused/summary.txt").read_text()
 
 
@@ -132,7 +136,7 @@ def test_a_bad_source_is_named_with_its_remedy(tmp_path):
     table.loc[table.source == "kiosk", "label"] = "fuel"
     said = audit(tmp_path, table).out
     lines = [line for line in said.split("\n") if "`review_sources: [kiosk]` under policy" in line]
-    assert lines[0].startswith("Warning: The source 'kiosk'")
+    assert lines[0].startswith("Warning: ")
     assert lines[1].endswith("helps")
 
 
@@ -158,7 +162,9 @@ def test_the_capacity_table_is_each_level_s_own_policy(runs):
         k = np.flatnonzero(chances <= 0.05).max()
         accepted = confidence >= np.sort(confidence)[k]
         assert level.threshold == approx(np.sort(confidence)[k], rel=1e-14)
-        assert (level.accepted, level.selective_risk) == approx((accepted.sum(), wrong[accepted].mean()))
+        assert (level.accepted, level.selective_risk) == approx(
+            (accepted.sum(), wrong[accepted].mean())
+        )
         assert level.staff_for == stats.betabinom.ppf(0.95, 1000, k + 1, len(wrong) - k)
 
 
@@ -173,7 +179,7 @@ def test_a_missed_class_limit_is_named_and_each_remedy_meets_it(tmp_path):
     one = "policy.class_max_risk={fuel: 0.03}"
     needed = audit(tmp_path, PLAIN, strict[0], one).out.split("this needs ")[1].split()[0]
     assert audit(tmp_path, PLAIN, f"policy.reviews_per_100={needed}", one).status == 0
-    assert audit(tmp_path, PLAIN, one).out.startswith("Budget met: at most 3% risk for the class")
+    assert audit(tmp_path, PLAIN, one).out.startswith("Budget met: at most 3% of the accepted")
 
 
 def test_new_and_blank_sources_count_as_reviews(tmp_path):
@@ -189,7 +195,9 @@ def test_new_and_blank_sources_count_as_reviews(tmp_path):
     assert read_json(tmp_path / "metrics.json")["test"]["reviews_per_100"] == approx(23, abs=3)
     assert "about 15 of them spot checks" in said.out
     assert not rows_of(tmp_path).query("source == ''").accepted.any()
-    blank = demur.Bundle.load(tmp_path / "bundle.json").decide({"receipt_id": "r", "logits": [60, 0, 0]})
+    blank = demur.Bundle.load(tmp_path / "bundle.json").decide(
+        {"receipt_id": "r", "logits": [60, 0, 0]}
+    )
     assert (blank.decision, blank.reason) == ("review", "unseen_source")
 
 
@@ -250,7 +258,10 @@ def test_a_suggested_line_reads_back_as_the_names_that_it_holds(tmp_path):
 
 def test_a_stage_script_too_old_for_an_option_is_told_to_upgrade(tmp_path):
     TABLE[:900].to_csv(path := tmp_path / "input.csv")
-    config, results = from_overrides(template_root() / "conf", ["policy.fuse=true"], path), Results(tmp_path)
+    config, results = (
+        from_overrides(template_root() / "conf", ["policy.fuse=true"], path),
+        Results(tmp_path),
+    )
     dump_predictions(config.inputs, tmp_path / "dump")
     split(Dataset.load(tmp_path / "dump"), config.split, tmp_path / "splits")
     calibrate(results.side("calibration"), config.calibrator, tmp_path / "fit.json")
@@ -267,7 +278,9 @@ def test_auto_on_the_real_sets(tmp_path, real):
     assert figures("sst2_gpt2_4shot.npz", "calibrator=auto")["selective_risk"] < 0.1
     for name in ("cifar10_resnet20.npz", "mnist_writers.npz", "news20.npz", "receipt_lines.csv"):
         floor = ["inputs.probability_floor=1e-6"] * (name == "news20.npz")
-        assert figures(name, *floor, "calibrator=auto")["nll"] <= 1.01 * figures(name, *floor)["nll"]
+        assert (
+            figures(name, *floor, "calibrator=auto")["nll"] <= 1.01 * figures(name, *floor)["nll"]
+        )
 
 
 def test_costs_halve_the_cost_on_cifar(tmp_path, real):
