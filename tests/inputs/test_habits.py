@@ -230,3 +230,8 @@ def test_yaml_that_would_change_a_text_asks_for_quotes(tmp_path, line):
         from_params(CONF, params)
     params.write_text("model: m\nreceipts: r\nsplit: {salt: '007', test: 0.40}\n")
     assert from_params(CONF, params).split.salt == "007"
+
+
+def test_a_label_matches_its_class_however_its_accents_are_stored(tmp_path):
+    table = frame(labels=np.array(["cafe\u0301", "b", "café"])[Y], names=["café", "b", "c"])
+    assert read(saved(tmp_path, table)).labels.tolist() == (Y % 2).tolist()

@@ -127,6 +127,8 @@ def test_answers_that_name_no_class_are_counted_apart(twelve, tmp_path):
     assert found["overall"]["labelled"] > 1000
     said, _ = monitored(folder, saved(tmp_path, table.assign(truth=table.truth + 1)))
     assert "count from 1" in said.err
+    said, _ = monitored(folder, saved(tmp_path, table.assign(truth="kind " + truth)))
+    assert "none of the labels" in said.err
 
 
 def test_a_live_source_in_another_case_is_not_new(twelve, tmp_path):

@@ -124,3 +124,16 @@ def test_init_leaves_a_model_folder_alone(model, receipts, tmp_path):
     revision = load_model(model).revision
     assert init(tmp_path / "study", model, receipts) == []
     assert load_model(model).revision == revision
+
+
+@pytest.mark.workflow
+def test_init_tells_saved_graphs_by_their_content(tmp_path, receipts):
+    example = (torch.zeros(2, 1, 48, 32),)
+    torch.export.save(torch.export.export(network(), example), tmp_path / "export.pt2")
+    torch.jit.trace(network(), example).save(tmp_path / "torchscript.pt")
+    for path, height in (("export.pt2", 48), ("torchscript.pt", "???")):
+        init(project := tmp_path / path.partition(".")[0], tmp_path / path, receipts)
+        card = yaml.safe_load(text := (project / "model/model.yaml").read_text())
+        steps = card["preprocessing"]
+        assert (card["format"], steps["height"], steps["colour"]) == (project.name, height, "grey")
+        assert "5 outputs" in text

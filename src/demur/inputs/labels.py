@@ -1,6 +1,7 @@
 """Labels, written as class names, indices or one-hot rows, to class indices."""
 
 import re
+import unicodedata
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -8,7 +9,7 @@ from functools import cached_property
 import numpy as np
 import pyarrow as pa
 
-from demur.errors import listing
+from demur.errors import InputError, listing
 from demur.inputs.header import ONE_HOT_PREFIX, one_hot_columns
 from demur.inputs.scores import first_cells, list_matrix
 from demur.inputs.table import Table, column_key
@@ -58,7 +59,14 @@ class _Classes:
         by_value = {value: at for at, value in enumerate(values)}
         by_value.pop(None, None)
         distinct = len(by_value) == len(values) - values.count(None)
-        return {name: at for at, name in enumerate(self.names)}, by_value if distinct else {}
+        # macOS stores é as e and an accent, and other systems as one character.
+        spelt = {
+            unicodedata.normalize(form, name): at
+            for form in ("NFC", "NFD")
+            for at, name in enumerate(self.names)
+        }
+        exact = {name: at for at, name in enumerate(self.names)}
+        return spelt | exact, by_value if distinct else {}
 
     def by_name(self, label: str) -> int | None:
         exact, by_value = self._positions
@@ -181,6 +189,11 @@ def read_labels(
     counts = dict(zip(labels.names, np.bincount(labels.codes).tolist(), strict=True))
     aside = {name: n for name, n in counts.items() if optional and _is_no_answer(name, known)}
     given = [name for name in labels.names if name not in aside]
+    if not given and len(words := [name for name in aside if name]) >= max(len(classes), 3):
+        raise InputError(
+            f"{table.path}: none of the labels {listing(words)} is one of the classes "
+            f"{listing(classes, 12)}. Check the label column and the label map."
+        )
     chosen = kind == "auto" and known.ambiguous
     if kind == "auto" and _are_indices(table, given, known):
         kind = "index"
