@@ -43,6 +43,13 @@ def adapter(kind: type[T]) -> TypeAdapter[T]:
     return cast(TypeAdapter[T], _adapter(cast(Any, kind)))
 
 
+def write_bytes_once(path: Path, content: bytes) -> None:
+    """A file that holds this already is left untouched."""
+    if not (path.is_file() and path.read_bytes() == content):
+        with replacing(path) as scratch:
+            scratch.write_bytes(content)
+
+
 def write_json(path: Path, value: object) -> None:
     """Write a dataclass, a pydantic model or plain data. Infinity becomes null."""
     write_text(path, adapter(type(value)).dump_json(value, indent=2).decode() + "\n")

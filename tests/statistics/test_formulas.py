@@ -8,9 +8,9 @@ from pytest import approx
 from scipy import stats
 
 from demur.statistics import betting, clumping
-from demur.statistics.capacity import beta_binomial_quantile
 from demur.statistics.intervals import at_most, fisher_p, gamma_quantile
 from demur.statistics.risk import fallback
+from demur.statistics.staffing import beta_binomial_quantile
 
 
 def test_the_sums_give_what_the_rows_do():

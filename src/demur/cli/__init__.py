@@ -6,12 +6,24 @@ import os
 import sys
 from collections.abc import Sequence
 
-from demur.cli import audit, compare, decide, init, monitor, promote, rank, ui, upgrade, verify
+from demur.cli import (
+    audit,
+    collect,
+    compare,
+    decide,
+    init,
+    monitor,
+    promote,
+    rank,
+    ui,
+    upgrade,
+    verify,
+)
 from demur.errors import InputError
 from demur.secrets import redact
 from demur.version import __version__
 
-COMMANDS = (audit, decide, monitor, compare, rank, promote, verify, init, upgrade, ui)
+COMMANDS = (audit, decide, collect, monitor, compare, rank, promote, verify, init, upgrade, ui)
 LAYOUT = argparse.RawDescriptionHelpFormatter
 
 

@@ -1,32 +1,78 @@
-"""Decide a file of predictions with a bundle, and print one CSV row for each of its rows.
+"""Decide a day's receipts, from a folder of images or from a file of predictions.
 
-A record that breaks the bundle's contract comes out as `reject`, with the reason.
+With --out it writes the decisions and a review queue to a folder. Without, it prints one CSV row
+for each row of the file. A record that breaks the policy's contract, or an image that cannot be
+read, comes out as `reject`, with the reason.
 """
 
 import json
 import sys
 from argparse import ArgumentParser, Namespace
-from itertools import chain
-from operator import attrgetter
+from pathlib import Path
+from typing import TYPE_CHECKING
 
-from demur.cli.records import add_record_arguments, decide_records
-from demur.reporting.text import csv_lines
-from demur.serving.decisions import COLUMNS
+from demur.cli.policies import NamedPolicy, load_policy
+from demur.cli.records import add_record_arguments, decide_records, read_overrides
+from demur.errors import InputError
+from demur.serving.decisions import COLUMNS, Decisions, decision_columns
+from demur.spreadsheets import csv_lines
 
-EXAMPLE = "demur decide results/bundle.json results/records.parquet > decisions.csv"
+if TYPE_CHECKING:
+    from demur.live.deciding import Day
+
+EXAMPLE = """demur decide @champion incoming/monday --out batches/monday
+  demur decide results/bundle.json results/records.parquet > decisions.csv"""
 
 
 def add_arguments(parser: ArgumentParser) -> None:
-    add_record_arguments(parser)
-    parser.add_argument("--jsonl", action="store_true", help="print JSON Lines in place of CSV")
+    add_record_arguments(parser, "a receipts folder, or a table or an .npz of predictions")
+    output = parser.add_mutually_exclusive_group()
+    output.add_argument("--out", type=Path, metavar="DIR", help="for the decisions and the queue")
+    output.add_argument("--jsonl", action="store_true", help="print JSON Lines in place of CSV")
+    parser.add_argument("--model", type=Path, metavar="DIR", help="in place of the stored folder")
+
+
+def _print(decisions: Decisions, as_json_lines: bool) -> None:
+    if as_json_lines:
+        sys.stdout.writelines(json.dumps(vars(each)) + "\n" for each in decisions)
+    else:
+        sys.stdout.writelines(csv_lines([COLUMNS]))
+        sys.stdout.writelines(csv_lines(zip(*decision_columns(decisions).values(), strict=True)))
+
+
+def _from_images(policy: NamedPolicy, arguments: Namespace) -> "Day":
+    from demur.live.deciding import decide_folder
+    from demur.pipeline.stage import CACHE, engine_config
+
+    ours = [word for word in arguments.overrides if word.lstrip("+").startswith("engine")]
+    names = read_overrides(
+        arguments.column, [w for w in arguments.overrides if w not in ours]
+    ).columns
+    model, engine = arguments.model or policy.model_folder(), engine_config(ours)
+    return decide_folder(policy.bundle, model, arguments.records, names, engine, CACHE)
 
 
 def run(arguments: Namespace) -> bool:
-    _, _, decisions = decide_records(arguments)
-    if arguments.jsonl:
-        sys.stdout.writelines(json.dumps(vars(each)) + "\n" for each in decisions)
+    pictured, out = arguments.records.is_dir(), arguments.out
+    if pictured and not out:
+        raise InputError(f"{arguments.records} is a folder. Add --out DIR for its queue.")
+    policy = load_policy(arguments.bundle, with_model=pictured and not arguments.model)
+    if not out:
+        decisions = decide_records(policy.bundle, arguments)[2]
+        _print(decisions, arguments.jsonl)
     else:
-        sys.stdout.writelines(csv_lines(chain([COLUMNS], map(attrgetter(*COLUMNS), decisions))))
+        from demur.live.deciding import Day
+        from demur.live.writing import require_room, write_batch
+        from demur.reporting.loop import decided_text
+
+        require_room(out)
+        day = (
+            _from_images(policy, arguments)
+            if pictured
+            else Day.of_predictions(*decide_records(policy.bundle, arguments)[1:])
+        )
+        print(decided_text(*write_batch(out, policy.bundle, policy.name, day)))
+        decisions = day.decisions
     if rejects := int(decisions.rejected.sum()):
         first = decisions[int(decisions.rejected.argmax())].reason
         print(

@@ -1,23 +1,35 @@
-"""Check a batch of live predictions against a bundle's budget and validation figures.
+"""Check live decisions against a policy's budget and validation figures.
 
-A `label` column, filled in for the spot checks, adds the real selective risk. Exits 1 on an alarm.
+Give the folders that `demur decide --out` wrote, oldest first, to watch them over time with their
+collected answers. Or give one file of predictions, whose `label` column is filled in for the spot
+checks. Exits 1 on an alarm.
 """
 
 from argparse import ArgumentParser, Namespace
 from pathlib import Path
 
+from demur.cli.policies import NamedPolicy, load_policy
 from demur.cli.records import add_record_arguments, decide_records
+from demur.cli.runs import logged_run
 from demur.errors import InputError
-from demur.files import write_json
+from demur.files import write_json, write_text
 from demur.live.monitor import TOLERATED_SHARE, monitor
 from demur.reporting.monitoring import render
 
-EXAMPLE = "demur monitor results/bundle.json results/records.parquet --json monitor.json"
+EXAMPLE = """demur monitor @champion batches/*
+  demur monitor results/bundle.json results/records.parquet --json monitor.json"""
 
 
 def add_arguments(parser: ArgumentParser) -> None:
-    add_record_arguments(parser)
+    add_record_arguments(parser, "batch folders, or one table or .npz of predictions")
     parser.add_argument("--json", type=Path, metavar="FILE", help="also write the findings as JSON")
+    parser.add_argument(
+        "--html",
+        type=Path,
+        default=Path("monitoring.html"),
+        metavar="FILE",
+        help="the page with the trends of batch folders (default: %(default)s)",
+    )
     parser.add_argument(
         "--tolerate",
         type=float,
@@ -27,12 +39,34 @@ def add_arguments(parser: ArgumentParser) -> None:
     )
 
 
+def _over_time(policy: NamedPolicy, arguments: Namespace) -> bool:
+    from demur.live.folder import DecidedBatch
+    from demur.live.trends import trends
+    from demur.reporting.trends import as_data, page, summary
+
+    folders = [arguments.records, *map(Path, arguments.overrides)]
+    found = trends(policy.bundle, [*map(DecidedBatch.load, folders)], arguments.tolerate)
+    write_text(arguments.html, html := page(found, policy.name))
+    print(f"{summary(found)}\n\nTrends: {arguments.html}", flush=True)
+    if arguments.json:
+        write_json(arguments.json, as_data(found))
+    if policy.run_id:
+        from demur.tracking.monitoring import log_trends
+
+        with logged_run(policy.run_id) as (store, logged):
+            print(log_trends(store, logged, found, html))
+    return not found.alarms
+
+
 def run(arguments: Namespace) -> bool:
     from demur.live.batch import live_batch
 
     if not 0 <= arguments.tolerate <= 1:
         raise InputError(f"--tolerate is {arguments.tolerate}. Give a share from 0 to 1.")
-    bundle, table, decisions = decide_records(arguments)
+    policy = load_policy(arguments.bundle)
+    if arguments.records.is_dir():
+        return _over_time(policy, arguments)
+    bundle, table, decisions = decide_records(policy.bundle, arguments)
     result = monitor(bundle, live_batch(bundle, table, decisions), arguments.tolerate)
     print(render(result))
     if arguments.json:

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any
 
 from pydantic import ValidationError
 
+from demur.cli.policies import HELP
 from demur.errors import InputError, explain
 from demur.sections import Fraction, Section
 from demur.serving.bundle import Bundle
@@ -29,15 +30,15 @@ class Overrides(Section):
     probability_floor: Fraction | None = None
 
 
-def add_record_arguments(parser: ArgumentParser) -> None:
-    parser.add_argument("bundle", type=Path, help="a bundle.json")
-    parser.add_argument("records", type=Path, help="a table or an .npz of predictions")
+def add_record_arguments(parser: ArgumentParser, records: str) -> None:
+    parser.add_argument("bundle", metavar="POLICY", help=HELP)
+    parser.add_argument("records", type=Path, metavar="RECEIPTS", help=records)
     parser.add_argument(
         "overrides",
         nargs="*",
         default=[],
         metavar="key=value",
-        help=f"where this file differs from the study's: {KEYS}",
+        help=f"where this file differs from the study's: {KEYS}; for images, engine.* too",
     )
     parser.add_argument(
         "--column",
@@ -53,7 +54,7 @@ def _value(text: str) -> str | None:
     return text[1:-1] if quoted else None if text == "null" else text
 
 
-def _overrides(column_flags: Sequence[str], words: Sequence[str]) -> Overrides:
+def read_overrides(column_flags: Sequence[str], words: Sequence[str]) -> Overrides:
     columns: dict[str, Any] = dict(pair.partition("=")[::2] for pair in column_flags)
     given: dict[str, Any] = {"columns": columns}
     for word in words:
@@ -90,9 +91,9 @@ def _with(bundle: Bundle, overrides: Overrides) -> Bundle:
     return replace(bundle, contract=contract)
 
 
-def decide_records(arguments: Namespace) -> tuple[Bundle, "Table", Decisions]:
+def decide_records(bundle: Bundle, arguments: Namespace) -> tuple[Bundle, "Table", Decisions]:
     from demur.inputs.records import decide_file
 
-    overrides = _overrides(arguments.column, arguments.overrides)
-    bundle = _with(Bundle.load(arguments.bundle), overrides)
+    overrides = read_overrides(arguments.column, arguments.overrides)
+    bundle = _with(bundle, overrides)
     return bundle, *decide_file(bundle, arguments.records, overrides.columns)

@@ -159,3 +159,14 @@ def read_delimited(path: Path, is_header: IsHeader) -> Cells:
         if len(header) > 1 or not any(other in header[0] for other in SEPARATORS):
             return _read(path, content, separator, above, header)
     raise NoHeader(max(seen, key=len, default=[]))
+
+
+def separator_of(path: Path, header: list[str]) -> str:
+    """Of a file that was read with this header."""
+    content = read_utf8(path)
+
+    def fits(separator: str) -> bool:
+        rows = islice(_first_rows(content, separator), HEADER_WITHIN)
+        return any(row[: len(header)] == header for _, row in rows)
+
+    return next(filter(fits, SEPARATORS))

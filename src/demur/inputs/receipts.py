@@ -11,9 +11,15 @@ from demur.inputs.quality import MEASURES
 from demur.inputs.rows import image_rows
 from demur.inputs.store import ImageStore as ImageStore
 from demur.inputs.table import Columns, Table, read_table
+from demur.serving.reading import Reading
 
 
-def read_manifest(folder: Path, names: Columns) -> Table:
+def read_manifest(
+    folder: Path,
+    names: Columns,
+    required: Sequence[str] = ("image", "receipt_id", "label"),
+    usual: Reading | None = None,
+) -> Table:
     found = [
         path
         for path in sorted(folder.glob("*"))
@@ -24,7 +30,7 @@ def read_manifest(folder: Path, names: Columns) -> Table:
             f"{folder} has {len(found)} manifests. Give it one, named manifest and ending in "
             f"{', '.join(READERS)}."
         )
-    table = read_table(found[0], ["image", "receipt_id", "label"], names)
+    table = read_table(found[0], required, names, usual)
     table.refuse_faults()
     return table
 
@@ -37,11 +43,15 @@ def labelled_rows(table: Table, labels: Labels) -> Any:
     """A manifest's column with the name of a measure is kept as own_<name>."""
     rows = image_rows(table, labels.indices)
     rows = rows.rename_columns([f"own_{n}" if n in MEASURES else n for n in rows.column_names])
-    for row, name in enumerate(rows["image"].to_pylist()):
+    require_inside(table, rows["image"].to_pylist())
+    return rows
+
+
+def require_inside(table: Table, images: Sequence[str]) -> None:
+    for row, name in enumerate(images):
         if name[0] == "/" or name[1:3] == ":/" or ".." in name.split("/"):
             table.refuse(
                 row,
                 f"the image {name!r} is outside the receipts folder, where DVC would not see "
                 "it change. Give a path inside the folder, relative to it.",
             )
-    return rows

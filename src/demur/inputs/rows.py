@@ -91,6 +91,18 @@ def _measure(table: Table, name: str) -> Any:
     return pa.array(values) if 2 * np.isfinite(values).sum() > filled else table.text(name)
 
 
+def image_names(table: Table, *, blanks: bool = False) -> Any:
+    """With forward slashes, and none twice. With `blanks`, rows may go without a name."""
+    images = pc.replace_substring(table.text("image"), "\\", "/")
+    if blanks:
+        named = np.flatnonzero(flags(pc.not_equal(images, "")))
+        _require_distinct(table.only(named), images.take(named))
+    else:
+        _require_filled(table, "image", images)
+        _require_distinct(table, images)
+    return images
+
+
 def image_rows(
     table: Table, labels: Ints, skip: Collection[str] = (), *, measures: bool = False
 ) -> Any:
@@ -105,12 +117,10 @@ def image_rows(
         for name in table.columns
         if name != "label" and name not in skip
     }
-    for name in ("image", "receipt_id"):
-        if name in columns:
-            _require_filled(table, name, columns[name])
+    if "receipt_id" in columns:
+        _require_filled(table, "receipt_id", columns["receipt_id"])
     if "image" in columns:
-        columns["image"] = pc.replace_substring(columns["image"], "\\", "/")
-        _require_distinct(table, columns["image"])
+        columns["image"] = image_names(table)
     else:
         columns["image"] = pa.array(np.arange(len(table))).cast(pa.string())
     if "receipt_id" in columns:

@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any, NoReturn
 
@@ -33,7 +33,8 @@ TOTAL = re.compile(r"(grand |sub)?(total|sum|average|mean)s?:?", re.IGNORECASE)
 class Table:
     """Columns under demur's names. `faults` holds, by index, the rows that are not data.
 
-    `notes` gathers what the user should know about how the file was read.
+    `notes` gathers what the user should know about how the file was read. `own_names` is the
+    file's whole header, and `standard_names` has demur's name for each of those.
     """
 
     path: Path
@@ -42,6 +43,8 @@ class Table:
     faults: dict[int, Fault]
     class_names: list[str] | None = None
     notes: list[str] = field(default_factory=list)
+    own_names: Sequence[str] = ()
+    standard_names: Sequence[str] = ()
     _texts: dict[str, Any] = field(default_factory=dict, repr=False)
     _codes: dict[str, tuple[Ints, Any]] = field(default_factory=dict, repr=False)
 
@@ -159,7 +162,7 @@ def read_table(
     wanted = Wanted(path, required, names, usual or Reading())
     cells = _read_cells(path, wanted)
     columns = _named(path, wanted.standard(cells.header), cells)
-    table = Table(path, columns, cells.numbers, {}, cells.class_names)
+    table = Table(path, dict(columns), cells.numbers, {}, cells.class_names)
     keep = _filled(table)
     keep[np.searchsorted(cells.numbers, list(cells.faults))] = True
     if not keep.all():
@@ -171,4 +174,4 @@ def read_table(
         table.faults[int(np.searchsorted(table.numbers, number))] = fault
     if len(table) and not table.is_npz and _total_row(table):
         table.faults[len(table) - 1] = Fault("this looks like a total row, not an image; delete it")
-    return table
+    return replace(table, own_names=cells.header, standard_names=[*columns])

@@ -14,7 +14,7 @@ from demur.statistics.arrays import recode
 from demur.statistics.categories import Categories
 
 
-def _sources(bundle: Bundle, table: Table) -> Categories:
+def spelt_sources(bundle: Bundle, table: Table) -> Categories:
     """Spelt as they were for deciding."""
     given, known = table.categories("source"), bundle.contract.sources
     remedy = "A source is a device or a channel."
@@ -35,7 +35,7 @@ def live_batch(bundle: Bundle, table: Table, decisions: Decisions) -> LiveBatch:
         named = np.array([bool(name) for name in ids.names])[ids.codes]
         receipt = recode(np.where(named, ids.codes, len(table) + receipt))
         notes += [found[1]] if (found := shared_placeholder(table)) else []
-    sources = _sources(bundle, table) if "source" in table.columns else None
+    sources = spelt_sources(bundle, table) if "source" in table.columns else None
     unknown, contract = {}, bundle.contract
     # A rejected record may be anything, and its label is of no use.
     if has_labels(table) and len(valid := np.flatnonzero(~decisions.rejected)):

@@ -6,16 +6,17 @@ import os
 import platform
 import sys
 import traceback
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from demur.errors import InputError
 from demur.pipeline.pin import mismatch
+from demur.pipeline.template import template_root
 from demur.secrets import redact
 from demur.source import source_digest
 from demur.startup import spare_pandas
-from demur.steps.config import TrackingConfig
+from demur.steps.config import EngineConfig, TrackingConfig
 from demur.steps.results import Results as Results
 from demur.version import __version__
 
@@ -40,6 +41,17 @@ def tracking_config() -> TrackingConfig:
             given = (content[key] if key else content).items()
             known |= {k: v for k, v in given if k in TrackingConfig.model_fields and v != "???"}
     return TrackingConfig.model_validate(known)
+
+
+def engine_config(overrides: Sequence[str]) -> EngineConfig:
+    """The project's, which shares its cache, or demur's own outside one, with these overrides."""
+    from demur.steps.configure import from_overrides, from_params
+
+    given = from_overrides(template_root() / "conf", overrides, Path()).engine
+    if not (PARAMS.is_file() and CONF.is_dir()):
+        return given
+    keys = {word.lstrip("+").partition("=")[0].partition(".")[2] or "name" for word in overrides}
+    return from_params(CONF, PARAMS).engine.model_copy(update=given.model_dump(include=keys))
 
 
 def _log_failure(name: str, message: str, details: str) -> None:

@@ -7,8 +7,8 @@ from typing import Any
 
 from demur.evaluation.figures import ConfidenceAudit
 from demur.reporting.findings import Findings
-from demur.reporting.text import csv_lines
 from demur.reporting.warnings import over_capacity
+from demur.spreadsheets import csv_lines
 from demur.statistics.intervals import Estimate
 
 Row = dict[str, Any]

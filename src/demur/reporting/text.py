@@ -1,17 +1,14 @@
 """Numbers and users' names as text, for terminals, Markdown and spreadsheets."""
 
-import csv
-import io
 import math
 import re
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Sequence
 
 from demur.policy.budget import Budget
 from demur.statistics.intervals import Estimate
 
 PERCENT, COUNT, SCORE = ".2%", ".1f", ".4f"
 Block = str | list[list[str]]
-_NUMBER = re.compile(r"[+-]?\d+(\.\d*)?([eE][+-]?\d+)?")
 
 
 def number(value: Estimate | float | None, style: str) -> str:
@@ -65,23 +62,6 @@ def budget_text(budget: Budget) -> str:
 def shown(name: str) -> str:
     """A user's name for something, with no control characters to upset a terminal or an SVG."""
     return "".join(c if c.isprintable() else " " for c in name) or "(none)"
-
-
-def spreadsheet_cell(value: object) -> object:
-    """An apostrophe keeps a spreadsheet from running text as a formula."""
-    formula = isinstance(value, str) and value.startswith(("=", "+", "-", "@", "\t", "\r"))
-    return f"'{value}" if formula and not _NUMBER.fullmatch(str(value)) else value
-
-
-def csv_lines(rows: Iterable[Iterable[object]]) -> Iterator[str]:
-    """Rows as CSV that a spreadsheet neither splits nor runs."""
-    # The writer quotes only the line breaks of its own terminator, so it is given both.
-    writer = csv.writer(line := io.StringIO(), lineterminator="\r\n")
-    for row in rows:
-        writer.writerow(map(spreadsheet_cell, row))
-        yield line.getvalue()[:-2] + "\n"
-        line.seek(0)
-        line.truncate()
 
 
 def markdown(text: str) -> str:

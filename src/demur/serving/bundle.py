@@ -99,6 +99,14 @@ class Bundle:
         """The same for two bundles that decide alike, whatever budgets led to them."""
         return deciding_digest(self.calibrator, self.policy)
 
+    def decides_like(self, other: "Bundle") -> bool:
+        """The same model, decisions and spot checks, whatever budgets led to them."""
+        mine, theirs = (
+            (each.model_revision, each.classes, each.policy_digest, each.policy.spot_checks)
+            for each in (self, other)
+        )
+        return mine == theirs
+
     def decide(self, record: Mapping[str, Any]) -> Decision:
         """Decide one record. Under unit `receipt` it is taken for its receipt's only image."""
         return self.decide_records([record])[0]

@@ -4,6 +4,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import compress
+from typing import Any
 
 import numpy as np
 
@@ -13,7 +14,7 @@ from demur.policy.policy import Policy, SpotChecks, below_threshold
 from demur.policy.reasons import Reason
 from demur.policy.screening import Screened
 from demur.serving.batch import Batch, Ids, Rejection
-from demur.statistics.arrays import Bools, Floats, Ints, recode
+from demur.statistics.arrays import Array, Bools, Floats, Ints, recode
 from demur.statistics.categories import Categories
 from demur.statistics.splitting import lottery
 
@@ -191,6 +192,36 @@ def decide(
     marked = _spot_checks(policy.spot_checks, batch, ~held, confidence)
     shown = (predicted, confidence, ~held, rejected, marked, screened.unseen_source)
     return Decisions(*shown, classes, low, screened, batch, screening.guard)
+
+
+def in_fair_sample(decisions: Decisions, checks: SpotChecks) -> Bools:
+    """The rows under the spot-check hash, accepted or not."""
+    every = np.ones(len(decisions), np.bool_)
+    return _spot_checks(checks, decisions._batch, every, decisions.confidence)
+
+
+def decision_columns(decisions: Decisions) -> dict[str, list[Any]]:
+    """The COLUMNS of every row. Most rows are plain accepts, which need no `Decision` made."""
+    rows, batch, classes = len(decisions), decisions._batch, decisions._classes
+    columns: dict[str, list[Any]] = {
+        "image": [_at(batch.images, row) for row in range(rows)],
+        "receipt_id": [_at(batch.receipt_ids, row) for row in range(rows)],
+        "predicted": [classes[index] for index in decisions.predicted_index.tolist()],
+        "confidence": decisions.confidence.tolist(),
+        "decision": ["accept"] * rows,
+        "reason": [""] * rows,
+    }
+    remarked = ~decisions.accepted | decisions.spot_check | decisions.unseen_source
+    for row in np.flatnonzero(remarked).tolist():
+        decision = decisions[row]
+        for name in COLUMNS[2:]:
+            columns[name][row] = getattr(decision, name)
+    return columns
+
+
+def logits_behind(decisions: Decisions) -> Array:
+    """In the bundle's order of classes."""
+    return decisions._batch.logits
 
 
 def screened_behind(decisions: Decisions) -> Screened:

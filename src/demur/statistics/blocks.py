@@ -44,9 +44,9 @@ class Subset:
         return self.whole[self.rows[rows]]
 
 
-def spans(logits: Logits, itemsize: int = 8) -> Iterator[slice]:
+def spans(logits: Logits, itemsize: int = 8, size: int = BLOCK_BYTES) -> Iterator[slice]:
     rows, classes = logits.shape
-    step = max(1, BLOCK_BYTES // itemsize // classes)
+    step = max(1, size // itemsize // classes)
     return (slice(start, min(start + step, rows)) for start in range(0, rows, step))
 
 

@@ -6,28 +6,18 @@ from bisect import bisect_left, bisect_right
 from dataclasses import replace
 
 import numpy as np
-import scipy
 
 from demur.statistics import betting, clumping
 from demur.statistics.arrays import Array, sum_by
 from demur.statistics.clumping import ClusterSums
-from demur.statistics.intervals import Mean, at_most, binomial_upper, gamma_quantile
+from demur.statistics.intervals import Mean, binomial_upper
+from demur.statistics.staffing import clumped_work, independent_work
 from demur.statistics.units import Units, running_totals
 
-STAFFING_LEVEL = 0.95
 # Reviews come in clumps, and the first few show nothing of their size. That size is therefore
 # read no earlier than where this many clusters have a review.
 CLUMP_CLUSTERS = 10
-BETA_POINTS = 200
 RATE_STEPS = 1 << 30
-
-
-def beta_binomial_quantile(trials: int, a: float, b: float, level: float) -> int:
-    """scipy.stats.betabinom.ppf, without the second that scipy.stats takes to import."""
-    count = np.arange(trials + 1)
-    log_mass = scipy.special.betaln(count + a, trials - count + b)
-    log_mass -= scipy.special.betaln(count + 1, trials - count + 1)
-    return int(np.searchsorted(np.cumsum(scipy.special.softmax(log_mass)), level))
 
 
 class ReviewLoad(ABC):
@@ -89,17 +79,7 @@ class ExactLoad(ReviewLoad):
         return binomial_upper(reviewed * times, self._units.receipts * times, delta)
 
     def _staff_for(self, reviewed: int, batch: int, spot_checks: float) -> int:
-        a, b = reviewed + 1, self._units.receipts - reviewed
-        if b == 0:
-            return batch
-        if not spot_checks:
-            return beta_binomial_quantile(batch, a, b, STAFFING_LEVEL)
-        # The same mixture of binomials, with the spot checks added to each rate.
-        rate = scipy.special.betaincinv(a, b, (np.arange(BETA_POINTS) + 0.5) / BETA_POINTS)
-        work = rate + (1 - rate) * spot_checks
-        return bisect_left(
-            range(batch), STAFFING_LEVEL, key=lambda count: at_most(count, batch, work).mean()
-        )
+        return independent_work(reviewed, self._units.receipts, batch, spot_checks)
 
 
 class ClusteredLoad(ReviewLoad):
@@ -166,14 +146,11 @@ class ClusteredLoad(ReviewLoad):
         return min(bound, 1.0) if self._units.by_receipt else bound
 
     def _staff_for(self, reviewed: int, batch: int, spot_checks: float) -> int:
-        mean, scale = self._mean(reviewed), batch / self._units.receipts
-        expected = (mean.amount + mean.jump) * scale
-        variance = (mean.spread + mean.jump**2) * scale * (1 + scale)
         # A spot check takes all of a receipt's accepted units, so these come in clumps too.
-        checks = spot_checks * (len(self._cluster) - reviewed) * scale
         clump = 1 if self._units.by_receipt else self._size_squares / len(self._cluster)
-        work = gamma_quantile(expected + checks, variance + checks * clump, STAFFING_LEVEL)
-        return min(math.ceil(work), batch) if self._units.by_receipt else math.ceil(work)
+        checked = spot_checks * (len(self._cluster) - reviewed)
+        work = clumped_work(self._mean(reviewed), batch, checked, clump)
+        return min(work, batch) if self._units.by_receipt else work
 
 
 class BoundedLoad(ClusteredLoad):

@@ -36,11 +36,15 @@ class Profile:
 
 @dataclass(frozen=True)
 class Reference:
-    """The validation split's profile, overall and by source."""
+    """The validation split's profile, overall and by source.
+
+    `mixed_labels` says whether some receipt's images had different labels, where that is known.
+    """
 
     edges: list[float]
     overall: Profile
     by_source: dict[str, Profile]
+    mixed_labels: bool | None = None
 
 
 def _class_shares(predicted: Ints, cluster: Ints, sizes: Floats) -> dict[int, Share]:

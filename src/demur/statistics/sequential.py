@@ -2,69 +2,75 @@
 
 Each receipt with y events among m rows pays 1 + bet * (y / rate - m), whose mean is at most 1
 while the true rate is at most `rate` (Waudby-Smith and Ramdas, 2024). For one row a receipt this
-is the likelihood ratio of a higher rate. The payoffs of each day are multiplied and summed over all
-days on which a rise could have begun (the Shiryaev-Roberts e-detector; Shin, Ramdas and Rinaldo,
-2023). That sum has a mean of at most n after n days, so by Doob's inequality it reaches
+is the likelihood ratio of a higher rate. The payoffs are multiplied from each day on which a rise
+could have begun, and those products are summed (the Shiryaev-Roberts e-detector; Shin, Ramdas and
+Rinaldo, 2023). The sum has a mean of at most n after n days, so by Doob's inequality it reaches
 n / level within them with a chance of at most `level`.
 """
 
 import math
-from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
 
-from demur.statistics.arrays import Floats
+from demur.statistics.arrays import Bools, Floats, Ints, sum_by
 
 HORIZON = 200  # days, over which the level is spent
 # How many times the rate may rise, and the weight on each of those guesses.
-RISES, WEIGHTS = np.array([1.3, 1.8, 3.0, 8.0]), np.array([0.1, 0.1, 0.7, 0.1])
+RISES, WEIGHTS = np.array([[1.3], [1.8], [3.0], [8.0]]), np.array([[0.1], [0.1], [0.7], [0.1]])
 MOST_STAKED = 0.9  # on one receipt, which keeps every payoff above 0
+LOWEST_RATE = 1e-4
 
 
 @dataclass(frozen=True)
-class Day:
-    """One entry a receipt."""
+class Series:
+    """One entry a receipt: its `events` among its `rows`, and which of the `days` it came on."""
 
     events: Floats
     rows: Floats
+    day: Ints
+    days: int
 
     @property
-    def opposite(self) -> "Day":
-        return Day(self.rows - self.events, self.rows)
+    def opposite(self) -> "Series":
+        return Series(self.rows - self.events, self.rows, self.day, self.days)
+
+    def where(self, chosen: Bools) -> "Series":
+        return Series(self.events[chosen], self.rows[chosen], self.day[chosen], self.days)
 
 
 @dataclass(frozen=True)
 class Rise:
-    """Indices of days. `ongoing` is whether the evidence still stands on the last one."""
+    """Indices of days, and the events and rows from the one on which it `began` to the last."""
 
     began: int
     caught: int
-    ongoing: bool
+    events: int
+    rows: int
 
 
-def log_payoffs(day: Day, rate: float) -> Floats:
-    """One for each of RISES."""
-    if not day.rows.any():
-        return np.zeros(len(RISES))
-    bets = (RISES - 1) * rate / (1 - min(rate, 0.5))
-    bets = np.minimum(bets, MOST_STAKED / day.rows.max())
-    logs: Floats = np.log1p(bets[:, None] * (day.events / rate - day.rows)).sum(axis=1)
-    return logs
+def log_payoffs(series: Series, rate: float) -> Floats:
+    """Of shape (len(RISES), days)."""
+    largest = np.ones(series.days)
+    np.maximum.at(largest, series.day, series.rows)
+    bets = np.minimum((RISES - 1) * rate / (1 - min(rate, 0.5)), MOST_STAKED / largest)
+    excess = series.events / rate - series.rows
+    return np.array(
+        [sum_by(series.day, np.log1p(b[series.day] * excess), series.days) for b in bets]
+    )
 
 
-def first_rise(days: Sequence[Day], rate: float, level: float) -> Rise | None:
+def first_rise(series: Series, rate: float, level: float) -> Rise | None:
     """While the rate is at most `rate`, a rise is found within HORIZON days with chance `level`."""
-    payoffs, alarm = [log_payoffs(day, rate) for day in days], math.log(HORIZON / level)
-    log_sums, caught, evidence = np.full(len(RISES), -np.inf), None, -math.inf
-    for index, payoff in enumerate(payoffs):
-        # The cap only lowers the sums, and lets the evidence fade once a fault is mended.
-        log_sums = np.minimum(np.logaddexp(log_sums, 0) + payoff, alarm + 5)
-        evidence = np.logaddexp.reduce(log_sums + np.log(WEIGHTS))
-        if caught is None and evidence >= alarm:
-            caught = index
-    if caught is None:
+    payoffs = log_payoffs(series, max(rate, LOWEST_RATE))
+    through = np.cumsum(payoffs, axis=1)
+    before = through - payoffs
+    log_sums = through + np.logaddexp.accumulate(-before, axis=1)
+    alarmed = np.logaddexp.reduce(log_sums + np.log(WEIGHTS)) >= math.log(HORIZON / level)
+    if not alarmed.any():
         return None
+    caught = int(alarmed.argmax())
     # The likeliest first day is the one from which the payoffs are largest (Page, 1954).
-    since = np.cumsum(payoffs[caught::-1], axis=0).max(axis=1)
-    return Rise(caught - int(since.argmax()), caught, bool(evidence >= alarm))
+    began = int((through[:, [caught]] - before[:, : caught + 1]).max(axis=0).argmax())
+    since = series.where(series.day >= began)
+    return Rise(began, caught, int(since.events.sum()), int(since.rows.sum()))

@@ -55,6 +55,12 @@ class Grouping:
         np.minimum.at(lowest, self.receipt, confidence)
         return lowest
 
+    def varies(self, values: Ints) -> bool:
+        """Whether the images of some receipt have different values."""
+        one = np.empty(self.receipt.max() + 1, values.dtype)
+        one[self.receipt] = values
+        return bool((one[self.receipt] != values).any())
+
     def any(self, flags: Bools) -> Bools:
         found = np.zeros(len(self.cluster_of_receipt), np.bool_)
         found[self.receipt[flags]] = True

@@ -129,11 +129,12 @@ def threshold(
     selector = selector_of(config, screened, validation)
     selection, answers = selector.select(config.budget), screened.answers
     outcomes = selector.outcomes(selection.choice)
+    baseline = reference(outcomes, answers.confidence, answers.predicted, sources, config.unit)
     Bundle(
         contract=_contract(signature, calibrator, screening),
         calibrator=calibrator,
         policy=_policy(config, screening, selection),
-        baseline=reference(outcomes, answers.confidence, answers.predicted, sources, config.unit),
+        baseline=replace(baseline, mixed_labels=validation.grouping.varies(validation.labels)),
     ).save(bundle_out)
     held, receipts = (
         held_units(screened, validation.grouping, config.unit),

@@ -64,15 +64,15 @@ class Store:
         """Deleted ones too."""
         return every_page(partial(self.client.search_experiments, ViewType.ALL))
 
-    def experiment_id(self) -> str:
-        """Made on first use, and restored with its runs if it was deleted."""
-        if found := self.client.get_experiment_by_name(self.config.experiment):
+    def experiment_id(self, name: str | None = None, tags: dict[str, str] | None = None) -> str:
+        """Of the project's own, unless another is named. It is made or restored as needed."""
+        name = name or self.config.experiment
+        if found := self.client.get_experiment_by_name(name):
             if found.lifecycle_stage != "active":
                 self.client.restore_experiment(found.experiment_id)
             return str(found.experiment_id)
-        folder = self.address.artifacts
-        location = folder.as_uri() if folder else None
-        return self.client.create_experiment(self.config.experiment, location, experiment_tags())
+        location = self.address.artifacts.as_uri() if self.address.artifacts else None
+        return self.client.create_experiment(name, location, tags or experiment_tags())
 
     def _search(self, condition: str, everywhere: bool) -> list[Run]:
         named = None if everywhere else self.client.get_experiment_by_name(self.config.experiment)

@@ -1,0 +1,63 @@
+"""Which of a batch's answers join the study, and whether the sample is still fair."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+import numpy as np
+
+from demur.inputs.dataset import categories
+from demur.live.folder import DecidedBatch
+from demur.statistics.arrays import Bools, Ints, sum_by
+from demur.statistics.categories import Categories
+from demur.statistics.intervals import ALPHA, Share, holm
+
+
+@dataclass(frozen=True)
+class Uneven:
+    """Sample receipts of one kind lack an answer more often than the rest."""
+
+    column: str
+    value: str
+    own: Share
+    rest: Share
+
+
+def whole_receipts(receipt: Ints, rows: Bools) -> Bools:
+    """The rows of those receipts all of whose rows are among `rows`."""
+    whole: Bools = (sum_by(receipt, ~rows) == 0)[receipt]
+    return whole
+
+
+def joining(batch: DecidedBatch, answered: Ints) -> Bools:
+    """The rows of sample receipts that are answered in full. Nothing else keeps the study fair."""
+    usable = batch.column("sample") & (answered >= 0) & (batch.column("decision") != "reject")
+    return whole_receipts(batch.receipt, usable)
+
+
+def disagreeing(batch: DecidedBatch, answered: Ints) -> Iterator[str]:
+    """Where photos are fused, a receipt has one label."""
+    seen: dict[str, int] = {}
+    ids, classes = batch.column("receipt_id"), batch.bundle.classes
+    for row in np.flatnonzero(answered >= 0) if batch.bundle.policy.screening.fusion else ():
+        if (first := seen.setdefault(ids[row], answered[row])) != answered[row]:
+            both = f"{classes[first]!r} and {classes[answered[row]]!r}"
+            yield f"the receipt {ids[row]!r} has the labels {both}, but its photos are fused"
+
+
+def uneven_gaps(batch: DecidedBatch, answered: Ints) -> list[Uneven]:
+    """Fisher's tests by decision, source and predicted class, Holm-adjusted."""
+    receipt, decision = batch.receipt, batch.column("decision")
+    eligible = whole_receipts(receipt, batch.column("sample") & (decision != "reject"))
+    rows = np.flatnonzero(eligible)[np.unique(receipt[eligible], return_index=True)[1]]
+    missing = ~joining(batch, answered)[rows]
+    reviewed = (~whole_receipts(receipt, decision == "accept"))[rows].astype(np.intp)
+    columns = {"decision": Categories(reviewed, ["accept", "review"])}
+    columns |= {name: categories(batch.rows[name].take(rows)) for name in ("source", "predicted")}
+    tested = []
+    for column, values in columns.items() if missing.any() else ():
+        for value, part in values.groups():
+            own = Share(int(missing[part].sum()), len(part), 1)
+            rest = Share(int(missing.sum()) - own.hits, len(rows) - own.total, 1)
+            tested += [Uneven(column, value, own, rest)] if rest.total else []
+    p_values = holm([each.own.p_above_share(each.rest) for each in tested])
+    return [each for each, p_value in zip(tested, p_values, strict=True) if p_value <= ALPHA]

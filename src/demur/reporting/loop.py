@@ -1,0 +1,67 @@
+"""What `demur decide --out` and `demur collect` print."""
+
+from demur.live.folder import DecidedBatch
+from demur.live.sample import Uneven
+from demur.live.writing import load_of
+from demur.reporting.text import counted, shown
+from demur.steps.collect import Collected
+
+NO_SAMPLE = (
+    "This policy draws no fair sample, so no answer can join the study or measure live risk. To "
+    "get one, put `spot_check_share: 0.02` under policy in params.yaml, rerun and promote."
+)
+KINDS = {"decision": "with the decision", "source": "from the source", "predicted": "answered"}
+
+
+def decided_text(batch: DecidedBatch, new: bool) -> str:
+    load, unit, folder = load_of(batch), batch.bundle.unit, batch.folder
+    lines = [] if new else [f"{folder} holds this batch already, and was left as it is."]
+    lines.append(
+        f"Decided {counted(load.receipts, 'receipt')} with {counted(load.images, 'image')}. The "
+        f"queue holds {counted(load.total, unit)}: {load.reviews:,} to review, {load.rejects:,} "
+        f"rejected, and {load.sampled:,} more for the fair sample of "
+        f"{counted(load.sample_receipts, 'receipt')}."
+    )
+    if load.staff_for is not None and load.total > load.staff_for:
+        lines.append(
+            f"Warning: That is above the {load.staff_for:,} to staff for in a batch of this size. "
+            "It happens by chance on one day in twenty, so ask `demur monitor` if it goes on."
+        )
+    elif load.staff_for is not None:
+        lines.append(f"That is within the {load.staff_for:,} to staff for in a batch of this size.")
+    lines += [] if batch.bundle.spot_check_share else [f"Note: {NO_SAMPLE}"]
+    lines.append(
+        f"Fill in the column `label` of {folder / 'queue.csv'}, or import "
+        f"{folder / 'label-studio'} into Label Studio. Then run `demur collect`."
+    )
+    return "\n".join(lines)
+
+
+def _uneven(gap: Uneven) -> str:
+    return (
+        f"Warning: Answers are missing unevenly in the sample: for {gap.own.hits:,} of "
+        f"{gap.own.total:,} receipts {KINDS[gap.column]} '{shown(gap.value)}', against "
+        f"{gap.rest.hits:,} of {gap.rest.total:,} others. That biases the study, so have them "
+        "answered and collect again."
+    )
+
+
+def collected_text(batch: DecidedBatch, done: Collected, receipts: str) -> str:
+    places = {
+        f"from the fair sample joined the study in {receipts}": done.added,
+        "in the study had a label corrected": done.corrected,
+        "from the fair sample were in the study already": done.there_already,
+        "from the fair sample wait for an answer, or hold a reject": done.incomplete,
+        "went nowhere, since the study has that id or picture from elsewhere": done.known,
+        f"are kept for training, in {batch.folder / 'training'}": done.for_training,
+    }
+    first, *_, last = places
+    lines = [
+        f"Of the queue's images, {done.answered:,} are answered, {done.unsure:,} unsure and "
+        f"{done.blank:,} blank. Of its receipts:",
+        *(f"  {n:,} {place}" for place, n in places.items() if n or place in (first, last)),
+        *map(_uneven, done.uneven),
+    ]
+    lines += [] if batch.bundle.spot_check_share else [f"Note: {NO_SAMPLE}"]
+    lines += ["Run `dvc repro` to use them."] if done.added or done.corrected else []
+    return "\n".join(lines)

@@ -1,0 +1,31 @@
+"""CSV that a spreadsheet neither splits nor runs."""
+
+import csv
+import io
+import re
+from collections.abc import Iterable, Iterator
+
+_NUMBER = re.compile(r"[+-]?\d+(\.\d*)?([eE][+-]?\d+)?")
+
+
+def spreadsheet_cell(value: object) -> object:
+    """An apostrophe keeps a spreadsheet from running text as a formula."""
+    formula = isinstance(value, str) and value.startswith(("=", "+", "-", "@", "\t", "\r"))
+    return f"'{value}" if formula and not _NUMBER.fullmatch(str(value)) else value
+
+
+def exact_lines(
+    rows: Iterable[Iterable[object]], separator: str = ",", end: str = "\n"
+) -> Iterator[str]:
+    """For demur's own readers, to which an added apostrophe would be another name."""
+    # The writer quotes only the line breaks of its own terminator, so it is given both.
+    writer = csv.writer(line := io.StringIO(), delimiter=separator, lineterminator="\r\n")
+    for row in rows:
+        writer.writerow(row)
+        yield line.getvalue()[:-2] + end
+        line.seek(0)
+        line.truncate()
+
+
+def csv_lines(rows: Iterable[Iterable[object]]) -> Iterator[str]:
+    return exact_lines(map(spreadsheet_cell, row) for row in rows)
