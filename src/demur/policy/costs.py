@@ -13,13 +13,16 @@ import numpy as np
 from demur.errors import InputError
 from demur.statistics.arrays import Floats
 
+# Beyond these, a score has too few digits left to rank the cheaper answers.
+LOWEST, HIGHEST = 1e-6, 1e9
+
 
 def check_costs(costs: Mapping[str, float] | None) -> None:
     for name, cost in (costs or {}).items():
-        if isinstance(cost, bool) or not (isinstance(cost, Real) and 0 < cost < math.inf):
+        if isinstance(cost, bool) or not (isinstance(cost, Real) and LOWEST <= cost <= HIGHEST):
             raise InputError(
-                f"costs gives {name!r} the cost {cost!r}. Give a positive number; a class that "
-                "is not named costs 1."
+                f"costs gives {name!r} the cost {cost!r}. Give a positive number from "
+                f"{LOWEST:f} to {HIGHEST:,.0f}; a class that is not named costs 1."
             )
 
 

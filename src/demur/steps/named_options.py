@@ -15,7 +15,7 @@ NAMED_KEYS = tuple(f"policy.{key}" for key in MAPPINGS)
 NULLS = ("", "~", "null", "Null", "NULL")
 OVERRIDE = re.compile(rf"\+*policy\.({'|'.join(MAPPINGS + LISTS)})(?:\.(.+?))?=(.*)", re.DOTALL)
 # On a command line it is usual to write {amount:20}, which YAML takes for one name.
-TIGHT_COLON = re.compile(r":(?=[-+.\d][^,:{}'\"]*[,}])")
+TIGHT_COLON = re.compile(r":(?=[^\s,:{}'\"]+\s*[,}])")
 
 
 def _number(text: Any) -> Any:
@@ -60,5 +60,6 @@ def from_arguments(overrides: list[str]) -> tuple[dict[str, Any], list[str]]:
         if name and key in MAPPINGS:
             named[key] = (named.get(key) or {}) | {name: _number(text)}
         else:
-            named[key] = _value(key, yaml.load(TIGHT_COLON.sub(": ", text), yaml.BaseLoader))
+            spaced = TIGHT_COLON.sub(": ", text) if key in MAPPINGS else text
+            named[key] = _value(key, yaml.load(spaced, yaml.BaseLoader))
     return named, [each for each in overrides if not OVERRIDE.fullmatch(each)]
