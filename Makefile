@@ -8,7 +8,7 @@ IN_VENV := PATH="$(VENV)/bin:$$PATH"
 export DVC_NO_ANALYTICS := 1
 export MLFLOW_DISABLE_TELEMETRY := true
 
-.PHONY: run test check lint ui track setup
+.PHONY: run test check lint ui loop label-studio track setup
 
 run: setup
 	$(IN_VENV) dvc repro
@@ -30,6 +30,19 @@ lint: .venv/.dev
 
 ui: setup
 	@$(IN_VENV) demur ui
+
+# The review loop on synthetic days, with the demo's receipts and first model.
+loop: setup
+	$(IN_VENV) dvc repro --quiet data/demo/dvc.yaml
+	@$(IN_VENV) data/demo/loop.sh
+
+# The queue in a real Label Studio, which gets an environment of its own (1 GB).
+label-studio: .venv/.dev .venv/label-studio/bin/label-studio
+	LABEL_STUDIO="$(VENV)/label-studio/bin/label-studio" $(IN_VENV) pytest tests/label_studio
+
+.venv/label-studio/bin/label-studio: | .venv/bin/python
+	$(PYTHON) -m venv .venv/label-studio
+	.venv/label-studio/bin/pip install --quiet --disable-pip-version-check 'label-studio==1.23.*'
 
 # Log the present result again, after MLFLOW_TRACKING_URI has changed or a store was lost.
 track: setup

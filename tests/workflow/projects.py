@@ -39,6 +39,7 @@ def copy_checkout(target):
         *FILES,
         *DEMO_FILES,
         "src",
+        "data/demo/loop.sh",
         "Makefile",
         "README.md",
         "pyproject.toml",

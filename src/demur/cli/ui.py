@@ -12,6 +12,7 @@ from demur.errors import InputError, require_extra
 from demur.secrets import MASK, masked
 
 EXAMPLE = "demur ui --port 5000"
+KEEP_VIEW = "To keep its columns after a reload, click 'Override saved view' once."
 HOST = "127.0.0.1"
 
 
@@ -35,7 +36,7 @@ def _announce(port: int, link: str) -> None:
         with suppress(OSError, HTTPException), closing(HTTPConnection(HOST, port)) as server:
             server.request("GET", "/health")
             if server.getresponse().status == 200:
-                print(f"Open {link}\nStop the server with Ctrl+C.", flush=True)
+                print(f"Open {link}\n{KEEP_VIEW} Ctrl+C stops the server.", flush=True)
                 return
         time.sleep(0.2)
 

@@ -4,6 +4,9 @@ import argparse
 import sys
 from pathlib import Path
 
+from demur.demo.camera import DEVICES
+from demur.demo.days import answer_queue, render_day
+from demur.demo.receipts import render
 from demur.errors import InputError, require_extra
 
 
@@ -14,6 +17,13 @@ def main() -> None:
     rendering.add_argument("out", type=Path)
     rendering.add_argument("--count", type=int, required=True, help="how many receipts")
     rendering.add_argument("--prefix", required=True, help="starts the ids, and seeds the receipts")
+    day = commands.add_parser("day", help="write synthetic receipts with their labels kept apart")
+    day.add_argument("out", type=Path)
+    day.add_argument("--count", type=int, required=True, help="how many receipts")
+    day.add_argument("--smudge", choices=list(DEVICES), help="a device that has gone bad")
+    answering = commands.add_parser("answer", help="fill in a queue from a synthetic day's truth")
+    answering.add_argument("queue", type=Path)
+    answering.add_argument("day", type=Path)
     training = commands.add_parser("train", help="write a model folder")
     training.add_argument("receipts", type=Path)
     training.add_argument("out", type=Path)
@@ -26,10 +36,16 @@ def main() -> None:
     training.add_argument("--resize", choices=["stretch", "crop", "pad"], default="stretch")
     given = parser.parse_args()
     if given.command == "render":
-        from demur.demo.receipts import render
-
         render(given.out, given.count, given.prefix)
-        return
+    elif given.command == "day":
+        render_day(given.out, given.count, given.smudge)
+    elif given.command == "answer":
+        answer_queue(given.queue, given.day)
+    else:
+        _train(given)
+
+
+def _train(given: argparse.Namespace) -> None:
     require_extra("workflow", "torch", "safetensors")
     from demur.demo.train import Recipe, train
     from demur.models.preprocessing import Preprocessing
@@ -46,6 +62,6 @@ def main() -> None:
 if __name__ == "__main__":
     try:
         main()
-    except InputError as error:
+    except (InputError, OSError) as error:
         print(f"demur: {error}", file=sys.stderr)
         sys.exit(2)

@@ -2,6 +2,7 @@
 
 import csv
 import zipfile
+from dataclasses import replace
 from pathlib import Path
 from random import Random
 
@@ -10,9 +11,14 @@ import numpy as np
 from demur.demo.camera import DEVICES, photograph
 from demur.demo.paper import CLASSES, SHARES, print_receipt
 
+SMUDGE = 9.0  # pixels of blur
 
-def render(folder: Path, count: int, prefix: str) -> None:
-    """Each receipt is seeded by its id, so another `prefix` gives other receipts."""
+
+def render(folder: Path, count: int, prefix: str, smudged: str | None = None) -> None:
+    """Each receipt is seeded by its id, so another `prefix` gives other receipts.
+
+    The device named `smudged` takes very blurred photos.
+    """
     folder.mkdir(parents=True, exist_ok=True)
     with (
         zipfile.ZipFile(folder / "images.zip", "w") as archive,
@@ -26,6 +32,7 @@ def render(folder: Path, count: int, prefix: str) -> None:
             (label,) = random.choices(CLASSES, SHARES)
             (source,) = random.choices(list(DEVICES), [device.share for device in DEVICES.values()])
             paper, device = print_receipt(label, random), DEVICES[source]
+            device = replace(device, blur=SMUDGE) if source == smudged else device
             light = np.random.default_rng(random.getrandbits(64))
             for photo in range(min(random.randint(1, device.most_photos) for _ in range(2))):
                 name = f"{receipt}-{photo}.jpg"

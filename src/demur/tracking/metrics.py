@@ -55,10 +55,9 @@ def points(metrics: Mapping[str, Any], found: Findings) -> Iterator[Point]:
     yield "staff_for", found.plan.staff_for, 0
     yield from _curves(found)
     scored = found.audit.scored
-    # The chart view puts groups first, in alphabetical order, so these are repeated at its top.
-    for name in HEADLINE:
+    for name, (group, scale) in HEADLINE.items():
         if estimate := getattr(found.scored.policy, name):
-            yield f"at_a_glance/{scored}.{name}", estimate.value, 0
+            yield f"{group}/{scored}", scale * estimate.value, 0
     for name, estimate in vars(found.scored.policy).items():
         if isinstance(estimate, Estimate):
             yield f"with_intervals/{scored}.{name}.low", estimate.low, 0

@@ -1,5 +1,6 @@
 """Promotion: the `champion` alias moves only for a reason, and the reason is kept."""
 
+import json
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
 from functools import partial
@@ -57,7 +58,11 @@ def version_of(store: Store, run: Run) -> ModelVersion | None:
 def _register(store: Store, run: Run) -> ModelVersion:
     name, uri = store.config.registered_model, run.data.tags["demur.model_uri"]
     model_id = uri.removeprefix("models:/")
-    return store.client.create_model_version(name, uri, run.info.run_id, model_id=model_id)
+    version = store.client.create_model_version(name, uri, run.info.run_id, model_id=model_id)
+    # The model's own page reads this tag, and says "Not registered" without it.
+    listed = json.dumps([{"name": name, "version": version.version}])
+    store.client.set_logged_model_tags(model_id, {"mlflow.modelVersions": listed})
+    return version
 
 
 def _against_champion(

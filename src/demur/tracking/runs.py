@@ -47,6 +47,16 @@ def _origin() -> Tags:
     return tags | ({"dvc.experiment": name} if (name := environ.get("DVC_EXP_NAME")) else {})
 
 
+def _deciding_figure(found: Findings) -> str:
+    """It leads the run's name, the one column that the UI shows under every view."""
+    policy, cost = found.scored.policy, found.scored.cost_per_100
+    if cost:
+        return f"cost {cost.value:.1f}"
+    if found.bundle.budget.reviews_per_100 is None or not policy.selective_risk:
+        return f"{policy.reviews_per_100.value:.1f} reviews"
+    return f"{policy.selective_risk.value:.2%} wrong"
+
+
 def _name(found: Findings, identity: str) -> str:
     bundle, budget = found.bundle, found.bundle.budget
     parts = [
@@ -60,7 +70,7 @@ def _name(found: Findings, identity: str) -> str:
         "" if found.audit.test_set else "validation only",
         identity[:6],
     ]
-    return ", ".join(filter(None, parts))
+    return f"{_deciding_figure(found)}: {', '.join(filter(None, parts))}"
 
 
 def _policy_of(store: Store, run: Run) -> str:

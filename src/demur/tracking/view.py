@@ -3,17 +3,36 @@
 import json
 
 VIEW = "headline"
-HEADLINE = ("selective_risk", "coverage", "reviews_per_100")
+# The UI sorts chart groups by name, cuts titles at the end, and rounds to two decimals. So each
+# headline figure heads the chart view in a numbered group of its own, with shares in percent.
+HEADLINE = {
+    "selective_risk": ("1 wrong percent", 100),
+    "reviews_per_100": ("2 reviews per 100", 1),
+    "coverage": ("3 accepted percent", 100),
+}
+GROUPS = (
+    *(group for group, _ in HEADLINE.values()),
+    *("curves", "with_degraded", "with_intervals"),
+    *("within_label", "within_predicted", "within_source", "Model metrics"),
+)
 # Without this tag, an experiment opens on its empty tracing page.
 KIND = {"mlflow.experimentKind": "custom_model_development"}
 COLOURS = ("#1f5fa8", "#d98c21", "#1a7142", "#b3261e", "#7b4fa6", "#168a8f", "#8c564b", "#d162a4")
 
 
 def experiment_tags() -> dict[str, str]:
-    """A saved view with the headline figures as its columns."""
+    """A saved view with the headline figures as its columns, and charts as wide as the page."""
     figures = [f"{split}.{name}" for split in ("test", "validation") for name in HEADLINE]
-    columns = [f"metrics.`{key}`" for key in ("budget_met", "staff_for", *figures, "temperature")]
-    view = {"name": "Headline", "createdAt": 0, "state": json.dumps({"selectedColumns": columns})}
+    keys = (*figures[:3], "test.cost_per_100", "budget_met", "staff_for", *figures[3:])
+    columns = [f"metrics.`{key}`" for key in keys]
+    sections = [
+        {"uuid": name, "name": name, "display": True, "columns": 1, "cardHeight": 240}
+        | {"isReordered": False, "deleted": False, "isGenerated": True}
+        for name in GROUPS
+    ]
+    state = {"selectedColumns": columns, "columnOrder": columns}
+    state_of_charts = {"compareRunCharts": [], "compareRunSections": sections}
+    view = {"name": "Headline", "createdAt": 0, "state": json.dumps({**state, **state_of_charts})}
     return {**KIND, f"mlflow.sharedViewState.{VIEW}": json.dumps(view)}
 
 

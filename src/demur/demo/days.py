@@ -1,0 +1,34 @@
+"""Synthetic days of traffic, and answers to their queues, taken from the synthetic truth."""
+
+import csv
+from pathlib import Path
+
+from demur.demo.receipts import render
+from demur.spreadsheets import exact_lines
+
+
+def _rows(path: Path) -> list[dict[str, str]]:
+    with path.open(encoding="utf-8-sig", newline="") as file:
+        return list(csv.DictReader(file))
+
+
+def _write(path: Path, rows: list[dict[str, str]]) -> None:
+    lines = exact_lines([[*rows[0]], *([*row.values()] for row in rows)])
+    path.write_text("".join(lines), "utf-8", newline="")
+
+
+def render_day(folder: Path, count: int, smudged: str | None) -> None:
+    """A receipts folder without labels. They stand beside its manifest, in truth.csv."""
+    render(folder, count, f"synthetic-{folder.name}", smudged)
+    rows = _rows(manifest := folder / "manifest.csv")
+    _write(
+        folder / "truth.csv", [{"image": row["image"], "label": row.pop("label")} for row in rows]
+    )
+    _write(manifest, rows)
+
+
+def answer_queue(queue: Path, day: Path) -> None:
+    """In place of the people who would fill it in."""
+    truth = {row["image"]: row["label"] for row in _rows(day / "truth.csv")}
+    if rows := _rows(queue):
+        _write(queue, [row | {"label": truth[row["image"]]} for row in rows])

@@ -1,0 +1,111 @@
+"""`demur decide --out`."""
+
+import json
+import shutil
+
+import numpy as np
+import pandas as pd
+import pytest
+from scipy import stats
+
+from demur import Bundle
+from demur.live import label_studio
+from demur.statistics.splitting import lottery
+from demur.statistics.staffing import work_like
+from tests.live.loop import LOGITS, as_text, day_of, decided, policy_in
+from tests.samples import demur_says, read_json
+
+DAY = day_of("mon", 600)
+
+
+def tasks_in(batch):
+    return [task for path in sorted(batch.glob("label-studio/*.json")) for task in read_json(path)]
+
+
+@pytest.mark.parametrize(
+    "options",
+    [
+        (),
+        ("policy.unit=image",),
+        ("policy.fuse=true", "policy.costs={fuel: 20}", "calibrator=bias"),
+        ("policy.review_sources=[scanner]", "policy.reviews_per_100=60"),
+    ],
+)
+def test_the_queue_holds_reviews_rejects_and_a_blind_sample(tmp_path, options):
+    policy, day = policy_in(tmp_path / "policy", *options), DAY.copy()
+    day.loc[7, "logit_fuel"] = np.nan
+    decided(policy, day, batch := tmp_path / "batch")
+    bundle, rows = Bundle.load(policy / "bundle.json"), as_text(batch / "decisions.csv")
+    printed = pd.DataFrame(demur_says("decide", policy, batch.with_suffix(".parquet")).rows)
+    assert rows.iloc[:, :6].equals(printed)
+    again = pd.DataFrame(demur_says("decide", policy, batch / "records.parquet").rows)
+    assert again[["confidence", "decision"]].equals(rows[["confidence", "decision"]])
+
+    rows["drawn"] = lottery(rows.receipt_id, "spot check demur") < 0.3
+    queue = as_text(batch / "queue.csv").merge(rows, on="image", suffixes=("", "_real"))
+    assert set(queue.image) == set(rows.image[rows.drawn | (rows.decision != "accept")])
+    assert set(queue.label) == {""}
+    blind = queue[queue.drawn & (queue.decision != "reject")]
+    assert set(blind.decision) == {"accept", "review"}
+    assert {*blind.reason, *blind.predicted, *blind.confidence} == {"sample", ""}
+    places = [blind.index[blind.decision == kind] for kind in ("accept", "review")]
+    assert stats.mannwhitneyu(*places).pvalue > 0.001
+    assert (
+        stats.kstest(blind.drop_duplicates("receipt_id").index / len(queue), "uniform").pvalue
+        > 0.001
+    )
+
+    rest = queue[~queue.drawn]
+    assert rest.reason.equals(rest.reason_real)
+    cost = rest.predicted.map(bundle.policy.costs or {}).fillna(1)
+    doubt = cost * (1 - pd.to_numeric(rest.confidence)) + 100 * rest.reason.str.contains(
+        "held|disagree"
+    )
+    units = doubt.fillna(np.inf).groupby(
+        rest[bundle.unit.replace("receipt", "receipt_id")], sort=False
+    )
+    assert units.max().is_monotonic_decreasing
+
+    by_receipt = {task["data"]["receipt_id"]: task for task in tasks_in(batch)}
+    assert len(by_receipt) == len(tasks_in(batch)) == queue.receipt_id.nunique()
+    assert not [name for name in blind.receipt_id if "predictions" in by_receipt[name]]
+    for row in (
+        rest[rest.decision == "review"].drop_duplicates("receipt_id", keep=False).itertuples()
+    ):
+        (result,) = by_receipt[row.receipt_id]["predictions"][0]["result"]
+        assert result["value"] == {"choices": [row.predicted]}
+
+
+def test_the_load_is_held_to_the_number_to_staff_for(policy, tmp_path):
+    staff_for = read_json(policy / "plan.json")["staff_for"]
+    assert work_like(Bundle.load(policy / "bundle.json").validation.overall, 1000, 0.3) == staff_for
+    day = day_of("tue", 1000)
+    assert f"within the {staff_for} to staff for" in decided(policy, day, tmp_path / "usual").out
+    day[LOGITS] *= 0.3
+    assert f"above the {staff_for} to staff for" in decided(policy, day, tmp_path / "hard").out
+
+
+def test_a_folder_with_answers_is_never_overwritten(policy, tmp_path):
+    decided(policy, DAY, batch := tmp_path / "batch")
+    (batch / "queue.csv").write_text("filled in")
+    assert "left as it is" in decided(policy, DAY, batch).out
+    DAY[:50].to_csv(other := tmp_path / "other.csv")
+    assert "another batch" in demur_says("decide", policy, other, "--out", batch).err
+    assert "holds other files" in demur_says("decide", policy, other, "--out", tmp_path).err
+    assert (batch / "queue.csv").read_text() == "filled in"
+    (batch / "batch.json").write_text(json.dumps({"format_version": 2}))
+    assert "newer format 2" in demur_says("monitor", policy, batch).err
+
+
+def test_tasks_are_cut_into_files_and_crops_get_a_task_each(tmp_path, monkeypatch):
+    crops = DAY.assign(receipt_id=DAY.index // 6)
+    policy = tmp_path / "policy"
+    shutil.copytree(policy_in(tmp_path / "photos"), policy)
+    crops.to_csv(tmp_path / "crops.csv")
+    demur_says("audit", tmp_path / "crops.csv", "--out", policy, "policy.reviews_per_100=50")
+    monkeypatch.setattr(label_studio, "FILE_BYTES", 5000)
+    decided(policy, crops, batch := tmp_path / "batch")
+    assert 3000 < max(path.stat().st_size for path in batch.glob("label-studio/*")) < 5010
+    assert [task["data"]["item"] for task in tasks_in(batch)] == as_text(
+        batch / "queue.csv"
+    ).item.tolist()

@@ -1,0 +1,168 @@
+"""Monitoring over time."""
+
+from pathlib import Path
+
+import numpy as np
+import pytest
+from pytest import approx
+
+from demur.live import watching
+from demur.live.traffic import Traffic
+from demur.policy.budget import Budget
+from demur.statistics.categories import Categories
+from demur.statistics.outcomes import Outcomes
+from demur.statistics.profile import reference
+from demur.statistics.sequential import RISES, Series, first_rise, log_payoffs
+from demur.statistics.units import Grouping
+from tests.live.loop import LOGITS, STUDY, collect, day_of, decided, filled, policy_in, project_on
+from tests.samples import bundle_of, demur_says, read_json
+from tests.simulation import DRAWS, at_most
+
+
+def test_one_row_a_receipt_pays_the_likelihood_ratio():
+    wrong = np.array([1.0, 0, 0, 0])
+    risen = 0.02 + (RISES[:, 0] - 1) * 0.02
+    expected = np.log(risen / 0.02) + 3 * np.log((1 - risen) / 0.98)
+    assert log_payoffs(Series(wrong, np.ones(4), np.zeros(4, int), 1), 0.02)[:, 0] == approx(
+        expected
+    )
+
+
+def traffic(random, days, receipts, unit="receipt", risk=0.02, images=1):
+    """Two sources. A tenth of the receipts are reviewed, and every accept is checked.
+
+    A receipt's images share their confidence and their luck. `risk` may have one entry a day.
+    """
+    day = np.repeat(np.arange(days), receipts)
+    rank, predicted, source = random.random(len(day)), *random.integers(2, size=(2, len(day)))
+    wrong = random.random(len(day)) < np.broadcast_to(risk, days)[day]
+    rows = np.repeat(np.arange(len(day)), random.integers(1, images + 1, len(day)))
+    sources = Categories(source[rows], ["phone", "scanner"])
+    decided = (np.zeros(len(rows), bool), rank[rows] > 0.1, predicted[rows], 0.5 + rank[rows] / 2)
+    return Traffic(unit, days, day[rows], rows, sources, *decided, (predicted ^ wrong)[rows])
+
+
+def bundle_for(random, budget, unit="receipt", images=1):
+    seen = traffic(random, 1, 1000, unit, images=images)
+    outcomes = Outcomes(
+        seen.predicted != seen.label, seen.accepted, Grouping(seen.receipt, seen.receipt)
+    )
+    past = reference(outcomes, seen.confidence, seen.predicted, seen.sources, unit)
+    return bundle_of(classes=["a", "b"], validation=past, budget=budget, unit=unit)
+
+
+@pytest.mark.workflow
+@pytest.mark.parametrize(
+    ("unit", "images", "budget"),
+    [("receipt", 1, Budget(10, 0.02, 0.95)), ("image", 3, Budget(20, None, 0.95))],
+)
+def test_all_alarms_together_are_rarely_false_in_200_days(unit, images, budget):
+    """The true rates stand exactly at the budgets, and each run has its own validation split."""
+    random, false = np.random.default_rng(0), []
+    for _ in range(DRAWS):
+        bundle = bundle_for(random, budget, unit, images)
+        false.append(
+            bool(watching.alarms(bundle, traffic(random, 200, 11, unit, images=images), 0.01))
+        )
+    assert at_most(false, 0.05)
+
+
+@pytest.mark.parametrize("quiet", [0, 100])
+def test_a_rise_from_two_to_six_percent_is_caught_within_twenty_days(quiet):
+    random, day = np.random.default_rng(0), np.repeat(np.arange(quiet + 20), 20)
+    risk, rises = np.where(day < quiet, 0.02, 0.06), []
+    for _ in range(DRAWS):
+        series = Series(1.0 * (random.random(len(day)) < risk), np.ones(len(day)), day, quiet + 20)
+        rises.append(first_rise(series, 0.02, watching.RISK_LEVEL))
+    assert np.mean([bool(rise) and rise.caught >= quiet for rise in rises]) > 0.5
+    assert np.median([abs(rise.began - quiet) for rise in rises if rise]) <= 3
+
+
+def test_the_overall_risk_is_watched_at_that_level_against_the_budget():
+    random = np.random.default_rng(0)
+    days = traffic(random, 140, 22, risk=np.repeat([0.02, 0.06], [100, 40]))
+    found = watching.alarms(bundle_for(random, Budget(10, 0.02, 0.95)), days, 0.01)
+    (overall,) = [a.rise for a in found if (a.watch.kind, a.watch.source) == ("risk", None)]
+    assert overall == first_rise(days.risk(days.day >= 0), 0.02, watching.RISK_LEVEL)
+
+
+@pytest.fixture
+def days(policy, tmp_path, monkeypatch):
+    STUDY.to_csv(tmp_path / "saved.csv", index=False)
+    project_on(tmp_path / "saved.csv", monkeypatch)
+
+    def make(count, change=lambda day, number: day):
+        for number in range(count):
+            day = change(day_of(f"day{number}-", seed=20 + number), number)
+            decided(policy, day, out := tmp_path / f"day{number}")
+            collect(out, filled(out, day))
+        return [f"day{number}" for number in range(count)]
+
+    return make
+
+
+def monitored(policy, folders):
+    said = demur_says("monitor", policy, *folders, "--json", "m.json")
+    assert said.status in (0, 1), said.err
+    found = read_json(Path("m.json"))
+    assert said.status == bool(found["alarms"])
+    return said.out, found
+
+
+def scanner_goes_wrong(day, number):
+    """From the fifth day on, with no change in its confidence or in its mix of answers."""
+    bad = (day.source == "scanner") & (day.receipt_id.str[-1] < "5") & (number >= 4)
+    day.loc[bad, LOGITS] = np.roll(day.loc[bad, LOGITS], 1, axis=1)
+    return day
+
+
+def test_one_bad_device_is_named_with_its_start_and_the_next_step(policy, days):
+    folders = days(7, scanner_goes_wrong)
+    assert monitored(policy, folders[:4])[0].startswith("No alarm in 4 batches.")
+    out, found = monitored(policy, folders)
+    first = found["alarms"][0]
+    assert (first["kind"], first["source"], first["began"]) == ("risk", "scanner", "day4")
+    assert "put `review_sources: [scanner]` under policy" in out
+    assert {(each["kind"], each["source"]) for each in found["alarms"]} <= {
+        ("risk", "scanner"),
+        ("risk", None),
+    }
+    phone, scanner = sorted(found["by_source"], key=lambda each: each["source"])
+    assert np.add(phone["wrong"], scanner["wrong"]).tolist() == found["overall"]["wrong"]
+
+
+def test_signs_that_need_no_labels(policy, days):
+    def change(day, number):
+        day.loc[day.index % 10 == 0, "logit_fuel"] = np.nan
+        day.loc[day.source == "phone", LOGITS] *= 0.3
+        return day.replace("scanner", "fax")
+
+    out, found = monitored(policy, days(2, change))
+    assert {(each["kind"], each["source"]) for each in found["alarms"]} >= {
+        *(("rejects", None), ("reviews", None), ("confidence", None)),
+        *(("reviews", "phone"), ("new_source", "fax")),
+    }
+    assert "from the source 'fax', which the study has not seen" in out
+
+
+def test_batches_of_another_bundle_or_given_twice_are_not_pooled(policy, days, tmp_path):
+    folders, other = days(2), policy_in(tmp_path / "other", "policy.reviews_per_100=20")
+    decided(other, day_of("late"), tmp_path / "late")
+    out, found = monitored(policy, [*folders, "late"])
+    assert (found["batches"], found["left_out"]) == (folders, ["late"])
+    assert "another bundle decided them: 'late'" in out
+    assert "Another bundle decided" in demur_says("monitor", other, *folders).err
+    assert "the same batch" in demur_says("monitor", policy, *folders, "./day0").err
+
+
+@pytest.mark.workflow
+def test_the_page_is_self_contained_and_keeps_names_as_text(policy, days, tmp_path, page):
+    monitored(policy, days(3, lambda day, _: day.replace("scanner", "<script>x</script>")))
+    requests = []
+    page.on("request", lambda request: requests.append(request.url))
+    page.set_viewport_size({"width": 390, "height": 800})
+    page.goto((tmp_path / "monitoring.html").as_uri())
+    assert len([url for url in requests if not url.startswith("data:")]) == 1
+    assert "from the source '<script>x</script>'" in page.inner_text("header")
+    assert (page.locator("script").count(), page.locator("svg").count()) == (0, 6)
+    assert page.evaluate("document.documentElement.scrollWidth <= innerWidth")
