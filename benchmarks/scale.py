@@ -14,7 +14,15 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from benchmarks.timing import race, sklearn_fit
+from demur.inputs.dataset import Dataset
 from demur.pipeline.init import init
+from demur.pipeline.template import template_root
+from demur.steps.calibrate import fit_calibrator
+from demur.steps.configure import from_overrides
+from demur.steps.results import Results
+from demur.steps.saved import dump_predictions
+from demur.steps.split import split
+from demur.steps.threshold import threshold
 from tests.simulation import overconfident
 
 
@@ -47,7 +55,21 @@ def audit(folder, rows):
     if rows == 1_000_000:
         (fit,) = race(partial(sklearn_fit, logits, labels), rounds=3)
         print(f"  {seconds / fit:.1f} times scikit-learn's fit alone ({fit:.2f} s)")
+        advice(folder, seconds)
     return seconds
+
+
+def advice(folder, audit_seconds):
+    """What the table of options costs: the threshold step with and without it."""
+    config = from_overrides(template_root() / "conf", [], folder / "predictions.parquet")
+    results = Results(folder / "steps")
+    dump_predictions(config.inputs, results / "dump")
+    split(Dataset.load(results / "dump"), config.split, results / "splits")
+    calibration, validation = results.side("calibration"), results.side("validation")
+    fitted = fit_calibrator(calibration, config.calibrator)
+    step = partial(threshold, fitted, validation, config.policy, folder / "b", folder / "p")
+    with_table, without = race(partial(step, calibration), step, rounds=3)
+    print(f"  the table of options takes {(with_table - without) / audit_seconds:.0%} of it")
 
 
 def many_classes(folder):

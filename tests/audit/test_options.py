@@ -1,5 +1,8 @@
 """The policy's options from the command line to the report, the bundle and the other commands."""
 
+from pathlib import Path
+from types import SimpleNamespace
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -76,6 +79,16 @@ def test_what_is_reported_is_what_is_served_and_what_was_counted(runs):
     assert keys(metrics) == keys(read_json(runs / "plain/metrics.json"))
     assert metrics["test"]["before"] == read_json(runs / "plain/metrics.json")["test"]["before"]
     assert demur_says("monitor", folder / "bundle.json", folder / "records.parquet").status == 0
+
+
+def test_monitoring_holds_a_class_to_its_limit(runs, tmp_path):
+    records, stored = pd.read_parquet(runs / "every/records.parquet"), rows_of(runs / "every")
+    mistaken = stored.query("accepted and predicted == 'travel'").receipt_id.unique()[:40]
+    records.loc[records.receipt_id.isin(mistaken), "label"] = "food"
+    records.to_parquet(tmp_path / "live.parquet")
+    said = demur_says("monitor", runs / "every/bundle.json", tmp_path / "live.parquet")
+    assert said.status == 1
+    assert "of 'travel' are wrong, which is above its limit of 5.00%" in said.out
 
 
 def test_a_receipt_is_decided_alike_alone_and_never_without_its_measures(runs):
@@ -268,6 +281,22 @@ def test_a_stage_script_too_old_for_an_option_is_told_to_upgrade(tmp_path):
     given = read_stored(tmp_path / "fit.json", Calibrated), results.side("validation")
     with pytest.raises(demur.InputError, match="demur upgrade"):
         threshold(*given, config.policy, tmp_path / "bundle.json", tmp_path / "plan.json")
+
+
+def test_the_manual_s_python_example_meets_its_budget():
+    def side(table):
+        logits, labels = table.filter(like="logit_").to_numpy(), pd.Categorical(table.label).codes
+        quality = table[["quality_glare"]]
+        return SimpleNamespace(
+            logits=logits, labels=labels, receipts=table.receipt_id, quality=quality
+        )
+
+    first = TABLE.receipt_id < "01000"
+    names = {"fitting": side(TABLE[first]), "choosing": side(TABLE[~first])}
+    manual = (Path(__file__).parents[2] / "docs/policies.md").read_text("utf-8")
+    exec(manual.split("```python")[1].split("```")[0], names)
+    assert names["choice"].budget_met
+    assert names["choice"].class_thresholds[1] > names["choice"].threshold
 
 
 def test_auto_on_the_real_sets(tmp_path, real):

@@ -9,11 +9,13 @@ from demur.calibration.correction import Correction
 from demur.calibration.temperature import Solver, fit
 from demur.errors import InputError
 from demur.statistics.arrays import Array, Ints, recode, sum_by
-from demur.statistics.blocks import Subset, spans
+from demur.statistics.blocks import Logits, Subset, spans
 from demur.statistics.categories import Categories
 from demur.statistics.intervals import ALPHA, holm
 from demur.statistics.paired import Difference, difference, ratio
 from demur.statistics.softmax import losses
+
+COPIED = 1 << 22  # values
 
 
 @dataclass(frozen=True)
@@ -28,6 +30,11 @@ class SourceFit:
 
     def has_enough(self, receipts: int, errors: int) -> bool:
         return self.receipts >= receipts and self.receipts_with_errors >= errors
+
+
+def _part(logits: Array, rows: Ints) -> Logits:
+    """Copied once if it is small, and otherwise read again on each pass."""
+    return logits[rows] if len(rows) * logits.shape[1] <= COPIED else Subset(logits, rows)
 
 
 def distinct(codes: Ints) -> int:
@@ -53,7 +60,7 @@ def fit_sources(
             reason = f"thin: {reason}; it needs {min_receipts} and {min_errors}"
         else:
             try:
-                result = fit(Subset(logits, rows), labels[rows], solver)
+                result = fit(_part(logits, rows), labels[rows], solver)
                 status = result.status
             except InputError:
                 status = "no better than chance"
@@ -77,7 +84,7 @@ def source_gains(
     changes = {}
     for name, rows in sources.groups():
         if name in fits and (own := fits[name].temperature) is not None:
-            part, codes = Subset(logits, rows), recode(cluster[rows])
+            part, codes = _part(logits, rows), recode(cluster[rows])
             before, after = (
                 ratio(sum_by(codes, losses(part, labels[rows], temperature)), sum_by(codes))
                 for temperature in (shared, own)

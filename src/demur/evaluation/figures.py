@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from demur.statistics.arrays import Floats, Ints, recode, sum_by
+from demur.statistics.arrays import Floats, Ints, sum_by
 from demur.statistics.clumping import TAIL, dot, student
 from demur.statistics.intervals import Estimate, Mean, Share
 from demur.statistics.outcomes import Outcomes
@@ -18,8 +18,6 @@ from demur.statistics.units import Units
 # (the half-normal distribution; Leone, Nelson and Nottingham, 1961).
 HALF_NORMAL_MEAN = math.sqrt(2 / math.pi)
 HALF_NORMAL_SPREAD = round(math.sqrt(1 - 2 / math.pi), 1)
-# Up to here a total for every pair of cluster and bin is cheaper than numbering the pairs.
-FEW_BINS = 20
 
 
 @dataclass(frozen=True)
@@ -73,6 +71,18 @@ def ece_interval(value: float, bin_errors: Floats, margin: float) -> Estimate:
     return Estimate(value, max(value - max(noise, margin), 0), min(value + margin, 1))
 
 
+def _bin_variances(centred: Floats, index: Ints, cluster: Ints) -> Floats:
+    """For each bin, the sum over clusters of the squared total of their rows in it."""
+    if (cluster[1:] >= cluster[:-1]).all():  # the usual order, which allows a radix sort
+        order = np.argsort(index.astype(np.uint16), kind="stable")
+    else:
+        order = np.argsort(index * len(cluster) + cluster, kind="stable")
+    index, cluster = index[order], cluster[order]
+    starts = np.r_[True, (index[1:] != index[:-1]) | (cluster[1:] != cluster[:-1])]
+    totals = sum_by(np.cumsum(starts) - 1, centred[order])
+    return sum_by(index[starts], totals * totals)
+
+
 def ece_estimate(confidence: Floats, outcomes: Outcomes, bins: int) -> Estimate:
     rows, gap = len(confidence), ~outcomes.wrong - confidence
     index, clusters = bin_index(confidence, bins), len(outcomes.grouping.sizes)
@@ -81,9 +91,7 @@ def ece_estimate(confidence: Floats, outcomes: Outcomes, bins: int) -> Estimate:
     if clusters == rows:
         variance, across_bins = sum_by(index, np.square(centred)), 0.0
     else:
-        cell = outcomes.grouping.cluster * bins + index
-        cell = cell if bins <= FEW_BINS else recode(cell)
-        variance = sum_by(index, centred * sum_by(cell, centred)[cell])
+        variance = _bin_variances(centred, index, outcomes.grouping.cluster)
         in_cluster = outcomes.per_cluster(centred)
         across_bins = dot(in_cluster, in_cluster)
     # A bin without errors shows no variance; calibration itself implies this much.

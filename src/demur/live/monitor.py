@@ -1,7 +1,7 @@
 """Test a batch of live decisions against the bundle's budget and validation figures."""
 
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 
 import numpy as np
@@ -167,6 +167,20 @@ def _outcomes(batch: LiveBatch, rows: Ints) -> Outcomes:
     return Outcomes(wrong, decisions.accepted[rows], Grouping(receipt, receipt))
 
 
+def _class_alarms(bundle: Bundle, batch: LiveBatch, sample: Bools, level: float) -> Iterator[Alarm]:
+    for name, limit in _class_limits(bundle).items():
+        answered = batch.decisions.predicted_index == bundle.classes.index(name)
+        if len(rows := np.flatnonzero(sample & answered)):
+            risk = _outcomes(batch, rows).tally(bundle.unit).risk
+            if risk.p_above(limit) <= level:
+                wrong = f"{risk.hits} of {risk.total} labelled accepts of {name!r} are wrong"
+                yield Alarm("risk", None, f"{wrong}, which is above its limit of {limit:.2%}")
+
+
+def _class_limits(bundle: Bundle) -> dict[str, float]:
+    return (bundle.budget.class_max_risk or {}) if bundle.budget_met else {}
+
+
 def monitor(
     bundle: Bundle, batch: LiveBatch, tolerated_share: float = TOLERATED_SHARE
 ) -> Monitoring:
@@ -181,7 +195,8 @@ def monitor(
     parts: list[tuple[str | None, Ints]] = [(None, np.arange(len(decisions)))]
     parts += batch.sources.groups() if batch.sources else []
     tested = sum(name in past.by_source for name, _ in parts)
-    alarms, figures = [], []
+    risk_level = OTHER_LEVEL / (1 + len(_class_limits(bundle)))
+    alarms, figures = [*_class_alarms(bundle, batch, sample, risk_level)], []
     for source, rows in parts:
         valid, checked = rows[~decisions.rejected[rows]], rows[sample[rows]]
         counts = (
@@ -214,7 +229,7 @@ def monitor(
             for kind, p_value, text in _tests(
                 bundle, past.edges, live, known, risk, source is None
             ):
-                level = REVIEWS_LEVEL if kind == "reviews" else OTHER_LEVEL
+                level = {"reviews": REVIEWS_LEVEL, "risk": risk_level}.get(kind, OTHER_LEVEL)
                 if p_value <= (level if source is None else SOURCES_LEVEL / len(KINDS) / tested):
                     alarms.append(Alarm(kind, source, text))
     new = [each for each in figures[1:] if each.source and each.source not in bundle.sources]

@@ -1,5 +1,6 @@
 """The threshold step, which writes the bundle. The test split never reaches it."""
 
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
@@ -15,7 +16,7 @@ from demur.policy.selection import Selection, Selector
 from demur.serving.bundle import Bundle
 from demur.serving.contract import Contract
 from demur.statistics.paired import Difference
-from demur.statistics.profile import reference
+from demur.statistics.profile import Reference, reference
 from demur.steps.advice import Trials, try_options
 from demur.steps.calibrate import Calibrated
 from demur.steps.config import PolicyConfig
@@ -79,6 +80,12 @@ def _policy(config: PolicyConfig, screening: Screening, selection: Selection) ->
     )
 
 
+def _baseline(selector: Selector, selection: Selection, data: Dataset) -> Reference:
+    outcomes, answers = selector.outcomes(selection.choice), selector.answers
+    found = reference(outcomes, answers.confidence, answers.predicted, data.sources, selector.unit)
+    return replace(found, mixed_labels=data.grouping.varies(data.labels))
+
+
 def _would_gain(fitted: Calibrated, data: Dataset) -> dict[str, Difference]:
     if not data.sources or fitted.by_source or fitted.overall.correction:
         return {}
@@ -125,26 +132,21 @@ def threshold(
     check_rows(config, validation)
     rule = source_rule(config, fitted, calibrator)
     screening = fit_screening(config, rule, calibrator, calibration)
-    screened = screen(calibrator, screening, validation)
-    selector = selector_of(config, screened, validation)
-    selection, answers = selector.select(config.budget), screened.answers
-    outcomes = selector.outcomes(selection.choice)
-    baseline = reference(outcomes, answers.confidence, answers.predicted, sources, config.unit)
+    # numpy releases the interpreter lock, so a second thread takes a side job.
+    with ThreadPoolExecutor(1) as pool:
+        screened = screen(calibrator, screening, validation)
+        selector = selector_of(config, screened, validation)
+        gains = pool.submit(_would_gain, fitted, validation)
+        selection = selector.select(config.budget)
+        baseline = pool.submit(_baseline, selector, selection, validation)
+        plan, study = _plan(config, selector, selection), (config, fitted, calibrator, screening)
+        trials = try_options(*study, calibration, validation) if calibration else None
     Bundle(
         contract=_contract(signature, calibrator, screening),
         calibrator=calibrator,
         policy=_policy(config, screening, selection),
-        baseline=replace(baseline, mixed_labels=validation.grouping.varies(validation.labels)),
+        baseline=baseline.result(),
     ).save(bundle_out)
-    held, receipts = (
-        held_units(screened, validation.grouping, config.unit),
-        selection.chooser.units.receipts,
-    )
-    study = (config, fitted, calibrator, screening)
-    plan = replace(
-        _plan(config, selector, selection),
-        would_gain=_would_gain(fitted, validation),
-        holds={reason: 100 * count / receipts for reason, count in held.items()},
-        trials=try_options(*study, calibration, validation) if calibration else None,
-    )
-    write_json(plan_out, plan)
+    held = held_units(screened, validation.grouping, config.unit)
+    holds = {reason: 100 * n / selection.chooser.units.receipts for reason, n in held.items()}
+    write_json(plan_out, replace(plan, would_gain=gains.result(), holds=holds, trials=trials))

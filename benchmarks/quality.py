@@ -1,0 +1,30 @@
+"""What the guard's six measures add to running the demo's model. `make run` makes its data."""
+
+import sys
+from functools import partial
+from pathlib import Path
+from unittest.mock import patch
+
+import numpy as np
+import pandas as pd
+
+from benchmarks.timing import race
+from demur.inputs.quality import MEASURES
+from demur.inputs.store import ImageStore
+from demur.models import inference, load_model
+
+demo = Path(sys.argv[1] if len(sys.argv) > 1 else "data/demo")
+names = pd.read_csv(demo / "receipts/manifest.csv").image.tolist()[:4000]
+run = partial(
+    inference.Runner(load_model(demo / "models/v1"), ImageStore(demo / "receipts").read), names
+)
+NOTHING = np.zeros(len(MEASURES), np.float32)
+
+
+def unmeasured():
+    with patch.object(inference, "measure", lambda _: NOTHING):
+        run()
+
+
+measured, plain = race(run, unmeasured, rounds=7)
+print(f"The measures add {measured / plain - 1:.0%} to {1e6 * plain / len(names):.0f} µs an image.")
