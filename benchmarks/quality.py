@@ -22,9 +22,9 @@ NOTHING = np.zeros(len(MEASURES), np.float32)
 
 
 def unmeasured():
-    with patch.object(inference, "measure", lambda _: NOTHING):
+    with patch.multiple(inference, measure=lambda _: NOTHING, small_grey=lambda _: None):
         run()
 
 
-measured, plain = race(run, unmeasured, rounds=7)
+measured, plain = race(run, unmeasured, rounds=15)
 print(f"The measures add {measured / plain - 1:.0%} to {1e6 * plain / len(names):.0f} µs an image.")

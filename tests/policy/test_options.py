@@ -12,6 +12,7 @@ from scipy import special, stats
 
 import demur
 from demur import DemurWarning, InputError, choose_threshold
+from demur.inputs.quality import measure, small_grey
 from demur.policy.class_limits import SafeThresholds
 from demur.policy.costs import lowest_confidence, scores
 from tests.simulation import DRAWS, at_most, world
@@ -99,6 +100,15 @@ def test_the_measures_of_known_pictures():
     )
     for size in ((1, 1), (2, 900), (3000, 2000)):
         assert demur.measure_quality(Image.new("L", size, 7))["quality_brightness"] == 7
+
+
+def test_a_picture_measures_the_same_in_any_batch():
+    random = np.random.default_rng(0)
+    pictures = [
+        Image.fromarray(random.integers(256, size=(9, 5 + n % 3), dtype="u1")) for n in range(70)
+    ]
+    alone = [[*demur.measure_quality(each).values()] for each in pictures]
+    assert measure([*map(small_grey, pictures)]).tolist() == alone
 
 
 def test_the_guard_names_what_is_off():

@@ -1,6 +1,6 @@
 """Six numbers on how a picture looks, by which the guard knows an unusual one."""
 
-import math
+from collections.abc import Sequence
 from functools import lru_cache
 from typing import TYPE_CHECKING
 
@@ -20,18 +20,14 @@ LONGEST_SIDE = 256
 # Fibonacci lattice, which covers it evenly and falls in step with no line of print.
 POINTS, LATTICE_STEP = 610, 377
 _PLACES = (np.outer([1, LATTICE_STEP], np.arange(POINTS)) % POINTS + 0.5) / POINTS
-# Weights of a point and its left, right, upper and lower neighbours: its level, its second
-# differences and its gradients. All sums are whole numbers, so every machine gets the same.
-_STENCILS = np.array(
-    [[1, 0, 0, 0, 0], [-2, 1, 1, 0, 0], [-2, 0, 0, 1, 1], [0, -1, 1, 0, 0], [0, 0, 0, -1, 1]],
-    np.float64,
-)
-_EACH = np.ones(POINTS)
+AT_ONCE = 32  # more pictures would need fresh memory each time, which costs more than the sums
+# Grey levels, row by row, and the width and height.
+Grey = tuple[bytes, tuple[int, int]]
 
 
 @lru_cache(maxsize=64)
 def _crosses(width: int, height: int) -> Ints:
-    """Where each point and its four neighbours lie among the pixels."""
+    """Where each point and its left, right, upper and lower neighbours lie among the pixels."""
     across, down = int(width > 2), int(height > 2)
     x = (_PLACES[0] * (width - 2 * across)).astype(np.intp) + across
     y = (_PLACES[1] * (height - 2 * down)).astype(np.intp) + down
@@ -40,25 +36,39 @@ def _crosses(width: int, height: int) -> Ints:
     return places
 
 
-def measure(image: "Image.Image") -> Array:
-    """The MEASURES of a decoded picture, as float32.
-
-    They are the mean grey level, the log of its spread, and along each axis the log of the mean
-    second difference and of the mean gradient, both over the spread.
-    """
+def small_grey(image: "Image.Image") -> Grey:
     grey = image if image.mode == "L" else image.convert("L")
     if (factor := -(-max(grey.size) // LONGEST_SIDE)) > 1:
         grey = grey.reduce(factor)
-    crosses = np.frombuffer(grey.tobytes(), np.uint8).take(_crosses(*grey.size), mode="wrap")
-    values = np.dot(_STENCILS, crosses.astype(np.float64))
-    level, *changes = np.dot(np.abs(values, out=values), _EACH).tolist()
-    levels = values[0]
+    return grey.tobytes(), grey.size
+
+
+def measure(pictures: Sequence[Grey]) -> Array:
+    """A row of MEASURES for each picture, as float32. A batch costs far less than its parts.
+
+    They are the mean grey level, the log of its spread, and along each axis the log of the mean
+    second difference and of the mean gradient, both over the spread. All sums are of whole
+    numbers, so a picture gets the same in any batch.
+    """
+    if len(pictures) > AT_ONCE:
+        starts = range(0, len(pictures), AT_ONCE)
+        return np.concatenate([measure(pictures[at : at + AT_ONCE]) for at in starts])
+    crosses = np.empty((len(pictures), 5, POINTS), np.int16)
+    for size in {size for _, size in pictures}:
+        rows = [row for row, (_, own) in enumerate(pictures) if own == size]
+        pixels = np.frombuffer(b"".join(pictures[row][0] for row in rows), np.uint8)
+        crosses[rows] = pixels.reshape(len(rows), -1).take(_crosses(*size), axis=1)
+    level, before, after = crosses[:, :1], crosses[:, 1::2], crosses[:, 2::2]
+    changes = np.concatenate([before + after - 2 * level, after - before], axis=1)
+    sizes = np.abs(changes, out=changes).sum(axis=2, dtype=np.int32) / POINTS
+    total = level.sum(axis=2, dtype=np.int64)
+    squares = np.square(level, dtype=np.int32).sum(axis=2, dtype=np.int64)
     # The 1 and the 0.1 keep the logarithms of a blank picture finite.
-    spread = math.sqrt(POINTS * levels.dot(levels) - level * level) / POINTS + 1
-    ratios = [math.log((change / POINTS + 0.1) / spread) for change in changes]
-    return np.array([level / POINTS, math.log(spread), *ratios], np.float32)
+    spread = np.sqrt(POINTS * squares - total * total) / POINTS + 1
+    columns = [total / POINTS, np.log(spread), np.log((sizes + 0.1) / spread)]
+    return np.hstack(columns).astype(np.float32)
 
 
 def measure_quality(image: "Image.Image") -> dict[str, float]:
     """The `quality_` fields that a record needs under a guard, from an upright Pillow image."""
-    return dict(zip(MEASURES, measure(image).tolist(), strict=True))
+    return dict(zip(MEASURES, measure([small_grey(image)])[0].tolist(), strict=True))

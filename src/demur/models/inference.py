@@ -11,7 +11,7 @@ import numpy as np
 from PIL import Image
 
 from demur.inputs.images import Unreadable, decode
-from demur.inputs.quality import MEASURES, measure
+from demur.inputs.quality import MEASURES, Grey, measure, small_grey
 from demur.models.config import EngineConfig
 from demur.models.degrading import Degradation
 from demur.models.loading import Model
@@ -19,7 +19,7 @@ from demur.statistics.arrays import Array
 
 Read = Callable[[str], bytes | Image.Image]
 Work = tuple[Sequence[str], Degradation | None]
-Prepared = tuple[list[Array], list[Array], list[str], list[str]]
+Prepared = tuple[list[Array], Array, list[str], list[str]]
 DIGEST_LENGTH = 32
 
 
@@ -48,27 +48,27 @@ class Runner:
     degradation: Degradation | None = None
     padded: bool = False
 
-    def _prepare_one(self, image: Image.Image) -> tuple[Array, Array]:
+    def _prepare_one(self, image: Image.Image) -> tuple[Array, Grey]:
         try:
             image = self.degradation(image) if self.degradation else image
-            return self.model.network.prepare(image), measure(image)
+            return self.model.network.prepare(image), small_grey(image)
         except (ValueError, OSError, MemoryError, OverflowError, RuntimeError) as error:
             size = f"{image.width} by {image.height}"
             raise Unreadable(f"its {size} pixels cannot be prepared ({error!r:.200})") from None
 
     def _prepare(self, names: Sequence[str]) -> Prepared:
-        images, quality, digests, errors = [], [], [""] * len(names), [""] * len(names)
+        images, greys, digests, errors = [], [], [""] * len(names), [""] * len(names)
         for index, name in enumerate(names):
             try:
                 content = self.read(name)
                 digests[index] = content_digest(content) if isinstance(content, bytes) else ""
-                prepared, measures = self._prepare_one(decode(content))
+                prepared, grey = self._prepare_one(decode(content))
             except Unreadable as error:
                 errors[index] = str(error)
                 continue
             images.append(prepared)
-            quality.append(measures)
-        return images, quality, digests, errors
+            greys.append(grey)
+        return images, measure(greys), digests, errors
 
     def _prepared(self, names: Sequence[str]) -> Iterator[Prepared]:
         batches = (names[at : at + self.batch_size] for at in range(0, len(names), self.batch_size))
