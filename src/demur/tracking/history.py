@@ -8,6 +8,8 @@ import yaml
 from demur.tracking.identity import result_digest
 
 MOST_COMMITS = 50
+# The UI shows this as a run's source, so it names only a commit that holds the run's result.
+COMMIT_TAG = "mlflow.source.git.commit"
 
 
 def _git(*arguments: str) -> str:
@@ -40,7 +42,7 @@ def _result_in(lock: str) -> str | None:
     return result_digest(lambda name: outputs.get(f"results/{name}", ""))
 
 
-def commit_holding(result: str) -> str | None:
+def commit_holding(result: str, most: int = MOST_COMMITS) -> str | None:
     """The latest of this branch's recent commits that put this result into dvc.lock."""
-    commits = _git("log", f"-{MOST_COMMITS}", "--format=%H", "--", "dvc.lock").split()
+    commits = _git("log", f"-{most}", "--format=%H", "--", "dvc.lock").split()
     return next((c for c in commits if _result_in(_git("show", f"{c}:./dvc.lock")) == result), None)

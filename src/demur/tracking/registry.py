@@ -16,11 +16,12 @@ from demur.reporting.comparison import conclusion
 from demur.reporting.objections import faults
 from demur.reporting.text import markdown
 from demur.tracking import classifiers
-from demur.tracking.history import commit_holding
+from demur.tracking.history import COMMIT_TAG, commit_holding
 from demur.tracking.store import Store, every_page, unless_absent
 
 ALIAS = "champion"
 PREVIOUS = "demur.previous_champion"
+HASHES = ("data_hash", "model_hash")
 NO_COMMIT = "none yet"
 
 
@@ -104,24 +105,34 @@ def _tag(store: Store, version: ModelVersion, tags: dict[str, str]) -> None:
         store.client.set_model_version_tag(version.name, version.version, key, value[:5000])
 
 
-def _record(store: Store, version: ModelVersion, event: str) -> None:
-    """The tag holds the latest event, and the description all of them."""
+def _note(store: Store, version: ModelVersion, event: str) -> None:
+    """The description holds every event, the latest first."""
+    earlier = store.client.get_model_version(version.name, version.version).description or ""
     line = f"{datetime.now(UTC):%Y-%m-%d %H:%M} UTC: {markdown(event)}"
-    _tag(store, version, {"demur.reason": event})
-    history = f"{line}\n\n{version.description or ''}"[:4000]
-    store.client.update_model_version(version.name, version.version, history)
+    store.client.update_model_version(version.name, version.version, f"{line}\n\n{earlier}"[:4000])
+
+
+def _record(store: Store, version: ModelVersion, reason: str) -> None:
+    _tag(store, version, {"demur.reason": reason})
+    _note(store, version, reason)
 
 
 def _describe(store: Store, version: ModelVersion, run: Run) -> list[str]:
-    """Tag the version with what it was made from."""
-    tags, known = run.data.tags, version.tags.get("demur.commit", NO_COMMIT)
-    commit = commit_holding(tags["demur.result"]) or known
-    data = {"demur.data": run.data.params["inputs.receipts"], "data_hash": tags["data_hash"]}
-    _tag(store, version, {"demur.commit": commit, **data, "model_hash": tags["model_hash"]})
+    """Say what the version was made from, when that is first known or its commit has changed."""
+    tags, known = run.data.tags, version.tags.get("demur.commit")
+    commit = commit_holding(tags["demur.result"]) or known or NO_COMMIT
+    data, hashes = run.data.params["inputs.receipts"], {k: tags[k] for k in HASHES}
+    if commit != known:
+        _tag(store, version, {"demur.commit": commit, "demur.data": data, **hashes})
+        _note(
+            store,
+            version,
+            f"Commit that holds this result: {commit}. Data: {data} ({hashes['data_hash']}). "
+            f"Model: {run.data.params['model']} ({hashes['model_hash']}).",
+        )
     if commit == NO_COMMIT:
         return ["No commit holds this result yet. Commit it and promote again to record that."]
-    for key in ("demur.commit", "mlflow.source.git.commit"):
-        store.client.set_tag(run.info.run_id, key, commit)
+    store.client.set_tag(run.info.run_id, COMMIT_TAG, commit)
     return []
 
 

@@ -25,7 +25,7 @@ from demur.serving.bundle import Bundle
 from demur.steps.config import Config, ReportConfig
 from demur.steps.named_options import NAMED_KEYS
 from demur.steps.results import FORMAT_VERSION, Results
-from demur.tracking.history import origin_tags
+from demur.tracking.history import COMMIT_TAG, commit_holding, origin_tags
 from demur.tracking.identity import code_digest, policy_digest
 from demur.tracking.identity import workspace_digest as workspace_digest
 from demur.tracking.metrics import points
@@ -143,6 +143,7 @@ def _log(store: Store, results: Results, result: str) -> list[str]:
                 "score.split=validation."
             )
             warnings.append(f"Warning: {tags['test_reuse']}")
+    tags[COMMIT_TAG] = commit_holding(result, 1) or ""
     tags["mlflow.runColor"] = COLOURS[len(store.results()) % len(COLOURS)]
     params = {"model": provenance.model_name, **hashes, **flatten(config, whole=NAMED_KEYS)}
     said = verdict(found, results.section(ReportConfig).reviews_per_person)
