@@ -114,7 +114,8 @@ class Project:
         return list(client.search_runs([experiment], order_by=["start_time ASC"]))
 
     @contextlib.contextmanager
-    def serving(self, command, port, **variables):
+    def serving(self, command, port, until=None, **variables):
+        """Until its log holds the text `until`, or else until it answers, it is waited for."""
         with (self.root.parent / f"server-{port}.log").open("w+") as log:
             options = {"stdout": log, "stderr": log, "start_new_session": True, "shell": True}
             process = subprocess.Popen(
@@ -123,8 +124,13 @@ class Project:
             try:
                 for _ in range(600):
                     assert process.poll() is None, Path(log.name).read_text()
+                    if until and until in Path(log.name).read_text():
+                        break
                     with contextlib.suppress(requests.ConnectionError):
-                        if requests.get(f"http://127.0.0.1:{port}/health", timeout=60).ok:
+                        if (
+                            not until
+                            and requests.get(f"http://127.0.0.1:{port}/health", timeout=60).ok
+                        ):
                             break
                     time.sleep(0.2)
                 yield f"http://127.0.0.1:{port}"

@@ -44,12 +44,17 @@ def test_a_copy_without_git_gives_the_same_lock_and_logs_again_after_a_lost_stor
 
 def test_the_run_is_complete(first_run):
     (run,), results = first_run.runs(), first_run.root / "results"
-    assert (run.info.status, run.info.run_name[:14]) == ("FINISHED", "v1, 10 per 100")
+    assert (run.info.status, run.info.run_name[:-6]) == (
+        "FINISHED",
+        f"{run.data.metrics['test.selective_risk']:.2%} wrong: v1, 10 per 100, ",
+    )
     assert flatten(read_json(results / "metrics.json")).items() <= run.data.metrics.items()
     provenance = read_json(results / "provenance.json")
     expected = {"git.commit": first_run.sh("git rev-parse HEAD").strip(), "git.dirty": "false"}
     expected |= {key: provenance[key] for key in ("model_hash", "data_hash")}
     assert expected.items() <= run.data.tags.items()
+    (data,) = run.inputs.dataset_inputs
+    assert (data.dataset.name, data.dataset.digest) == ("receipts", provenance["data_hash"])
     params = {"policy.reviews_per_100": "10.0", "split.salt": "demur"}
     assert params.items() <= run.data.params.items()
     logged = {each.path for each in MlflowClient(first_run.store).list_artifacts(run.info.run_id)}
@@ -113,6 +118,21 @@ def test_a_new_model_version(second_model):
     looks = [second.data.metrics[f"test_policies.{of}"] for of in ("this_model", "all_models")]
     assert (looks, second.data.tags["git.dirty"]) == ([1, 2], "true")
 
+    old, new = (client.get_model_version("demur", version) for version in "12")
+    assert old.tags["demur.commit"] == demo.sh("git rev-parse HEAD").strip()
+    assert (
+        client.get_run(old.run_id).data.tags["mlflow.source.git.commit"] == old.tags["demur.commit"]
+    )
+    assert (new.tags["demur.commit"], second.data.tags["mlflow.source.git.commit"]) == (
+        "none yet",
+        "",
+    )
+    assert all(new.tags[key] in new.description for key in ("data_hash", "model_hash"))
+    assert " points (" in new.description
+    for heading in ("Accept a retrain that is no worse", "Rank several versions"):
+        demo.sh(how_to("weekly.md", heading))
+    assert "cannot be told from the best" in (demo.root / "ranking.md").read_text()
+
     refused = demo.sh(f"demur promote {first.info.run_id} --allow-unclear", status=1)
     assert "Version 1 of demur is registered, but not promoted" in refused
     assert client.get_model_version_by_alias("demur", "champion").run_id == second.info.run_id
@@ -133,17 +153,25 @@ def test_the_champion_is_served_with_the_stored_decisions(second_model, tmp_path
 
 def test_the_ui_lines_the_runs_up(second_model, page):
     demo, port, runs = second_model, free_port(), second_model.runs()
-    with demo.serving(f"demur ui --port {port}", port) as address:
+    with demo.serving(f"demur ui --port {port}", port, until="Open ") as address:
         link = re.search(r"Open (\S+)", (demo.root.parent / f"server-{port}.log").read_text())[1]
         page.set_default_timeout(60_000)
-        page.set_viewport_size({"width": 2600, "height": 900})  # hidden columns are not drawn
-        page.goto(link)
+        page.goto(link)  # at once, since the link is printed only when the server answers
+        assert "cannot be used (Address already in use)" in demo.sh(f"demur ui --port {port}", 2)
         for run in runs:
-            page.get_by_text(run.info.run_name).first.wait_for()
             page.get_by_text(f"{run.data.metrics['test.selective_risk']}"[:6]).first.wait_for()
-        where = f"experiments/{run.info.experiment_id}/runs/{run.info.run_id}"
-        page.goto(f"{address}/#/{where}/artifacts/report.html")
+        page.reload()
+        for run in runs:
+            assert page.get_by_text(run.info.run_name).first.bounding_box()["x"] < 500
+        where = f"{address}/#/experiments/{run.info.experiment_id}/runs/{run.info.run_id}"
+        page.goto(where)
+        assert page.get_by_text("Budget met: at most").bounding_box()["width"] < 1400
+        page.goto(f"{where}/artifacts/report.html")
         assert page.frame_locator("iframe").locator("h1").inner_text().startswith("Budget met")
+        page.goto(f"{address}/#/models/demur/versions/2")
+        page.get_by_role("link", name="model", exact=True).click()
+        page.get_by_text("Model versions").wait_for()
+        page.get_by_text("Not registered").wait_for(state="detached")
 
 
 def test_a_teammate_verifies_and_one_changed_weight_is_caught(demo):

@@ -81,7 +81,7 @@ def test_cannot_tell_needs_a_flag(project):
     project.edit("params.yaml", "calibrator: newton", "calibrator: golden")
     assert "dump" not in project.repro()
     assert "cannot tell. Add --allow-unclear" in project.sh("demur promote", status=1)
-    assert "is the champion" in project.sh("demur promote --allow-unclear")
+    assert "is the champion" in project.sh("demur promote --margin 0.01")
 
 
 def test_test_labels_do_not_shape_the_bundle(project):
@@ -132,3 +132,31 @@ def test_after_clone_and_pull_only_track_is_left(project, tmp_path):
     assert list(json.loads(mate.sh("dvc status --json"))) == ["track"]
     assert not [path for path in (mate.root / "results").rglob("*") if path.is_symlink()]
     assert mate.sh("git status --porcelain") == ""
+
+
+def test_stale_or_mixed_results_are_refused(project):
+    def refusals():
+        said = [
+            project.sh(f"demur {each}", status=2) for each in ("promote", "compare results results")
+        ]
+        assert all("Run `dvc repro`" in each and "MLflow" not in each for each in said)
+        return said[0]
+
+    project.edit("params.yaml", "reviews_per_100: 10", "reviews_per_100: 12")
+    assert "from the stage configure on, because of 'params.yaml'" in refusals()
+    (project.root / "saved.csv").write_text("label,logit_a,logit_b\nc,1,2\n")
+    project.sh("dvc repro", status=255)
+    assert "from the stage dump on" in refusals()
+
+
+def test_a_broken_budget_is_promoted_only_by_force_and_the_version_says_so(project):
+    in_test = pd.read_parquet(project.root / "results/predictions.parquet").split == "test"
+    logits = TABLE.filter(like="logit_")
+    unsure = TABLE.assign(**logits.mask(in_test, logits / 4))
+    unsure.to_csv(project.root / "saved.csv", index=False)
+    assert "BUDGET BROKEN" in project.sh("dvc repro")
+    assert "breaks its budget on the test split" in project.sh("demur promote --allow-unclear", 1)
+    assert "is the champion" in project.sh("demur promote --force")
+    version = MlflowClient(project.store, project.store).get_model_version("demur", "2")
+    assert version.tags["demur.forced"] == "true"
+    assert "overruled by --force" in version.tags["demur.reason"]

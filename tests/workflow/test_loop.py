@@ -1,0 +1,85 @@
+"""The manual's way from a checkpoint to a champion, and the review loop, on the small demo."""
+
+import re
+import shutil
+
+import pandas as pd
+import pytest
+import torch
+from mlflow import MlflowClient
+from safetensors.torch import load_file
+
+from tests.workflow.projects import ROOT, Project, how_to
+
+pytestmark = [pytest.mark.workflow, pytest.mark.xdist_group("demo")]
+WALKTHROUGH = ("Make a project", "Describe the model", "State the budget, and run", "Promote it")
+
+
+def monitoring_runs(project):
+    client = MlflowClient(project.store, project.store)
+    runs = client.search_runs([client.get_experiment_by_name("demur monitoring").experiment_id])
+    return client, runs
+
+
+def test_from_a_checkpoint_through_a_day_of_reviews(first_run, tmp_path):
+    (runs := tmp_path / "runs").mkdir()
+    weights = load_file(first_run.root / "data/demo/models/v1/weights.safetensors")
+    torch.save({"epoch": 12, "state_dict": weights}, runs / "best.pt")
+    shutil.copy(ROOT / "src/demur/demo/cnn.py", runs / "net.py")
+    shutil.copytree(first_run.root / "data/demo/receipts", tmp_path / "data/receipts")
+    said = Project(tmp_path).sh("\n".join(how_to("walkthrough.md", h) for h in WALKTHROUGH))
+    assert "Budget met: at most 15 reviews" in said
+    assert said.endswith(
+        "Version 1 of demur is the champion. It is the first to meet its budget.\n"
+    )
+
+    study = Project(tmp_path / "study")
+    before = pd.read_parquet(study.root / "results/predictions.parquet")
+    study.sh(how_to("loop.md", "Decide") + how_to("loop.md", "Review in a spreadsheet"))
+    said = study.sh(how_to("loop.md", "Collect"))
+    joined = int(re.search(r"(\d+) from the fair sample joined", said)[1])
+    after = pd.read_parquet(study.root / "results/predictions.parquet")
+    assert after.receipt_id.nunique() - before.receipt_id.nunique() == joined > 0
+    assert f"Reused {len(after):,} of {len(after):,} images" in said
+    assert "No alarm in 1 batch" in study.sh(how_to("loop.md", "Monitor"))
+
+    (elsewhere := tmp_path / "elsewhere").mkdir()
+    shutil.rmtree(study.root / "model")
+    script = "demur decide @champion ../study/incoming/monday --out monday"
+    Project(elsewhere).sh(script, MLFLOW_TRACKING_URI=study.store)
+    decided = (folder / "monday/decisions.csv" for folder in (elsewhere, study.root / "batches"))
+    assert len({path.read_bytes() for path in decided}) == 1
+
+
+def test_make_loop_ends_with_an_alarm_a_warm_rerun_and_a_comparison(demo):
+    said, loop = demo.make("loop DAYS=2 RECEIPTS=400"), Project(demo.root / "loop")
+    assert re.search(r"ALARM: .* from the source 'phone' .* began at about batches/day-2", said)
+    assert re.search(r"(?s)and ran the model on 0\..*Verdict: ", said)
+    assert len(list(loop.root.glob("mlartifacts/models/*/artifacts/weights.safetensors"))) == 1
+
+    def steps():
+        client, (run,) = monitoring_runs(loop)
+        champion = client.get_model_version_by_alias("demur", "champion")
+        assert champion.tags["demur.monitoring_run"] == run.info.run_id
+        history = client.get_metric_history(run.info.run_id, "by_source/phone.reviews_per_100")
+        return run.info.run_id, sorted(point.step for point in history)
+
+    first, logged = steps()
+    loop.sh("demur monitor @champion batches/*", status=1)
+    assert steps() == (first, logged) == (first, [1, 2])
+    loop.sh("demur monitor @champion batches/day-1")
+    second, _ = steps()
+    loop.sh("demur monitor @champion batches/*", status=1)
+    assert steps() == (second, [1, 2])
+
+
+def test_receipts_that_a_stage_makes_keep_what_is_collected(demo):
+    decided = "demur audit results/records.parquet --out policy policy.spot_check_share=0.2"
+    demo.sh(f"{decided} && python -m demur.demo day monday --count 50")
+    demo.sh("demur decide policy monday --out batch --model data/demo/models/v1")
+    demo.sh(
+        "python -m demur.demo answer batch/queue.csv monday && demur collect batch batch/queue.csv"
+    )
+    assert demo.repro("dump") == ["dump"]
+    rows = pd.read_parquet(demo.root / "results/dump/rows.parquet")
+    assert rows.image.str.startswith("collected/").any()
