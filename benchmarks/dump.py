@@ -1,4 +1,4 @@
-"""A cold dump beside a bare torch DataLoader loop with the same model and decoding.
+"""A cold dump beside a bare torch DataLoader loop, and beside `demur decide` on the same images.
 
 It needs the demo: run `make run` first. The second model, microsoft/resnet-50, is downloaded.
 """
@@ -14,12 +14,19 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 from unittest.mock import patch
 
+import numpy as np
+
 from benchmarks.timing import race
+from demur import confidences
 from demur.inputs.images import decode
-from demur.inputs.receipts import ImageStore
+from demur.inputs.store import ImageStore
+from demur.inputs.table import Columns
+from demur.live.deciding import decide_folder
+from demur.live.writing import write_batch
 from demur.models import load_model
 from demur.steps.configure import from_params
 from demur.steps.dump import dump
+from tests.samples import bundle_of
 
 DEMO = Path("data/demo/receipts")
 
@@ -66,16 +73,34 @@ def measure(scratch, model_folder, count):
         shutil.rmtree(scratch / "cache", ignore_errors=True)
         dump(inputs, config.engine, *(scratch / n for n in ("dump", "provenance.json", "cache")))
 
+    network = model.network
+    known = {"model_revision": model.revision, "preprocessing": network.preprocessing}
+    cold_logits = bare(model, folder, names[:2000], 0)
+    tenth = float(np.quantile(confidences(np.concatenate(cold_logits), 2.0), 0.1))
+    bundle = bundle_of(classes=network.classes, threshold=tenth, spot_check_share=0.02, **known)
+
+    def decide():
+        for made in ("cache", "batch"):
+            shutil.rmtree(scratch / made, ignore_errors=True)
+        day = decide_folder(
+            bundle, model_folder, folder, Columns(), config.engine, scratch / "cache"
+        )
+        write_batch(scratch / "batch", bundle, "", day)
+
     # Neither side is timed on loading the model.
     loaded = patch("demur.steps.images.load_model", return_value=model)
+    deciding = patch.multiple(
+        "demur.live.deciding", load_model=lambda *_: model, require_revision=lambda *_: None
+    )
     for name, others in (("alone", nullcontext), ("with a core busy", one_core_busy)):
-        with loaded, redirect_stderr(io.StringIO()), others():
+        with loaded, deciding, redirect_stderr(io.StringIO()), others():
             bares = (partial(bare, model, folder, names, workers) for workers in (0, 1, 2))
-            ours, *loops = race(cold, *bares, rounds=3)
+            ours, decided, *loops = race(cold, decide, *bares, rounds=3)
         rates = ", ".join(f"{len(names) / seconds:,.1f}" for seconds in loops)
         print(
             f"{model_folder.name}, {name}: dump {len(names) / ours:,.1f} images a second; "
-            f"DataLoader with 0, 1 and 2 workers {rates}; {min(loops) / ours:.0%} of the best"
+            f"DataLoader with 0, 1 and 2 workers {rates}; {min(loops) / ours:.0%} of the best; "
+            f"decide runs at {ours / decided:.0%} of the dump's speed"
         )
 
 

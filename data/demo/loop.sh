@@ -23,7 +23,7 @@ for day in $(seq -w 1 "$days"); do
   smudged=$( ((10#$day > days / 2)) && echo phone || true)
   say "Synthetic day $day${smudged:+, with a smudged $smudged}, answered from the synthetic truth"
   python -m demur.demo day "incoming/day-$day" --count "$receipts" ${smudged:+--smudge "$smudged"}
-  demur decide @champion "incoming/day-$day" --out "batches/day-$day" 2>/dev/null
+  demur decide @champion "incoming/day-$day" --out "batches/day-$day"
   python -m demur.demo answer "batches/day-$day/queue.csv" "incoming/day-$day"
   demur collect "batches/day-$day" "batches/day-$day/queue.csv"
 done

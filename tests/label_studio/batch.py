@@ -32,7 +32,7 @@ ANSWERS |= {"d-0.png": None, "e-0.png": "fuel"}
 def decided_batch(folder):
     images, ids, logits = map(list, zip(*ROWS, strict=True))
     for number, name in enumerate(images):
-        Image.new("L", (24, 32), 30 * number).save(folder / name)
+        Image.linear_gradient("L").rotate(50 * number + 20).resize((24, 32)).save(folder / name)
     pq.write_table(pa.table({"image": images, "receipt_id": ids}), folder / "rows.parquet")
     bundle = bundle_of(classes=CLASSES, spot_check_share=0.25, spot_check_salt="40")
     decisions = bundle.decide_batch(logits, receipt_ids=ids, images=images)

@@ -14,6 +14,7 @@ import requests
 
 from tests.label_studio.batch import ANSWERS, CLICKS, decided_batch
 from tests.live.loop import project_on
+from tests.models.folders import model_folder
 from tests.samples import demur_says
 from tests.workflow.projects import Project, free_port
 
@@ -61,7 +62,7 @@ def test_the_queue_is_labelled_and_collected(server, page, tmp_path, monkeypatch
     for task in api("GET", f"tasks?project={project}").json()["tasks"]:
         page.goto(f"{server}/projects/{project}/data?task={task['id']}")
         click, editor = CLICKS[task["data"]["receipt_id"]], page.locator(".lsf-editor")
-        page.wait_for_function("document.querySelector('.lsf-editor img')?.naturalWidth == 24")
+        page.wait_for_function("document.querySelector('img[alt=image]')?.naturalWidth == 24")
         if task["data"]["receipt_id"] == "e":
             assert editor.locator("input:checked").count() == 0
         if click:
@@ -73,7 +74,7 @@ def test_the_queue_is_labelled_and_collected(server, page, tmp_path, monkeypatch
     (receipts := tmp_path / "project/receipts").mkdir(parents=True)
     shutil.copy(tmp_path / "f-0.png", receipts)
     (receipts / "manifest.csv").write_text("image,receipt_id,label\nf-0.png,earlier,fuel\n")
-    project_on(receipts, monkeypatch)
+    project_on(receipts, monkeypatch, model_folder(tmp_path / "model"))
     for kind, suffix in (("JSON", "json"), ("JSON_MIN", "json"), ("CSV", "csv")):
         export = tmp_path / f"{kind}.{suffix}"
         export.write_bytes(api("GET", f"projects/{project}/export?exportType={kind}").content)

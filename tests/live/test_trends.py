@@ -7,15 +7,11 @@ import pytest
 from pytest import approx
 
 from demur.live import watching
-from demur.live.traffic import Traffic
 from demur.policy.budget import Budget
-from demur.statistics.categories import Categories
-from demur.statistics.outcomes import Outcomes
-from demur.statistics.profile import reference
 from demur.statistics.sequential import RISES, Series, first_rise, log_payoffs
-from demur.statistics.units import Grouping
 from tests.live.loop import LOGITS, STUDY, collect, day_of, decided, filled, policy_in, project_on
-from tests.samples import bundle_of, demur_says, read_json
+from tests.live.simulated import bundle_for, traffic
+from tests.samples import demur_says, read_json
 from tests.simulation import DRAWS, at_most
 
 
@@ -26,29 +22,6 @@ def test_one_row_a_receipt_pays_the_likelihood_ratio():
     assert log_payoffs(Series(wrong, np.ones(4), np.zeros(4, int), 1), 0.02)[:, 0] == approx(
         expected
     )
-
-
-def traffic(random, days, receipts, unit="receipt", risk=0.02, images=1):
-    """Two sources. A tenth of the receipts are reviewed, and every accept is checked.
-
-    A receipt's images share their confidence and their luck. `risk` may have one entry a day.
-    """
-    day = np.repeat(np.arange(days), receipts)
-    rank, predicted, source = random.random(len(day)), *random.integers(2, size=(2, len(day)))
-    wrong = random.random(len(day)) < np.broadcast_to(risk, days)[day]
-    rows = np.repeat(np.arange(len(day)), random.integers(1, images + 1, len(day)))
-    sources = Categories(source[rows], ["phone", "scanner"])
-    decided = (np.zeros(len(rows), bool), rank[rows] > 0.1, predicted[rows], 0.5 + rank[rows] / 2)
-    return Traffic(unit, days, day[rows], rows, sources, *decided, (predicted ^ wrong)[rows])
-
-
-def bundle_for(random, budget, unit="receipt", images=1):
-    seen = traffic(random, 1, 1000, unit, images=images)
-    outcomes = Outcomes(
-        seen.predicted != seen.label, seen.accepted, Grouping(seen.receipt, seen.receipt)
-    )
-    past = reference(outcomes, seen.confidence, seen.predicted, seen.sources, unit)
-    return bundle_of(classes=["a", "b"], validation=past, budget=budget, unit=unit)
 
 
 @pytest.mark.workflow

@@ -74,8 +74,8 @@ def test_make_loop_ends_with_an_alarm_a_warm_rerun_and_a_comparison(demo):
 
 
 def test_receipts_that_a_stage_makes_keep_what_is_collected(demo):
-    decided = "demur audit results/records.parquet --out policy policy.spot_check_share=0.2"
-    demo.sh(f"{decided} && python -m demur.demo day monday --count 50")
+    audited = "demur audit results/records.parquet --out policy split.salt=other"
+    demo.sh(f"{audited} policy.spot_check_share=0.2 && python -m demur.demo day monday --count 50")
     demo.sh("demur decide policy monday --out batch --model data/demo/models/v1")
     demo.sh(
         "python -m demur.demo answer batch/queue.csv monday && demur collect batch batch/queue.csv"

@@ -54,7 +54,7 @@ def fetch(store: Store, revision: str) -> Path | None:
         shutil.rmtree(home / revision, ignore_errors=True)
         home.mkdir(parents=True, exist_ok=True)
         with TemporaryDirectory(dir=home) as scratch:
-            target = Path(scratch, "model")
-            mlflow.artifacts.download_artifacts(model.artifact_location, dst_path=str(target))
-            target.rename(home / revision)
+            target = str(Path(scratch, "model"))
+            fetched = mlflow.artifacts.download_artifacts(model.artifact_location, dst_path=target)
+            Path(fetched).rename(home / revision)
     return home / revision

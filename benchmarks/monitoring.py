@@ -1,0 +1,26 @@
+"""False alarms and delays of monitoring over time, in seeded simulations of 200 days."""
+
+import numpy as np
+
+from demur.live.watching import alarms
+from demur.policy.budget import Budget
+from tests.live.simulated import bundle_for, traffic
+from tests.simulation import DRAWS
+
+# 22 receipts a day, of which a tenth are reviewed, leave about 20 checked accepts.
+RECEIPTS, BUDGET = 22, Budget(10, 0.02, 0.95)
+random = np.random.default_rng(1)
+
+
+def first_alarm(days, risk):
+    found = alarms(bundle_for(random, BUDGET), traffic(random, days, RECEIPTS, risk=risk), 0.01)
+    return min((alarm.rise.caught + 1 for alarm in found), default=np.inf)
+
+
+false = np.isfinite([first_alarm(200, 0.02) for _ in range(DRAWS)]).mean()
+print(f"At the budgets exactly, {false:.2%} of {DRAWS:,} runs of 200 days raise any alarm.")
+for quiet in (0, 100):
+    risk = np.repeat([0.02, 0.06], [quiet, 60])
+    delays = np.array([first_alarm(len(risk), risk) for _ in range(DRAWS)]) - quiet
+    delays[delays <= 0] = np.inf  # an alarm before the rise has not caught it
+    print(f"After {quiet} quiet days, a rise to 6% takes a median of {np.median(delays):g} days.")
