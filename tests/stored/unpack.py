@@ -1,10 +1,11 @@
-"""The project that a released version made."""
+"""What released versions stored."""
 
 import subprocess
 import tarfile
 from pathlib import Path
 
 FORMAT_1 = Path(__file__).parent / "format-1"
+FORMAT_2 = Path(__file__).parent / "format-2"
 
 
 def released_project(folder):

@@ -1,0 +1,43 @@
+"""A bundle of format 2 and a batch folder of format 1 give the answers that they gave."""
+
+import json
+import tarfile
+
+import pandas as pd
+import pytest
+from pytest import approx
+
+from demur.sections import flatten
+from tests.live.loop import STUDY, project_on
+from tests.samples import demur_says, read_json
+from tests.stored.unpack import FORMAT_2
+
+
+@pytest.fixture
+def old(tmp_path, monkeypatch):
+    with tarfile.open(FORMAT_2 / "batch.tar.xz") as archive:
+        archive.extractall(tmp_path, filter="data")
+    monkeypatch.chdir(tmp_path)
+    return tmp_path
+
+
+def test_the_bundle_with_every_option_decides_alike(old):
+    said = demur_says("decide", "results/bundle.json", "live.csv", "--jsonl")
+    then = [json.loads(line) for line in (old / "decided.jsonl").read_text().splitlines()]
+    assert {"held_source", "low_confidence"} < {each["reason"].split(":")[0] for each in then}
+    assert [json.loads(line) for line in said.out.splitlines()] == [approx(e) for e in then]
+
+
+def test_the_batch_is_monitored_alike(old):
+    demur_says("monitor", "results/bundle.json", "batch", "--json", "now.json")
+    now, then = (read_json(old / name)["overall"] for name in ("now.json", "monitored.json"))
+    assert (now["labelled"], now["wrong"]) == (then["labelled"], then["wrong"]) == ([25], [0])
+    assert now["reviews_per_100"] == approx(then["reviews_per_100"])
+    assert flatten(now["overall_risk"]) == approx(then["overall_risk"])
+
+
+def test_the_batch_can_still_be_collected(old, monkeypatch):
+    STUDY.assign(quality_glare=0.0).to_csv(old / "saved.csv", index=False)
+    project_on(old / "saved.csv", monkeypatch)
+    assert demur_says("collect", "batch", "batch/queue.csv").status == 0
+    assert pd.read_csv("saved.csv", dtype=str).receipt_id.str.startswith("mon").any()
