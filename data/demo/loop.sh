@@ -2,11 +2,11 @@
 # The review loop on synthetic days, in which the phone's lens gets smudged. It runs in a project
 # of its own, made afresh in the folder loop/. No person answers: the synthetic truth does.
 set -euo pipefail
-days=${DAYS:-8} receipts=${RECEIPTS:-500}
+days=${DAYS:-8} receipts=${RECEIPTS:-500} model=${MODEL:-v1}
 say() { printf '\n== %s\n' "$*"; }
 
 rm -rf loop && mkdir loop
-cp -RL data/demo/models/v1 loop/model && cp -RL data/demo/receipts loop/receipts
+cp -RL "data/demo/models/$model" loop/model && cp -RL data/demo/receipts loop/receipts
 chmod -R u+w loop
 demur init loop --model loop/model --receipts loop/receipts >/dev/null
 cd loop

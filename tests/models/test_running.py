@@ -2,6 +2,8 @@
 
 import io
 import json
+from concurrent.futures import ThreadPoolExecutor
+from threading import Event
 
 import numpy as np
 import onnx
@@ -98,6 +100,24 @@ def test_reduced_precision_is_off_while_the_model_runs_and_then_restored():
         assert switches() == (True, True)
     finally:
         torch.set_float32_matmul_precision("highest")
+
+
+def test_a_thread_that_ends_leaves_full_precision_on_for_another():
+    first_in, second_in, first_out = Event(), Event(), Event()
+
+    class Overlapping(nn.Module):
+        def forward(self, is_second):
+            (second_in if is_second else first_in).set()
+            assert (first_out if is_second else second_in).wait(60)
+            return torch.tensor([torch.backends.cudnn.allow_tf32])
+
+    forward = forward_on(Overlapping(), "cpu")
+    with ThreadPoolExecutor(2) as pool:
+        first = pool.submit(forward, np.zeros(1, "f4"))
+        first.add_done_callback(lambda _: first_out.set())
+        first_in.wait(60)
+        assert pool.submit(forward, np.ones(1, "f4")).result().tolist() == [0]
+    assert torch.backends.cudnn.allow_tf32
 
 
 class Frozen(nn.Module):

@@ -71,7 +71,7 @@ class Project:
 
     def make(self, target):
         """With this environment in place of a new one, whose install `make test` has shown."""
-        return self.sh(f"make -o .venv/.workflow VENV='{sys.prefix}' {target}")
+        return self.sh(f"make --no-print-directory -o .venv/.workflow VENV='{sys.prefix}' {target}")
 
     def sh(self, script, status=0, quiet=True, **variables):
         """A shell script's output. It must end with `status` and, if `quiet`, no traceback."""

@@ -1,7 +1,7 @@
 """Outside the checkout, in new environments."""
 
-import sys
 import zipfile
+from pathlib import Path
 
 import mlflow
 import pandas as pd
@@ -10,8 +10,8 @@ import pytest
 import demur
 from demur.tracking.model import log_model
 from tests.samples import audit, predictions
+from tests.workflow.environments import Environment
 from tests.workflow.projects import (
-    ROOT,
     Project,
     assert_all_decide_alike,
     copy_checkout,
@@ -20,15 +20,6 @@ from tests.workflow.projects import (
 )
 
 pytestmark = [pytest.mark.workflow, pytest.mark.xdist_group("install")]
-
-
-def new_environment(folder):
-    folder.mkdir()
-    user = Project(folder, str(folder / "venv/bin"))
-    user.sh(f"{sys.executable} -m venv --without-pip venv")
-    pip = f"{sys.executable} -m pip --python venv/bin/python"
-    user.pip = f"{pip} install -q --no-compile -c {ROOT}/constraints.txt"
-    return user
 
 
 @pytest.fixture(scope="module")
@@ -44,8 +35,8 @@ def source(tmp_path_factory):
 
 @pytest.fixture(scope="module")
 def user(source):
-    user = new_environment(source.root.parent / "user")
-    user.sh(f"{user.pip} git+{source.root.as_uri()}")
+    user = Environment(source.root.parent / "user")
+    user.install(f"git+{source.root.as_uri()}")
     predictions().to_csv(user.root / "saved.csv", index=False)
     return user
 
@@ -68,9 +59,12 @@ def test_a_plain_install_and_then_the_extra(source, user):
     for command in ("init study", "verify", "promote"):
         assert "extra `workflow`" in user.sh(f"demur {command}", status=2)
 
-    user.sh(f"{user.pip} --force-reinstall --no-deps {source.wheel}")
+    user.install(f"--force-reinstall --no-deps {source.wheel}")
     user.sh("demur audit saved.csv --out again && demur decide again/bundle.json saved.csv")
-    user.sh(f"{user.pip} '{source.wheel}[workflow]' && demur init study --predictions saved.csv")
+    user.borrow("demur[workflow]")
+    user.install(f"'{source.wheel}[workflow]'")
+    assert not (user.packages / "onnxruntime").exists()
+    user.sh("demur init study --predictions saved.csv")
     study = Project(user.root / "study", user.scripts)
     assert study.repro()[-1] == "track"
     assert [run.info.status for run in study.runs()] == ["FINISHED"]
@@ -83,22 +77,23 @@ def test_a_plain_install_and_then_the_extra(source, user):
 
 @pytest.fixture(scope="module")
 def light(tmp_path_factory):
-    return new_environment(tmp_path_factory.mktemp("serving") / "light")
+    return Environment(tmp_path_factory.mktemp("serving") / "light")
 
 
 @pytest.mark.parametrize("data", ["synthetic", "real"])
-def test_the_model_serves_from_its_own_requirements(light, tmp_path, request, data):
+def test_the_model_serves_from_its_own_requirements(light, tmp_path, request, monkeypatch, data):
     table = predictions()
     if data == "real":
         path = request.getfixturevalue("real") / "receipt_lines.csv"
         table = pd.read_csv(path)
     audit(tmp_path, table, "policy.reviews_per_100=50")
-    mlflow.set_tracking_uri(f"sqlite:///{light.root}/mlflow.db")
+    monkeypatch.setenv("MLFLOW_TRACKING_URI", f"sqlite:///{light.root}/mlflow.db")
     experiment = mlflow.create_experiment(data, (tmp_path / "artifacts").as_uri())
     with mlflow.start_run(experiment_id=experiment):
         uri = log_model(demur.Bundle.load(tmp_path / "bundle.json"), tmp_path / "bundle.json")
     model = mlflow.artifacts.download_artifacts(uri, dst_path=str(tmp_path / "model"))
-    light.sh(f"{light.pip} -r {model}/requirements.txt")
+    light.borrow(*Path(model, "requirements.txt").read_text().split())
+    light.install(f"-r {model}/requirements.txt")
     assert not list(light.root.glob("venv/lib/*/site-packages/torch")) + list(
         light.root.glob("venv/lib/*/site-packages/demur*")
     )

@@ -52,7 +52,7 @@ def test_from_a_checkpoint_through_a_day_of_reviews(first_run, tmp_path):
 
 
 def test_make_loop_ends_with_an_alarm_a_warm_rerun_and_a_comparison(demo):
-    said, loop = demo.make("loop DAYS=2 RECEIPTS=400"), Project(demo.root / "loop")
+    said, loop = demo.make("loop MODEL=v2 DAYS=2 RECEIPTS=600"), Project(demo.root / "loop")
     assert re.search(r"ALARM: .* from the source 'phone' .* began at about batches/day-2", said)
     assert re.search(r"(?s)and ran the model on 0\..*Verdict: ", said)
     assert len(list(loop.root.glob("mlartifacts/models/*/artifacts/weights.safetensors"))) == 1

@@ -11,7 +11,7 @@ import numpy as np
 from demur.demo.camera import DEVICES, photograph
 from demur.demo.paper import CLASSES, SHARES, print_receipt
 
-SMUDGE = 9.0  # pixels of blur
+SMUDGE = 20.0  # pixels of blur
 
 
 def render(folder: Path, count: int, prefix: str, smudged: str | None = None) -> None:

@@ -12,7 +12,10 @@ IMPORT = re.compile(r"^ *(?:from demur([\w.]*) import (\([^)]*\)|.*)|import demu
 # The stage wrapper reports failures to MLflow. It shapes no output, so its imports are left out.
 WRAPPERS = ("pipeline/stage.py", "project/stage.py")
 # Folders whose files are read, or imported by a name that is only known at run time.
-USED_WHOLE = {"models/loading.py": "models/formats/*.py", "reporting/report.py": "reporting/*.*"}
+USED_WHOLE = {
+    "models/loading.py": ("models/formats/*.py",),
+    "reporting/report.py": ("reporting/*.html", "reporting/*.css"),
+}
 
 
 def _file_of(module: str) -> str | None:
@@ -34,7 +37,7 @@ def files_run_by(script: Path) -> set[str]:
         if (name := waiting.pop()) and name not in reached and name not in WRAPPERS:
             reached.add(name)
             waiting.update(_imported_by(PACKAGE / name))
-            whole = PACKAGE.glob(USED_WHOLE[name]) if name in USED_WHOLE else ()
+            whole = (path for each in USED_WHOLE.get(name, ()) for path in PACKAGE.glob(each))
             waiting.update(path.relative_to(PACKAGE).as_posix() for path in whole)
     return reached
 

@@ -30,6 +30,9 @@ def require_fresh(results: Path) -> None:
     project, name = os.path.split(os.path.abspath(results))
     if name != "results" or not Path(project, CONFIGURE.script).is_file() or not find_spec("dvc"):
         return
+    # demur 0.1.0 left a link to its own install, and DVC stops at one that leads nowhere.
+    if not (link := results / "config/library").exists():
+        link.unlink(missing_ok=True)
     done = run(Path(project), "dvc", "status", "--json", "dvc.yaml")
     if done.returncode:
         cause = " ".join(done.stderr.split())

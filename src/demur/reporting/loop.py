@@ -25,7 +25,8 @@ def decided_text(batch: DecidedBatch, new: bool) -> str:
     if load.staff_for is not None and load.total > load.staff_for:
         lines.append(
             f"Warning: That is above the {load.staff_for:,} to staff for in a batch of this size. "
-            "It happens by chance on one day in twenty, so ask `demur monitor` if it goes on."
+            "Chance alone passes it narrowly on one day in twenty. `demur monitor` tells whether "
+            "something has changed."
         )
     elif load.staff_for is not None:
         lines.append(f"That is within the {load.staff_for:,} to staff for in a batch of this size.")

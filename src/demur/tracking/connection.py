@@ -43,6 +43,7 @@ def set_retries() -> None:
         vars(request_utils)["Retry"] = lambda **theirs: _Patience(
             **theirs | own | {"status_forcelist": BUSY, "raise_on_status": True}
         )
+        request_utils._cached_get_request_session.cache_clear()  # earlier ones keep MLflow's
 
 
 def try_database(uri: str) -> None:

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Mapping
 from contextlib import ExitStack, contextmanager, suppress
+from threading import Lock
 from typing import Any
 
 import torch
@@ -26,7 +27,7 @@ def pick_device(device: str) -> str:
 
 
 @contextmanager
-def full_precision() -> Iterator[None]:
+def _exact_switches() -> Iterator[None]:
     """TF32 and tuned convolutions would make a GPU's logits drift from a CPU's and between runs.
 
     torch has old and new switches for this, and refuses to work while they disagree. So both are
@@ -52,12 +53,34 @@ def full_precision() -> Iterator[None]:
         yield
 
 
+class _FullPrecision:
+    """The switches are the whole process's, so they are put back when the last thread is done."""
+
+    def __init__(self) -> None:
+        self._lock, self._threads, self._switches = Lock(), 0, ExitStack()
+
+    def __enter__(self) -> None:
+        with self._lock:
+            if not self._threads:
+                self._switches.enter_context(_exact_switches())
+            self._threads += 1
+
+    def __exit__(self, *_: object) -> None:
+        with self._lock:
+            self._threads -= 1
+            if not self._threads:
+                self._switches.close()
+
+
+_FULL_PRECISION = _FullPrecision()
+
+
 def forward_on(module: Any, device: str) -> Forward:
     """The module must already be on `device` and in eval mode."""
     weight = next((p for p in module.parameters() if p.is_floating_point()), torch.empty(0))
 
     def forward(batch: Array) -> Array:
-        with torch.inference_mode(), full_precision():
+        with torch.inference_mode(), _FULL_PRECISION:
             output = module(torch.from_numpy(batch).to(device, weight.dtype))
         if isinstance(output, Mapping):
             output = output["logits"]
