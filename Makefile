@@ -1,12 +1,12 @@
 PYTHON ?= python3
 VENV := $(CURDIR)/.venv
 INSTALL := "$(VENV)/bin/python" -m pip install --quiet --disable-pip-version-check --no-compile -c constraints.txt
-# pip compiles on one core. Some packages hold files for other Pythons, which fail to compile.
-COMPILE := "$(VENV)/bin/python" -m compileall -qq -j0 -x /tests/ "$(VENV)/lib" src 2>/dev/null || true
 IN_VENV := PATH="$(VENV)/bin:$$PATH"
 
 export DVC_NO_ANALYTICS := 1
 export MLFLOW_DISABLE_TELEMETRY := true
+# Few of the installed files are ever imported, so Python compiles each on its first use.
+unexport PYTHONDONTWRITEBYTECODE
 
 .PHONY: run test check lint ui loop label-studio track setup
 
@@ -60,10 +60,8 @@ setup: .venv/.workflow
 
 .venv/.workflow: pyproject.toml constraints.txt | .venv/bin/python
 	$(INSTALL) -e '.[workflow]'
-	$(COMPILE)
 	@touch $@
 
 .venv/.dev: pyproject.toml constraints.txt | .venv/bin/python
 	$(INSTALL) -e '.[dev]'
-	$(COMPILE)
 	@touch $@ .venv/.workflow
