@@ -3,10 +3,11 @@
 from collections.abc import Iterator, Sequence
 
 from demur.calibration.temperature import CAVEATS
+from demur.evaluation.figures import PolicyFigures
 from demur.evaluation.slices import Slice
 from demur.reporting.advice import setting
 from demur.reporting.findings import Findings
-from demur.reporting.text import number, shown
+from demur.reporting.text import counted, number, shown
 from demur.steps.advice import GUARD_SHARE
 
 MOST_NAMED = 5
@@ -120,15 +121,16 @@ def _slices(found: Findings) -> Iterator[str]:
         )
 
 
+def _workload(policy: PolicyFigures) -> str:
+    return f"{counted(round(policy.reviews_per_100.value), 'review')} per 100 receipts"
+
+
 def degraded_text(found: Findings) -> str:
     if found.stress.skipped:
         return f"Degraded images were not tested: {found.stress.skipped}."
     conditions, unit = found.stress.conditions[1:], found.bundle.unit
     busiest = max(conditions, key=lambda each: each.policy.reviews_per_100.value)
-    workload = (
-        f"The workload is highest under {busiest.name}, at "
-        f"{busiest.policy.reviews_per_100.value:.0f} reviews per 100 receipts."
-    )
+    workload = f"The workload is highest under {busiest.name}, at {_workload(busiest.policy)}."
     if not (failing := [each for each in conditions if each.confidently_wrong]):
         budgeted = found.bundle.budget_met and found.bundle.budget.max_risk is not None
         limit = "the budget" if budgeted else "that on clean images"
@@ -143,7 +145,7 @@ def degraded_text(found: Findings) -> str:
         f"The model stays confident and wrong under {', '.join(each.name for each in failing)}. "
         f"Under {worst.name}, {number(worst.policy.coverage, '.0%')} of the {unit}s are still "
         f"accepted and {number(worst.policy.selective_risk, '.0%')} of those are wrong, with "
-        f"{worst.policy.reviews_per_100.value:.0f} reviews per 100 receipts. {workload} {remedy}"
+        f"{_workload(worst.policy)}. {workload} {remedy}"
     )
 
 
