@@ -14,9 +14,8 @@ pytestmark = pytest.mark.workflow
 def test_its_runs_are_compared_and_promoted_and_it_runs_again(tmp_path):
     old = Project(released_project(tmp_path / "old"))
     then = flatten(read_json(old.root / "results/metrics.json"))
-    change = "-13.71% (-17.96% to -9.46%)"
-    assert change in (old.root / "compared.txt").read_text()
-    assert change in old.sh("demur compare @champion results")
+    assert "-13.71% (-17.96% to -9.46%)" in (old.root / "compared.txt").read_text()
+    assert "-13.71 points (-17.96 to -9.46)" in old.sh("demur compare @champion results")
     assert "Version 2 of demur is the champion" in old.sh("demur promote")
     assert "Run `demur upgrade`" in old.sh("dvc repro --force")
     assert flatten(read_json(old.root / "results/metrics.json")) == approx(then)
