@@ -18,9 +18,9 @@ run: setup
 test: lint
 	$(IN_VENV) pytest -n 2 --dist loadgroup
 
-# All that needs no new environment, server, download, browser or pipeline run.
+# All that needs no new environment, server, download, pipeline run or long simulation.
 check: lint
-	$(IN_VENV) pytest -n 2 --dist loadgroup -m "not workflow"
+	$(IN_VENV) pytest -n 2 --dist loadgroup -m "not workflow and not simulation"
 
 lint: .venv/.dev
 	$(IN_VENV) ruff check .

@@ -35,6 +35,7 @@ def calibrated(sample, unit):
     return bundle_of(validation=figures, **fields)
 
 
+@pytest.mark.simulation
 @pytest.mark.parametrize("unit", ["receipt", "image"])
 def test_unshifted_batches_rarely_alarm_and_doubled_reviews_do(unit):
     truth, random = world(), np.random.default_rng(0)

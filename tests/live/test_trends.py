@@ -24,7 +24,7 @@ def test_one_row_a_receipt_pays_the_likelihood_ratio():
     )
 
 
-@pytest.mark.workflow
+@pytest.mark.simulation
 @pytest.mark.parametrize(
     ("unit", "images", "budget"),
     [("receipt", 1, Budget(10, 0.02, 0.95)), ("image", 3, Budget(20, None, 0.95))],
@@ -40,6 +40,7 @@ def test_all_alarms_together_are_rarely_false_in_200_days(unit, images, budget):
     assert at_most(false, 0.05)
 
 
+@pytest.mark.simulation
 @pytest.mark.parametrize("quiet", [0, 100])
 def test_a_rise_from_two_to_six_percent_is_caught_within_twenty_days(quiet):
     random, day = np.random.default_rng(0), np.repeat(np.arange(quiet + 20), 20)

@@ -18,6 +18,7 @@ from demur.statistics.scaled import Answers
 from demur.statistics.units import Grouping
 from tests.simulation import DRAWS, at_most, world
 
+pytestmark = pytest.mark.simulation
 RECEIPTS, CLASSES = 20_000, ["a", "b", "c"]
 
 

@@ -14,6 +14,7 @@ from demur.statistics.softmax import RowScores
 from demur.statistics.units import Grouping, Units
 from tests.simulation import DRAWS, Sample, at_most, bumpy, falling, world
 
+pytestmark = pytest.mark.simulation
 UNITS = ["receipt", "image"]
 
 

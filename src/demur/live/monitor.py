@@ -90,7 +90,8 @@ def _p_above(live: Share | Mean, known: Share | Mean) -> float:
 
 def _largest_shift(pairs: Sequence[tuple[Share, Share]]) -> tuple[float, int]:
     """The Bonferroni p-value that any of the shares moved either way, and the clearest one."""
-    p_values = [min(live.p_above_share(old), old.p_above_share(live)) for live, old in pairs]
+    ordered = (sorted(pair, key=lambda share: share.hits / share.total) for pair in pairs)
+    p_values = [higher.p_above_share(lower) for lower, higher in ordered]
     clearest = int(np.argmin(p_values))
     return 2 * len(pairs) * p_values[clearest], clearest
 
