@@ -14,6 +14,12 @@ RUNS = {
     "unrelated": (predictions(3000, seed=5),),
     "good risk": (GOOD, "policy.max_risk=0.06"),
     "poor risk": (POOR, "policy.max_risk=0.06"),
+    "good both": (GOOD, "policy.max_risk=0.06", "policy.reviews_per_100=80"),
+    "poor both": (POOR, "policy.max_risk=0.06", "policy.reviews_per_100=80"),
+    "poor missed": (POOR, "policy.max_risk=0.0001", "policy.reviews_per_100=10"),
+    "good missed": (GOOD, "policy.max_risk=0.0001", "policy.reviews_per_100=10"),
+    "good costs": (GOOD, "policy.max_risk=0.06", "policy.costs={fuel: 5}"),
+    "poor costs": (POOR, "policy.max_risk=0.06", "policy.costs={fuel: 5}"),
     "missed": (GOOD, "policy.max_risk=0.0001"),
 }
 
@@ -37,6 +43,10 @@ pytestmark = pytest.mark.xdist_group("compare")
         ("good", "good", 0, "0 receipts went", "cannot tell"),
         ("good", "half", 1, "compared on their overlap", "worse"),
         ("poor risk", "good risk", 0, "change in reviews per 100", "better"),
+        ("poor both", "good both", 0, "change in reviews per 100", "better"),
+        ("good both", "poor both", 1, "change in reviews per 100", "worse"),
+        ("good missed", "poor missed", 1, "change in selective risk", "unfit to promote"),
+        ("poor costs", "good costs", 0, "change in reviews per 100", "better"),
         ("good", "poor risk", 0, "No verdict", "budgets or units."),
         ("good", "missed", 1, "misses its budget", "budgets or units."),
     ],

@@ -52,6 +52,29 @@ def test_a_rise_from_two_to_six_percent_is_caught_within_twenty_days(quiet):
     assert np.median([abs(rise.began - quiet) for rise in rises if rise]) <= 3
 
 
+@pytest.mark.simulation
+def test_rare_large_receipts_that_are_right_raise_no_false_alarm():
+    """Days without one are over the rate, and only the large receipts bring it back down."""
+    random, day, rises = np.random.default_rng(0), np.repeat(np.arange(200), 20), []
+    for _ in range(DRAWS):
+        large = random.random(len(day)) < 0.02
+        wrong = ~large & (random.random(len(day)) < 0.1)
+        series = Series(1.0 * wrong, np.where(large, 50.0, 1), day, 200, most_rows=50)
+        rises.append(first_rise(series, 0.098 / 1.98, 0.025) is not None)
+    assert at_most(rises, 0.025)
+
+
+def test_a_bet_allows_for_the_largest_receipt_known_before_it():
+    rows, day = np.array([1.0, 50, 1]), np.arange(3)
+    unknown, known = (log_payoffs(Series(0 * rows, rows, day, 3, most), 0.5) for most in (1, 50))
+    assert unknown[-1] == approx(np.log([0.1, 0.1, 1 - 0.9 / 50]))
+    assert known[-1] == approx(np.log([1 - 0.9 / 50, 0.1, 1 - 0.9 / 50]))
+    random = np.random.default_rng(0)
+    bundle = bundle_for(random, Budget(10, 0.02, 0.95), "image", images=7)
+    (alarm, *_) = watching.alarms(bundle, traffic(random, 20, 50, "image", risk=0.5), 0.01)
+    assert alarm.watch.series.most_rows == 7
+
+
 def test_the_overall_risk_is_watched_at_that_level_against_the_budget():
     random = np.random.default_rng(0)
     days = traffic(random, 140, 22, risk=np.repeat([0.02, 0.06], [100, 40]))
@@ -103,6 +126,8 @@ def test_one_bad_device_is_named_with_its_start_and_the_next_step(policy, days):
     }
     phone, scanner = sorted(found["by_source"], key=lambda each: each["source"])
     assert np.add(phone["wrong"], scanner["wrong"]).tolist() == found["overall"]["wrong"]
+    share = sum(scanner["receipts"]) / sum(phone["receipts"] + scanner["receipts"])
+    assert f"to cover its {share:.0%} of the receipts. Then run `dvc repro` and `demur pro" in out
 
 
 def test_signs_that_need_no_labels(policy, days):

@@ -189,3 +189,27 @@ def test_the_number_to_staff_for_covers_holds_and_spot_checks(unit):
         over.append(work > selection.chooser.load.staff_for(selection.score, 300, 0.2))
     assert at_most(over, 0.05)
     assert np.mean(over) > 0.01
+
+
+@pytest.mark.parametrize(("limit", "least_met"), [(0.02, 0), (0.06, 0.5)])
+def test_a_class_limit_is_about_the_receipts_that_other_classes_leave_accepted(limit, least_met):
+    """The class is right where a doubtful second crop sends its receipt to review anyway.
+
+    Alone it is 4% wrong. Counting the reviewed receipts too would make that 1.6% or less.
+    """
+    random, broken, met = np.random.default_rng(0), [], []
+    budget, count = Budget(65, None, 0.95, {"a": limit}), 3000
+    for _ in range(DRAWS):
+        paired = np.flatnonzero(random.random(count) < 0.6)
+        receipt, wrong = np.r_[np.arange(count), paired], random.random(count + len(paired)) < 0.04
+        wrong[paired] = False
+        predicted = (np.arange(len(receipt)) >= count).astype(int)
+        answers = Answers(predicted, random.uniform(0.9, 1, len(receipt)) - 0.4 * predicted)
+        selector = Selector(answers, wrong, None, Grouping(receipt, receipt), "receipt", CLASSES)
+        choice = selector.select(budget).choice
+        second_passes = np.clip((0.6 - choice.threshold) / 0.1, 0, 1)
+        risk = 0.4 * 0.04 / (0.4 + 0.6 * second_passes)
+        broken.append(choice.budget_met and risk > limit)
+        met.append(choice.budget_met)
+    assert at_most(broken, 0.05)
+    assert np.mean(met) >= least_met

@@ -157,6 +157,19 @@ def test_costs_review_the_highest_expected_costs_at_the_same_capacity():
     assert choice.guarantee == "exact"
 
 
+@pytest.mark.parametrize(
+    ("given", "guarantee"),
+    [
+        ({"receipts": np.arange(500)}, "approximate"),
+        ({"receipts": np.arange(500), "max_images": 1}, "exact"),
+        ({}, "exact"),
+    ],
+)
+def test_single_images_so_far_do_not_rule_out_a_large_receipt(given, guarantee):
+    choice = choose_threshold(np.linspace(0.5, 1, 500), np.ones(500), unit="image", **given)
+    assert choice.guarantee == guarantee
+
+
 def test_holds_use_up_the_capacity():
     confidence, right = np.arange(1, 1001) / 1000, np.ones(1000)
     k = int(stats.binom.ppf(0.05, 1000, 0.1)) - 1

@@ -84,6 +84,16 @@ def test_cannot_tell_needs_a_flag(project):
     assert "is the champion" in project.sh("demur promote --margin 0.01")
 
 
+def test_a_held_source_can_be_promoted_though_old_receipts_show_only_its_price(project):
+    project.edit("params.yaml", "reviews_per_100: 10 ", "reviews_per_100: 60 ")
+    project.sh("dvc repro && demur promote --allow-unclear")
+    project.edit("params.yaml", "review_sources: []", "review_sources: [café]")
+    refused = project.sh("dvc repro >/dev/null && demur promote", status=1)
+    assert "It adds a hold" in refused
+    assert "Verdict: worse. Add --allow-unclear" in refused
+    assert "is the champion" in project.sh("demur promote --allow-unclear")
+
+
 def test_test_labels_do_not_shape_the_bundle(project):
     bundle = (project.root / "results/bundle.json").read_bytes()
     in_test = pd.read_parquet(project.root / "results/predictions.parquet").split == "test"

@@ -83,6 +83,16 @@ class Comparison:
         return bool(self.change and self.margin is not None and self.change.high <= self.margin)
 
     @property
+    def adds_hold(self) -> bool:
+        """A hold is paid for on the test split, but is meant for receipts that it may not have."""
+        old, new = (run.bundle.policy.screening for run in (self.champion, self.challenger))
+        return (
+            bool(new.guard and not old.guard)
+            or new.sources.holds_unseen > old.sources.holds_unseen
+            or not {*new.sources.reviewed} <= {*old.sources.reviewed}
+        )
+
+    @property
     def fails(self) -> bool:
         return (self.verdict == "worse" and not self.within_margin) or not self.challenger.sound
 

@@ -125,6 +125,12 @@ class Pairing:
     notes: list[str]
 
 
+def risk_sets_threshold(bundle: Bundle) -> bool:
+    """Then a better model shows as fewer reviews, and by accepting more it can even cost more."""
+    budget = bundle.budget
+    return budget.reviews_per_100 is None or (budget.max_risk is not None and bundle.budget_met)
+
+
 def pair(runs: Sequence[Contender]) -> Pairing:
     notes, split, bundles = [], "test", [run.bundle for run in runs]
     if not all(len(run.rows(split)) for run in runs):
@@ -136,12 +142,14 @@ def pair(runs: Sequence[Contender]) -> Pairing:
     tables = _overlap([run.rows(split) for run in runs], split, notes)
     grouping, last = _grouping(tables), bundles[-1]
     sides = [Side.of(b, bundles, rows, grouping) for b, rows in zip(bundles, tables, strict=True)]
-    deciding = "reviews_per_100" if last.budget.reviews_per_100 is None else "selective_risk"
+    deciding = "selective_risk" if sides[-1].costs is None else "cost_per_100"
+    if any(risk_sets_threshold(each) for each in bundles if each.budget == last.budget):
+        deciding = "reviews_per_100"
     return Pairing(
         split=split,
         receipts=len(grouping.cluster_of_receipt),
         sides=sides,
-        deciding=deciding if sides[-1].costs is None else "cost_per_100",
+        deciding=deciding,
         comparable=all((each.budget, each.unit) == (last.budget, last.unit) for each in bundles),
         notes=[*notes, *_option_notes(bundles)],
     )

@@ -18,7 +18,10 @@ from demur.statistics.sequential import Series
 
 @dataclass(frozen=True)
 class Traffic:
-    """One entry an image. `label` is -1 outside the fully answered receipts of the fair sample."""
+    """One entry an image. `label` is -1 outside the fully answered receipts of the fair sample.
+
+    `most_images` is the most that a receipt was known to have before these days.
+    """
 
     unit: str
     days: int
@@ -30,6 +33,7 @@ class Traffic:
     predicted: Ints
     confidence: Floats
     label: Ints
+    most_images: int = 1
 
     @classmethod
     def of(cls, batches: Sequence[DecidedBatch]) -> "Traffic":
@@ -61,19 +65,17 @@ class Traffic:
     def counts(self, events: Array, among: Bools) -> Series:
         """Each receipt's flagged images, among some of its images."""
         hits, rows = (sum_by(self.receipt, flags) for flags in (events & among, among))
-        return Series(hits, rows, self._day_of_receipt, self.days).where(rows > 0)
+        return Series(hits, rows, self._day_of_receipt, self.days, self.most_images).where(rows > 0)
 
-    def _in_units(self, series: Series) -> Series:
+    def _for_each_receipt(self, series: Series) -> Series:
         events = series.events if self.unit == "image" else np.minimum(series.events, 1)
-        return Series(events, series.rows, series.day, self.days)
+        return Series(events, np.ones(len(events)), series.day, self.days)
 
     def reviews(self, among: Bools) -> Series:
-        """For each receipt. Rejects are watched apart."""
-        series = self._in_units(self.counts(~self.accepted, among & ~self.rejected))
-        return Series(series.events, np.ones(len(series.day)), series.day, self.days)
+        """Rejects are watched apart."""
+        return self._for_each_receipt(self.counts(~self.accepted, among & ~self.rejected))
 
     def risk(self, among: Bools) -> Series:
         checked = among & self.accepted & (self.label >= 0)
-        series = self._in_units(self.counts(self.predicted != self.label, checked))
-        rows = series.rows if self.unit == "image" else np.ones(len(series.day))
-        return Series(series.events, rows, series.day, self.days)
+        series = self.counts(self.predicted != self.label, checked)
+        return series if self.unit == "image" else self._for_each_receipt(series)

@@ -117,6 +117,7 @@ def alarms(bundle: Bundle, traffic: Traffic, tolerated: float) -> list[Alarm]:
     """`tolerated` is the share of rejects, or of one new source, that raises no alarm."""
     if (past := bundle.validation) is None:
         raise InputError("This bundle has no baseline to monitor against. Use one from a full run.")
+    traffic = replace(traffic, most_images=bundle.policy.max_images or past.most_images or 1)
     risk, *parts = _risks(bundle, past, traffic)
     signs, found = [*_signs(bundle, past, traffic, tolerated)], []
     for watches, level in (([risk], RISK_LEVEL), (parts, PARTS_LEVEL), (signs, SIGNS_LEVEL)):

@@ -94,15 +94,37 @@ def ways_out(chooser: Chooser, budget: Budget) -> WaysOut:
     )
 
 
-def _class_ways_out(selector: Selector, budget: Budget, name: str, later: list[str]) -> WaysOut:
-    """The limits of the `later` classes may stay missed, since they are loosened next."""
-    limits, own = budget.class_max_risk or {}, selector.class_chooser(name)
-    safe = selector.safe_thresholds(budget)
-    everything, proven = selector.limited(safe), len(safe[name].scores) > 0
+def _looser_limits(selector: Selector, budget: Budget, names: list[str]) -> dict[str, float]:
+    """Limits for these classes that hold together. A class that can have none is left out."""
+    asked = budget.class_max_risk or {}
 
-    def is_met(risk: float) -> bool:
-        trial = selector.select(replace(budget, class_max_risk=limits | {name: risk}))
-        return {*trial.unproven, *trial.dropped} <= {*later}
+    def missed(limits: dict[str, float]) -> set[str]:
+        trial = selector.select(replace(budget, class_max_risk=asked | limits))
+        return {*trial.unproven, *trial.dropped}
+
+    def at_least(risk: float) -> dict[str, float]:
+        return {name: max(asked[name], risk) for name in names}
+
+    def hold(limits: dict[str, float]) -> bool:
+        return missed(limits) <= hopeless
+
+    def tightest(name: str) -> float | None:
+        return _first_looser(asked[name], lambda risk: hold(looser | {name: risk}))
+
+    # One limit for all comes first, or the first class would leave no capacity for the next.
+    hopeless = missed(at_least(float(RISKS[-1])))
+    names = [name for name in names if name not in hopeless]
+    common = _first_looser(0, lambda risk: hold(at_least(risk)))
+    looser = at_least(common) if common else {}
+    for name in looser if len(looser) > 1 else ():
+        looser[name] = min(looser[name], tightest(name) or 1)
+    return looser
+
+
+def _class_ways_out(tested: Selector, budget: Budget, name: str, looser: float | None) -> WaysOut:
+    limits = budget.class_max_risk or {}
+    own, safe = tested.class_chooser(name), tested.safe_thresholds(budget)
+    everything, proven = tested.limited(safe), len(safe[name].scores) > 0
 
     def is_enough(times: float) -> bool:
         if not (own and budget.delta) or proven:
@@ -116,19 +138,16 @@ def _class_ways_out(selector: Selector, budget: Budget, name: str, later: list[s
 
     return WaysOut(
         _capacity_needed(everything, budget) if proven else None,
-        _first_looser(limits[name], is_met),
+        looser,
         _more_receipts(everything.units.receipts, is_enough),
     )
 
 
 def missed_classes(selector: Selector, selection: Selection, budget: Budget) -> dict[str, WaysOut]:
-    """What would meet each class limit that is not met. The looser limits hold together."""
-    names, found = [*selection.unproven, *selection.dropped], {}
-    for index, name in enumerate(names):
-        found[name] = _class_ways_out(selector, budget, name, names[index + 1 :])
-        if looser := found[name].risk_within_reach:
-            budget = replace(budget, class_max_risk=(budget.class_max_risk or {}) | {name: looser})
-    return found
+    """What would meet each class limit that is not met."""
+    names = [*selection.unproven, *selection.dropped]
+    looser = _looser_limits(selector, budget, names) if names else {}
+    return {n: _class_ways_out(selection.selector, budget, n, looser.get(n)) for n in names}
 
 
 def capacity_table(

@@ -18,6 +18,7 @@ from demur.statistics.scaled import Answers
 from demur.statistics.units import HELD, Grouping, Units
 
 Limits = dict[str, SafeThresholds]
+MOST_TRIES = 3
 
 
 def require_classes(option: str, names: Mapping[str, float] | None, classes: Sequence[str]) -> None:
@@ -33,7 +34,7 @@ class Selection:
     """`choice` holds confidences. `chooser` ranked the units by score, and stopped at `score`.
 
     Of the classes with a limit, those `unproven` have no safe threshold, and those `dropped` have
-    none within the capacity.
+    none within the capacity. `selector` tested them.
     """
 
     choice: ThresholdChoice
@@ -41,11 +42,16 @@ class Selection:
     score: float
     unproven: list[str]
     dropped: list[str]
+    selector: "Selector"
 
 
 @dataclass(frozen=True)
 class Selector:
-    """The validation images as a policy sees them. `held` is None if it has no holds."""
+    """The validation images as a policy sees them. `held` is None if it has no holds.
+
+    A class's limit is tested without the receipts that have a `doubtful` image of another class.
+    Those in `failed` passed that test, but not on the answers that were accepted in the end.
+    """
 
     answers: Answers
     wrong: Bools
@@ -55,6 +61,8 @@ class Selector:
     classes: Sequence[str]
     costs: Mapping[str, float] | None = None
     max_images: int | None = None
+    doubtful: Bools | None = None
+    failed: tuple[str, ...] = ()
     _class_choosers: dict[str, Chooser | None] = field(default_factory=dict, init=False)
 
     @cached_property
@@ -89,9 +97,12 @@ class Selector:
     def class_chooser(self, name: str) -> Chooser | None:
         """Of the answers of one class alone; None if there are none."""
         if name not in self._class_choosers:
-            rows, chooser = self.rows_of(name), None
+            rows, score, chooser = self.rows_of(name), self._scores, None
+            if self.doubtful is not None:
+                others = self.answers.predicted != self.classes.index(name)
+                score = np.where(self._whole(self.doubtful & others), HELD, score)
             if len(rows):
-                part = self._scores[rows], self.wrong[rows], self.grouping.take(rows)
+                part = score[rows], self.wrong[rows], self.grouping.take(rows)
                 chooser = self._chooser(*part, can_hold=True)
             self._class_choosers[name] = chooser
         return self._class_choosers[name]
@@ -100,7 +111,7 @@ class Selector:
         return {
             name: SafeThresholds(
                 chooser.safe(limit, budget.delta)
-                if (chooser := self.class_chooser(name))
+                if name not in self.failed and (chooser := self.class_chooser(name))
                 else np.empty(0)
             )
             for name, limit in (budget.class_max_risk or {}).items()
@@ -139,7 +150,7 @@ class Selector:
             kept.popitem()
         return kept, chooser
 
-    def select(self, budget: Budget) -> Selection:
+    def _select(self, budget: Budget) -> Selection:
         limits, asked = self.safe_thresholds(budget), budget.class_max_risk or {}
         kept, chooser = self._affordable(limits, budget)
         choice = chooser.choose(budget)
@@ -153,17 +164,49 @@ class Selector:
                 f"The risk of the class {name!r} cannot be shown to stay within "
                 f"{100 * asked[name]:g}%{within}, so {outcome}."
             )
+        # Receipts of one image each do not show that no later one has twenty.
+        unbounded = self.unit == "image" and self.max_images is None and budget.delta is not None
         served = replace(
             choice,
+            guarantee="approximate" if unbounded else choice.guarantee,
             threshold=self.base_threshold(choice.threshold),
             budget_met=choice.budget_met and not (unproven or dropped),
             reason=" ".join(filter(None, reasons)),
             class_thresholds=self._class_thresholds(choice.threshold, kept),
         )
-        return Selection(served, chooser, choice.threshold, unproven, dropped)
+        return Selection(served, chooser, choice.threshold, unproven, dropped, self)
+
+    def _over_limit(self, selection: Selection, budget: Budget) -> list[str]:
+        """The promised classes whose limit is not shown on the answers that are accepted."""
+        outcomes, over = self.outcomes(selection.choice), []
+        for name, limit in (budget.class_max_risk or {}).items():
+            if name in (*selection.unproven, *selection.dropped):
+                continue
+            risk, delta = outcomes.take(self.rows_of(name)).tally(self.unit).risk, budget.delta
+            if risk.total and (risk.upper(delta) if delta else risk.hits / risk.total) > limit:
+                over.append(name)
+        return over
+
+    def select(self, budget: Budget) -> Selection:
+        by_receipt = budget.class_max_risk and self.unit == "receipt"
+        if not (by_receipt and self.grouping.varies(self.answers.predicted)):
+            return self._select(budget)
+        # What one class accepts depends on the others' thresholds, and those on its own.
+        selector = replace(self, doubtful=self._scores < self._unlimited.choose(budget).threshold)
+        selection, tries = selector._select(budget), 1
+        while over := self._over_limit(selection, budget):
+            failed = (*selector.failed, *over) if tries >= MOST_TRIES else ()
+            selector = replace(self, doubtful=self._below(selection.choice), failed=failed)
+            selection, tries = selector._select(budget), tries + 1
+        return selection
+
+    def _below(self, choice: ThresholdChoice) -> Bools:
+        """By the comparison that serving makes."""
+        return below_threshold(
+            self.answers, choice.threshold, choice.class_thresholds, self.classes
+        )
 
     def outcomes(self, choice: ThresholdChoice) -> Outcomes:
-        """By the comparison that serving makes."""
-        low = below_threshold(self.answers, choice.threshold, choice.class_thresholds, self.classes)
+        low = self._below(choice)
         reviewed = self._whole(low if self.held is None else low | self.held)
         return Outcomes(self.wrong, ~reviewed, self.grouping)

@@ -97,6 +97,8 @@ def choose_threshold(
                 f"max_images is {max_images!r}, but a receipt has {most} images. Give a whole "
                 "number that no receipt passes."
             )
+    elif receipts is None:
+        max_images = 1
     index, classes = _classes(predicted, rows) if prices or limits else (0 * codes, [""])
     require_classes("costs", prices, classes)
     require_classes("class_max_risk", limits, classes)

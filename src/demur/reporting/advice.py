@@ -64,6 +64,8 @@ def _outcome(advice: Advice, met_now: bool, buys_reviews: bool) -> tuple[str, bo
     if advice.budget_met != met_now:
         return ("meets the budget", True) if advice.budget_met else ("misses the budget", False)
     change = advice.reviews if buys_reviews else advice.wrong
+    if change.high < 0 and advice.wrong.low > 0:
+        return "saves reviews, but more are wrong", True
     if change.high < 0:
         return "helps", True
     return "does harm" if change.low > 0 else "no clear change", False

@@ -60,6 +60,15 @@ def _cause(alarm: Alarm, unit: str) -> str:
     return f"{what} for {now:.1%} of the images, against {then:.1%} in validation."
 
 
+def _hold(source: str, found: Trends) -> str:
+    bundle, (own,) = found.bundle, (each for each in found.by_source if each.source == source)
+    steps = setting("policy.review_sources", [*bundle.policy.screening.sources.reviewed, source])
+    if bundle.budget.reviews_per_100 is not None:
+        share = sum(own.receipts) / sum(found.overall.receipts)
+        steps += f", and raise `reviews_per_100` to cover its {share:.0%} of the receipts"
+    return f"put {steps}. Then run `dvc repro` and `demur promote --allow-unclear`"
+
+
 def _next_step(alarm: Alarm, found: Trends) -> str:
     watch = alarm.watch
     if watch.kind == "rejects":
@@ -67,9 +76,7 @@ def _next_step(alarm: Alarm, found: Trends) -> str:
     if watch.kind == "new_source":
         return f"To bring it into the study, {RERUN}."
     if watch.source:
-        held = [*found.bundle.policy.screening.sources.reviewed, watch.source]
-        hold = setting("policy.review_sources", held)
-        return f"Check that device. Meanwhile hold the source: put {hold}, rerun and promote."
+        return f"Check that device. Meanwhile hold the source: {_hold(watch.source, found)}."
     if any(other.watch.source and other.watch.kind != "new_source" for other in found.alarms):
         return f"Deal with the source's alarm first. If this one stays, {RERUN}."
     if alarm.rise.began == 0:

@@ -50,6 +50,11 @@ def _next_steps(result: Comparison) -> list[str]:
         lines.append(
             f"It {shown} shown to be within the margin of {text.size(result.margin, style)}."
         )
+    if result.verdict == "worse" and result.adds_hold:
+        lines.append("It adds a hold, whose gain may not show on these receipts.")
+    risk = result.figures["selective_risk"]
+    if result.deciding == "reviews_per_100" and risk and risk.low > 0:
+        lines.append(f"Its selective risk is higher, by {text.size(risk.change, text.PERCENT)}.")
     if result.verdict == "cannot tell" and not result.within_margin:
         more = result.more_receipts
         lines.append(

@@ -113,7 +113,7 @@ def _guarantee(found: Findings) -> str:
     elif group != "receipt_id":
         kind = f"approximate, since it clusters on {shown(group)}"
     elif bundle.unit == "image":
-        kind = "approximate, since the images of a receipt are dependent"
+        kind = "approximate, since a receipt can have several images, which are dependent"
     else:
         kind = "approximate, since receipts that share an image are clustered"
     if bundle.guarantee == "exact" and bundle.unit == "image" and bundle.policy.max_images:

@@ -38,13 +38,15 @@ class Profile:
 class Reference:
     """The validation split's profile, overall and by source.
 
-    `mixed_labels` says whether some receipt's images had different labels, where that is known.
+    `mixed_labels` says whether some receipt's images had different labels, and `most_images` how
+    many the largest receipt had. Bundles of format 1 know neither.
     """
 
     edges: list[float]
     overall: Profile
     by_source: dict[str, Profile]
     mixed_labels: bool | None = None
+    most_images: int | None = None
 
 
 def _class_shares(predicted: Ints, cluster: Ints, sizes: Floats) -> dict[int, Share]:
@@ -87,4 +89,5 @@ def reference(
             name: profile(outcomes.take(rows), confidence[rows], predicted[rows], edges, unit)
             for name, rows in (sources.groups() if sources else ())
         },
+        most_images=int(np.bincount(outcomes.grouping.receipt).max()),
     )

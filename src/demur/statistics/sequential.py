@@ -9,7 +9,7 @@ n / level within them with a chance of at most `level`.
 """
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -24,19 +24,25 @@ LOWEST_RATE = 1e-4
 
 @dataclass(frozen=True)
 class Series:
-    """One entry a receipt: its `events` among its `rows`, and which of the `days` it came on."""
+    """One entry a receipt: its `events` among its `rows`, and which of the `days` it came on.
+
+    `most_rows` is the most that a receipt was known to have before the first day.
+    """
 
     events: Floats
     rows: Floats
     day: Ints
     days: int
+    most_rows: int = 1
 
     @property
     def opposite(self) -> "Series":
-        return Series(self.rows - self.events, self.rows, self.day, self.days)
+        return replace(self, events=self.rows - self.events)
 
     def where(self, chosen: Bools) -> "Series":
-        return Series(self.events[chosen], self.rows[chosen], self.day[chosen], self.days)
+        return replace(
+            self, events=self.events[chosen], rows=self.rows[chosen], day=self.day[chosen]
+        )
 
 
 @dataclass(frozen=True)
@@ -51,8 +57,11 @@ class Rise:
 
 def log_payoffs(series: Series, rate: float) -> Floats:
     """Of shape (len(RISES), days)."""
-    largest = np.ones(series.days)
+    # A bet must not depend on the day that it is about, or days without a large receipt would get
+    # larger ones. So it changes only when a receipt is larger than all before it.
+    largest = np.full(series.days, float(series.most_rows))
     np.maximum.at(largest, series.day, series.rows)
+    largest = np.maximum.accumulate(largest)
     bets = np.minimum((RISES - 1) * rate / (1 - min(rate, 0.5)), MOST_STAKED / largest)
     excess = series.events / rate - series.rows
     return np.array(

@@ -81,8 +81,10 @@ def _against_champion(
     else:
         said = conclusion(result, overlook_faults=True).removesuffix(".")
         reason = " ".join([*result.notes, f"{said}."])
-        if result.within_margin or result.verdict in ("better", "worse"):
-            return result.within_margin or result.verdict == "better", reason
+        if result.within_margin or result.verdict == "better":
+            return True, reason
+        if result.verdict == "worse" and not result.adds_hold:
+            return False, reason
     if terms.allow_unclear:
         return True, f"{reason} Promoted by --allow-unclear."
     return False, f"{reason} Add --allow-unclear to promote it anyway."

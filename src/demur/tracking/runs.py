@@ -14,6 +14,7 @@ from mlflow.entities import Dataset, DatasetInput, InputTag, Metric, Param, Run
 from mlflow.exceptions import MlflowException
 
 from demur.errors import InputError
+from demur.evaluation.pairing import risk_sets_threshold
 from demur.files import digest
 from demur.reporting.findings import Findings
 from demur.reporting.options import option_words
@@ -50,11 +51,9 @@ def _origin() -> Tags:
 def _deciding_figure(found: Findings) -> str:
     """It leads the run's name, the one column that the UI shows under every view."""
     policy, cost = found.scored.policy, found.scored.cost_per_100
-    if cost:
-        return f"cost {cost.value:.1f}"
-    if found.bundle.budget.reviews_per_100 is None or not policy.selective_risk:
+    if risk_sets_threshold(found.bundle) or not policy.selective_risk:
         return f"{policy.reviews_per_100.value:.1f} reviews"
-    return f"{policy.selective_risk.value:.2%} wrong"
+    return f"cost {cost.value:.1f}" if cost else f"{policy.selective_risk.value:.2%} wrong"
 
 
 def _name(found: Findings, identity: str) -> str:
