@@ -165,6 +165,13 @@ def test_compare_decides_on_cost_and_counts_fused_runs_alike(runs):
     assert f"selective risk   {surest[surest.accepted].wrong.mean():.2%}" in said
 
 
+def test_under_an_error_budget_fusing_is_not_credited_for_its_laxer_count(tmp_path):
+    said = audit(tmp_path / "each", PLAIN, "policy.max_risk=0.04").out
+    assert next(line for line in said.split("\n") if line.startswith("`fuse")).endswith("count")
+    audit(tmp_path / "one", PLAIN, "policy.max_risk=0.04", "policy.fuse=true")
+    assert "No verdict" in demur_says("compare", tmp_path / "each", tmp_path / "one").out
+
+
 def test_the_capacity_table_is_each_level_s_own_policy(runs):
     table = pd.read_csv(runs / "plain/tables/capacity.csv")
     receipts = rows_of(runs / "plain", "validation").groupby("receipt_id")

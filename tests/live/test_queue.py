@@ -85,6 +85,13 @@ def test_the_load_is_held_to_the_number_to_staff_for(policy, tmp_path):
     assert f"above the {staff_for} to staff for" in decided(policy, day, tmp_path / "hard").out
 
 
+def test_a_receipt_with_more_images_than_were_promised_is_named(tmp_path):
+    policy = policy_in(tmp_path / "policy", "policy.unit=image", "policy.max_images=3")
+    assert "max_images" not in decided(policy, DAY, tmp_path / "usual").out
+    long = DAY.assign(receipt_id=DAY.receipt_id.mask(DAY.index < 9, "long"))
+    assert "'long' has 9 images, but `max_images` is 3" in decided(policy, long, tmp_path / "b").out
+
+
 def test_a_folder_with_answers_is_never_overwritten(policy, tmp_path):
     decided(policy, DAY, batch := tmp_path / "batch")
     (batch / "queue.csv").write_text("filled in")

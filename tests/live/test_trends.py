@@ -154,6 +154,29 @@ def test_batches_of_another_bundle_or_given_twice_are_not_pooled(policy, days, t
     assert "the same batch" in demur_says("monitor", policy, *folders, "./day0").err
 
 
+def test_a_receipt_in_two_batches_counts_once_but_an_id_may_be_used_again(policy, days, tmp_path):
+    (first,), day = days(1), day_of("day0-", seed=20)
+    once = monitored(policy, [first])[1]["overall"]
+    decided(policy, day[day.receipt_id != day.receipt_id[0]], tmp_path / "again")
+    for order in ([first, "again"], ["again", first]):
+        out, found = monitored(policy, order)
+        assert "299 receipts stood in an earlier batch too" in out
+        assert sum(found["overall"]["receipts"]) == 300
+        assert found["overall"]["overall_risk"] == approx(once["overall_risk"])
+    decided(policy, day_of("day0-", seed=21), tmp_path / "renumbered")
+    assert monitored(policy, [first, "renumbered"])[1]["overall"]["receipts"] == [300, 300]
+
+
+def test_gaps_in_the_sample_are_named(policy, days, tmp_path):
+    decided(policy, day := day_of("mon"), batch := tmp_path / "mon")
+    queue = filled(batch, day)
+    unsure = queue.receipt_id[queue.predicted == ""].drop_duplicates()[:7]
+    collect(batch, queue.assign(label=queue.label.mask(queue.receipt_id.isin(unsure), "unsure")))
+    assert "7 receipts of the fair sample got no answer" in monitored(policy, ["mon"])[0]
+    assert "got no answer" not in monitored(policy, days(1))[0]
+    assert "are decided already" in demur_says("monitor", policy, "mon", "inputs.labels=name").err
+
+
 @pytest.mark.workflow
 def test_the_page_is_self_contained_and_keeps_names_as_text(policy, days, tmp_path, page):
     monitored(policy, days(3, lambda day, _: day.replace("scanner", "<script>x</script>")))

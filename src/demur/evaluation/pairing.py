@@ -98,13 +98,17 @@ class Side:
         return {"cost_per_100": cost_ratio(part, self.costs[rows], self.dearest, counting), **found}
 
 
-def _option_notes(bundles: Sequence[Bundle]) -> Iterator[str]:
+def _count_differently(bundles: Sequence[Bundle]) -> bool:
     fused = {bool(each.policy.screening.fusion) for each in bundles if each.unit == "receipt"}
-    if len(fused) > 1:
+    return len(fused) > 1
+
+
+def _option_notes(bundles: Sequence[Bundle]) -> Iterator[str]:
+    if _count_differently(bundles):
         yield (
             "Not every run fuses photos, so all are judged by one answer a receipt: an unfused run "
             "by its surest photo's. Its own report counts a receipt as wrong if any photo is, and "
-            "so shows a higher risk."
+            "so shows a higher risk. The same error budget is therefore a stricter one for it."
         )
     if any(each.policy.costs != bundles[0].policy.costs for each in bundles):
         yield (
@@ -143,13 +147,14 @@ def pair(runs: Sequence[Contender]) -> Pairing:
     grouping, last = _grouping(tables), bundles[-1]
     sides = [Side.of(b, bundles, rows, grouping) for b, rows in zip(bundles, tables, strict=True)]
     deciding = "selective_risk" if sides[-1].costs is None else "cost_per_100"
+    comparable = all((each.budget, each.unit) == (last.budget, last.unit) for each in bundles)
     if any(risk_sets_threshold(each) for each in bundles if each.budget == last.budget):
-        deciding = "reviews_per_100"
+        deciding, comparable = "reviews_per_100", comparable and not _count_differently(bundles)
     return Pairing(
         split=split,
         receipts=len(grouping.cluster_of_receipt),
         sides=sides,
         deciding=deciding,
-        comparable=all((each.budget, each.unit) == (last.budget, last.unit) for each in bundles),
+        comparable=comparable,
         notes=[*notes, *_option_notes(bundles)],
     )

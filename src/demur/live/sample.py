@@ -34,6 +34,14 @@ def joining(batch: DecidedBatch, answered: Ints) -> Bools:
     return whole_receipts(batch.receipt, usable)
 
 
+def unanswered(batch: DecidedBatch) -> int:
+    """The sample receipts with a blank or unsure answer, in a batch that has been collected."""
+    answers = batch.answers
+    asked = joining(batch, np.zeros(len(batch.receipt), np.intp))
+    missing = asked & ~joining(batch, batch.answered(answers))
+    return len(np.unique(batch.receipt[missing])) if answers.labels else 0
+
+
 def disagreeing(batch: DecidedBatch, answered: Ints) -> Iterator[str]:
     """Where photos are fused, a receipt has one label."""
     seen: dict[str, int] = {}

@@ -3,17 +3,31 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from demur.inputs.dataset import categories
+from demur.inputs.dataset import categories, codes
 from demur.live.folder import DecidedBatch
-from demur.live.sample import joining
+from demur.live.sample import joining, whole_receipts
 from demur.statistics.arrays import Array, Bools, Floats, Ints, recode, sum_by
 from demur.statistics.categories import Categories
 from demur.statistics.sequential import Series
+
+
+def _first_copies(rows: Any, day: Ints) -> Ints:
+    """For each row, its copy in an earlier batch, or else itself.
+
+    Ids may start again each day, so a batch repeats rows only if all its known ones are unchanged.
+    """
+    name = codes(rows["receipt_id"]) * len(day) + codes(rows["image"])
+    _, first, which = np.unique(name, return_index=True, return_inverse=True)
+    first, confidence = first[which], np.asarray(rows["confidence"], np.float64)
+    changed = (day[first] < day) & ~np.isclose(confidence, confidence[first], 0, 1e-6, True)
+    repeats = (day[first] < day) & (sum_by(day, changed) == 0)[day]
+    return np.where(repeats, first, np.arange(len(day)))
 
 
 @dataclass(frozen=True)
@@ -41,19 +55,24 @@ class Traffic:
         day = np.repeat(np.arange(len(batches)), [len(each.rows) for each in batches])
         answers = [each.answered(each.answers) for each in batches]
         fair = [np.where(joining(b, a), a, -1) for b, a in zip(batches, answers, strict=True)]
+        receipt = day * len(day) + np.concatenate([each.receipt for each in batches])
+        label, first = np.concatenate(fair), _first_copies(rows, day)
+        np.maximum.at(label, first, label.copy())  # either copy may be the one that was answered
+        kept = whole_receipts(recode(receipt), first == np.arange(len(day)))
+        rows = rows.filter(kept)
         decision = np.asarray(rows["decision"])
         predicted = pc.index_in(rows["predicted"], pa.array(bundle.classes)).fill_null(-1)
         return cls(
             unit=bundle.unit,
             days=len(batches),
-            day=day,
-            receipt=recode(day * len(day) + np.concatenate([each.receipt for each in batches])),
+            day=day[kept],
+            receipt=recode(receipt[kept]),
             sources=categories(rows["source"]),
             rejected=decision == "reject",
             accepted=decision == "accept",
             predicted=np.asarray(predicted, np.intp),
             confidence=np.asarray(rows["confidence"], np.float64),
-            label=np.concatenate(fair),
+            label=label[kept],
         )
 
     @cached_property

@@ -7,6 +7,7 @@ import numpy as np
 
 from demur.errors import InputError, listing
 from demur.live.folder import DecidedBatch
+from demur.live.sample import unanswered
 from demur.live.traffic import Traffic
 from demur.live.watching import MOST_SOURCES, Alarm, alarms
 from demur.serving.bundle import Bundle
@@ -38,11 +39,17 @@ class Trend:
 
 @dataclass(frozen=True)
 class Trends:
-    """`left_out` names the batches that another bundle decided."""
+    """`left_out` names the batches that another bundle decided.
+
+    `repeated` counts the receipts that an earlier batch had too, and `unanswered` those of the fair
+    sample that came back blank or unsure.
+    """
 
     bundle: Bundle
     batches: list[str]
     left_out: list[str]
+    repeated: int
+    unanswered: int
     overall: Trend
     by_source: list[Trend]
     alarms: list[Alarm]
@@ -105,6 +112,8 @@ def trends(bundle: Bundle, batches: Sequence[DecidedBatch], tolerated: float) ->
         bundle=bundle,
         batches=[str(batch.folder) for batch in own],
         left_out=others,
+        repeated=sum(int(each.receipt.max()) + 1 for each in own) - int(traffic.receipt.max()) - 1,
+        unanswered=sum(map(unanswered, own)),
         overall=_trend(traffic, None, np.ones(len(codes), np.bool_)),
         by_source=[_trend(traffic, names[code], codes == code) for code in largest],
         alarms=alarms(bundle, traffic, tolerated),

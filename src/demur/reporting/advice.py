@@ -64,6 +64,8 @@ def _outcome(advice: Advice, met_now: bool, buys_reviews: bool) -> tuple[str, bo
     if advice.budget_met != met_now:
         return ("meets the budget", True) if advice.budget_met else ("misses the budget", False)
     change = advice.reviews if buys_reviews else advice.wrong
+    if change.high < 0 and buys_reviews and advice.key == "policy.fuse":
+        return "saves reviews, partly by a laxer count", True
     if change.high < 0 and advice.wrong.low > 0:
         return "saves reviews, but more are wrong", True
     if change.high < 0:

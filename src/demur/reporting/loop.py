@@ -1,5 +1,7 @@
 """What `demur decide --out` and `demur collect` print."""
 
+import numpy as np
+
 from demur.live.folder import DecidedBatch
 from demur.live.sample import Uneven
 from demur.live.writing import load_of
@@ -30,6 +32,13 @@ def decided_text(batch: DecidedBatch, new: bool) -> str:
         )
     elif load.staff_for is not None:
         lines.append(f"That is within the {load.staff_for:,} to staff for in a batch of this size.")
+    sizes, most = np.bincount(batch.receipt), batch.bundle.policy.max_images
+    if most and sizes.max() > most:
+        name = batch.column("receipt_id")[batch.receipt == sizes.argmax()][0]
+        lines.append(
+            f"Warning: The receipt '{shown(name)}' has {sizes.max():,} images, but `max_images` is "
+            f"{most:,}, and the guarantee rests on that. Raise it, rerun and promote."
+        )
     lines += [] if batch.bundle.spot_check_share else [f"Note: {NO_SAMPLE}"]
     lines.append(
         f"Fill in the column `label` of {folder / 'queue.csv'}, or import "

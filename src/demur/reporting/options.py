@@ -105,7 +105,7 @@ def class_ways_out(found: Findings) -> Iterator[str]:
         if more := ways.more_validation_receipts:
             yield f"Label more: {which} needs at least about {more:,} more validation receipts."
         if ways.risk_within_reach is None:
-            yield f"No limit can be shown for {which}: too few of its answers can be accepted."
+            yield f"For {which}, no looser limit would be enough by itself."
     if looser := {name: w.risk_within_reach for name, w in missed.items() if w.risk_within_reach}:
         limits = (found.bundle.budget.class_max_risk or {}) | looser
         yield f"Accept more risk: put {setting('policy.class_max_risk', limits)}."

@@ -47,6 +47,14 @@ def _notes(found: Trends) -> list[str]:
     lines = []
     if found.left_out:
         lines.append(f"Left out, since another bundle decided them: {listing(found.left_out)}.")
+    if found.repeated:
+        repeated = counted(found.repeated, "receipt")
+        lines.append(f"{repeated} stood in an earlier batch too. Each is counted once.")
+    if found.unanswered:
+        lines.append(
+            f"{counted(found.unanswered, 'receipt')} of the fair sample got no answer, or "
+            "'unsure'. The risk leaves them out, so it is too low if they are the hard ones."
+        )
     if not found.bundle.spot_check_share:
         lines.append(
             "This policy draws no fair sample, so answers that are confident and wrong cannot be "
