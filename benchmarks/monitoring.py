@@ -21,6 +21,6 @@ false = np.isfinite([first_alarm(200, 0.02) for _ in range(DRAWS)]).mean()
 print(f"At the budgets exactly, {false:.2%} of {DRAWS:,} runs of 200 days raise any alarm.")
 for quiet in (0, 100):
     risk = np.repeat([0.02, 0.06], [quiet, 60])
-    delays = np.array([first_alarm(len(risk), risk) for _ in range(DRAWS)]) - quiet
+    delays = np.array([first_alarm(len(risk), risk) for _ in range(DRAWS)], float) - quiet
     delays[delays <= 0] = np.inf  # an alarm before the rise has not caught it
     print(f"After {quiet} quiet days, a rise to 6% takes a median of {np.median(delays):g} days.")

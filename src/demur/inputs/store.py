@@ -1,11 +1,12 @@
 """The bytes of a receipts folder's images, which lie in it or in its one zip."""
 
 import os
+import posixpath
 import unicodedata
 import zipfile
 from contextlib import suppress
 from functools import cached_property
-from pathlib import Path, PurePosixPath
+from pathlib import Path
 
 from demur import limits
 from demur.errors import InputError, listing
@@ -21,7 +22,7 @@ def _name(member: zipfile.ZipInfo) -> str:
     if not member.flag_bits & UTF8_FLAG and not name.isascii():
         with suppress(UnicodeError):
             name = name.encode("cp437").decode()
-    return str(PurePosixPath(name.replace("\\", "/")))
+    return posixpath.normpath(name.replace("\\", "/"))
 
 
 def _spellings(name: str) -> list[str]:

@@ -3,9 +3,10 @@
 import hashlib
 import os
 from collections import deque
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import dataclass
+from typing import TypeVar
 
 import numpy as np
 from PIL import Image
@@ -19,7 +20,10 @@ from demur.statistics.arrays import Array
 
 Read = Callable[[str], bytes | Image.Image]
 Work = tuple[Sequence[str], Degradation | None]
-Prepared = tuple[list[Array], Array, list[str], list[str]]
+Prepared = tuple[list[Array], list[Grey], list[str], list[str]]
+Given = TypeVar("Given")
+Made = TypeVar("Made")
+BURST_SIZE = 1 << 19  # bytes or pixels
 DIGEST_LENGTH = 32
 
 
@@ -35,6 +39,32 @@ class Inferred:
 
 def content_digest(content: bytes) -> str:
     return hashlib.sha256(content).hexdigest()[:DIGEST_LENGTH]
+
+
+def _size(item: object) -> int:
+    if isinstance(item, Image.Image):
+        return item.width * item.height
+    return len(item) if isinstance(item, bytes) else 0
+
+
+def _in_bursts(
+    step: Callable[[Given], Made], items: Iterable[tuple[int, Given]], errors: list[str]
+) -> Iterator[tuple[int, Made]]:
+    """Small images take a step several at a time, which keeps its code in the processor's cache.
+
+    One that fails goes no further, and its cause goes to `errors`.
+    """
+    burst, size = [], 0
+    for index, item in items:
+        try:
+            burst.append((index, step(item)))
+            size += _size(burst[-1][1])
+        except Unreadable as error:
+            errors[index] = str(error)
+        if size > BURST_SIZE:
+            yield from burst
+            burst, size = [], 0
+    yield from burst
 
 
 @dataclass(frozen=True)
@@ -57,18 +87,17 @@ class Runner:
             raise Unreadable(f"its {size} pixels cannot be prepared ({error!r:.200})") from None
 
     def _prepare(self, names: Sequence[str]) -> Prepared:
-        images, greys, digests, errors = [], [], [""] * len(names), [""] * len(names)
-        for index, name in enumerate(names):
-            try:
-                content = self.read(name)
-                digests[index] = content_digest(content) if isinstance(content, bytes) else ""
-                prepared, grey = self._prepare_one(decode(content))
-            except Unreadable as error:
-                errors[index] = str(error)
-                continue
-            images.append(prepared)
-            greys.append(grey)
-        return images, measure(greys), digests, errors
+        digests, errors = [""] * len(names), [""] * len(names)
+
+        def read(index: int) -> bytes | Image.Image:
+            if isinstance(content := self.read(names[index]), bytes):
+                digests[index] = content_digest(content)
+            return content
+
+        contents = _in_bursts(read, enumerate(range(len(names))), errors)
+        decoded = _in_bursts(decode, contents, errors)
+        prepared = [each for _, each in _in_bursts(self._prepare_one, decoded, errors)]
+        return [image for image, _ in prepared], [grey for _, grey in prepared], digests, errors
 
     def _prepared(self, names: Sequence[str]) -> Iterator[Prepared]:
         batches = (names[at : at + self.batch_size] for at in range(0, len(names), self.batch_size))
@@ -88,11 +117,11 @@ class Runner:
     def __call__(self, names: Sequence[str]) -> Inferred:
         logits = np.full((len(names), len(self.model.network.classes)), np.nan, np.float32)
         done = Inferred(logits, [], [], np.full((len(names), len(MEASURES)), np.nan, np.float32))
-        for images, quality, digests, errors in self._prepared(names):
+        for images, greys, digests, errors in self._prepared(names):
             if images:
                 rows = [len(done.errors) + i for i, error in enumerate(errors) if not error]
                 logits[rows] = self.model.logits(images, self.batch_size if self.padded else None)
-                done.quality[rows] = quality
+                done.quality[rows] = measure(greys)
             done.digests.extend(digests)
             done.errors.extend(errors)
         return done
