@@ -50,11 +50,13 @@ def audit(folder, rows):
     scores = {f"logit_{index}": logits[:, index] for index in range(10)}
     pq.write_table(pa.table(columns | scores), folder / "predictions.parquet")
     command = ("-m", "demur", "audit", "predictions.parquet", "--out", "audit")
-    seconds, memory, _ = min(watched(folder, *command) for _ in range(3 if rows < 10**7 else 1))
+    seconds, memory, _ = watched(folder, *command)
     print(f"audit of {rows:,} x 10: {seconds:.1f} s, peak {memory:.0f} MiB")
     if rows == 1_000_000:
-        (fit,) = race(partial(sklearn_fit, logits, labels), rounds=3)
-        print(f"  {seconds / fit:.1f} times scikit-learn's fit alone ({fit:.2f} s)")
+        # Without the watcher, which takes a share of the cores.
+        run = partial(subprocess.check_output, [sys.executable, *command], cwd=folder)
+        ours, fit = race(run, partial(sklearn_fit, logits, labels))
+        print(f"  at best {ours:.1f} s, {ours / fit:.2f} times scikit-learn's fit ({fit:.2f} s)")
         advice(folder, seconds)
     return seconds
 

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterator
+from functools import cache
 from pathlib import Path
 
 from demur.files import write_text
@@ -18,6 +19,7 @@ USED_WHOLE = {
 }
 
 
+@cache
 def _file_of(module: str) -> str | None:
     stem = module.strip(".").replace(".", "/")
     names = (f"{stem}.py", f"{stem}/__init__.py".lstrip("/"))

@@ -245,26 +245,27 @@ def score(bundle: Bundle, sides: Mapping[str, Dataset], config: AuditConfig, out
         last = _Decided.of(bundle, data, bins)
         rows = last.rows(scored)
 
-        def write_rows() -> str | None:
+        def write_rows() -> None:
             every = [*(future.result()[0] for future in others.values()), rows]
             write_predictions(out / "predictions.parquet", every)
-            write_records(out / "records.parquet", data)
-            return _fingerprint(data) if scored == "test" else None
 
         written = pool.submit(write_rows)
         audited, slices = last.audit(), last.slices(config.slices)
         mistakes = _mistakes(rows, last.outcomes, config.high_confidence)
+        write_records(out / "records.parquet", data)
+        test_set, confused = _fingerprint(data) if scored == "test" else None, last.confusions()
+        written.result()
     splits = {name: found for name in others if (found := others[name].result()[1])}
     splits[scored] = audited
     audit = Audit(
         format_version=FORMAT_VERSION,
         scored=scored,
-        test_set=written.result(),
+        test_set=test_set,
         splits=splits,
         slices=slices,
         mistakes=mistakes,
         unseen_sources=sorted({*(data.sources.names if data.sources else ())} - {*bundle.sources}),
-        confusions=last.confusions(),
+        confusions=confused,
         classes=[
             *class_figures(
                 bundle.policy, bundle.classes, last.decisions.predicted_index, last.outcomes

@@ -134,18 +134,18 @@ def threshold(
     screening = fit_screening(config, rule, calibrator, calibration)
     # numpy releases the interpreter lock, so a second thread takes a side job.
     with ThreadPoolExecutor(1) as pool:
+        gains = pool.submit(_would_gain, fitted, validation)
         screened = screen(calibrator, screening, validation)
         selector = selector_of(config, screened, validation)
-        gains = pool.submit(_would_gain, fitted, validation)
         selection = selector.select(config.budget)
-        baseline = pool.submit(_baseline, selector, selection, validation)
+        baseline = _baseline(selector, selection, validation)
         plan, study = _plan(config, selector, selection), (config, fitted, calibrator, screening)
         trials = try_options(*study, calibration, validation) if calibration else None
     Bundle(
         contract=_contract(signature, calibrator, screening),
         calibrator=calibrator,
         policy=_policy(config, screening, selection),
-        baseline=baseline.result(),
+        baseline=baseline,
     ).save(bundle_out)
     held = held_units(screened, validation.grouping, config.unit)
     holds = {reason: 100 * n / selection.chooser.units.receipts for reason, n in held.items()}
