@@ -3,8 +3,8 @@
 import json
 import shutil
 from collections.abc import Iterable, Sequence
-from contextlib import suppress
 from dataclasses import astuple, dataclass
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -15,7 +15,6 @@ import pyarrow.parquet as pq
 from demur.errors import InputError
 from demur.files import digest, write_json
 from demur.inputs.dataset import codes
-from demur.inputs.images import Unreadable
 from demur.inputs.rows import image_names
 from demur.inputs.store import ImageStore
 from demur.live.batch import spelt_sources
@@ -135,13 +134,13 @@ def _write_csv(
         file.writelines(csv_lines(rows))
 
 
-def _copy_pictures(store: ImageStore, folder: Path, entries: list[Entry]) -> None:
+def _copied(store: ImageStore, folder: Path, image: str) -> bytes:
     """For reviewers to open, and so that collecting needs nothing but this batch."""
-    for entry in entries:
-        with suppress(Unreadable):  # its reason in the queue says so
-            content, path = store.read(entry.image), folder / entry.image
-            path.parent.mkdir(parents=True, exist_ok=True)
-            path.write_bytes(content)
+    content, path = store.read(image), folder / image
+    if not path.parent.is_dir():
+        path.parent.mkdir(parents=True)
+    path.write_bytes(content)
+    return content
 
 
 def _write_queue(folder: Path, bundle: Bundle, day: Day, entries: list[Entry]) -> None:
@@ -150,11 +149,10 @@ def _write_queue(folder: Path, bundle: Bundle, day: Day, entries: list[Entry]) -
     text = "".join([*bundle.classes, *(e.image + e.receipt_id + e.source for e in entries)])
     encoding = "utf-8" if text.isascii() else "utf-8-sig"
     _write_csv(folder / "queue.csv", [*QUEUE_COLUMNS, "label", "item"], lines, encoding)
-    if day.store:
-        _copy_pictures(day.store, folder / "images", entries)
     mixed = bundle.validation.mixed_labels if bundle.validation else None
     by_receipt = bundle.unit == "receipt" if mixed is None else not mixed
-    read = day.store.read if day.store else None
+    # The tasks read each of the queue's pictures once, and so copy them all.
+    read = partial(_copied, day.store, folder / "images") if day.store else None
     write_tasks(folder / "label-studio", entries, bundle.classes, read, by_receipt)
 
 
