@@ -89,6 +89,13 @@ class Project:
         assert not quiet or "Traceback" not in done.stdout, done.stdout
         return done.stdout
 
+    def demur(self, arguments, status=0):
+        """In this process, which spares the seconds that MLflow takes to import."""
+        with contextlib.chdir(self.root):
+            said = demur_says(*arguments.split())
+        assert said.status == status, said
+        return said.out + said.err
+
     def repro(self, *targets, **variables):
         """The stages that really ran."""
         return re.findall(

@@ -26,7 +26,7 @@ def test_a_queued_sweep_on_an_empty_store(project):
         assert not [key for key in run.data.metrics if "test" in key]
         logged = MlflowClient(project.store).list_artifacts(run.info.run_id, "splits")
         assert [each.path for each in logged] == ["splits/calibration", "splits/validation"]
-    assert "validation alone" in project.sh(f"demur promote {runs[0].info.run_id}", status=2)
+    assert "validation alone" in project.demur(f"promote {runs[0].info.run_id}", status=2)
 
 
 def test_the_pipeline_gives_what_audit_gives(project, tmp_path):
@@ -74,24 +74,26 @@ def test_a_new_budget_reruns_nothing_before_threshold_and_is_counted(project):
     assert not {"threshold", "test.selective_risk"} & run.data.metrics.keys()
     assert run.data.metrics["test_policies.this_model"] == 2
     assert "2 policies of this model" in run.data.tags["test_reuse"]
-    assert "misses its budget" in project.sh("demur promote --allow-unclear", status=1)
+    assert "misses its budget" in project.demur("promote --allow-unclear", status=1)
 
 
 def test_cannot_tell_needs_a_flag(project):
     project.edit("params.yaml", "calibrator: newton", "calibrator: golden")
     assert "dump" not in project.repro()
-    assert "cannot tell. Add --allow-unclear" in project.sh("demur promote", status=1)
-    assert "is the champion" in project.sh("demur promote --margin 0.01")
+    assert "cannot tell. Add --allow-unclear" in project.demur("promote", status=1)
+    assert "is the champion" in project.demur("promote --margin 0.01")
 
 
 def test_a_held_source_can_be_promoted_though_old_receipts_show_only_its_price(project):
     project.edit("params.yaml", "reviews_per_100: 10 ", "reviews_per_100: 60 ")
-    project.sh("dvc repro && demur promote --allow-unclear")
+    project.repro()
+    project.demur("promote --allow-unclear")
     project.edit("params.yaml", "review_sources: []", "review_sources: [café]")
-    refused = project.sh("dvc repro >/dev/null && demur promote", status=1)
+    project.repro()
+    refused = project.demur("promote", status=1)
     assert "It adds a hold" in refused
     assert "Verdict: worse. Add --allow-unclear" in refused
-    assert "is the champion" in project.sh("demur promote --allow-unclear")
+    assert "is the champion" in project.demur("promote --allow-unclear")
 
 
 def test_test_labels_do_not_shape_the_bundle(project):
@@ -129,8 +131,8 @@ def test_new_receipts_can_be_promoted_only_with_a_flag(project):
     renamed = TABLE.assign(receipt_id="new" + TABLE.receipt_id)
     renamed.to_csv(project.root / "saved.csv", index=False)
     project.repro()
-    assert "share no test receipts" in project.sh("demur promote", status=1)
-    said = project.sh("demur promote --allow-unclear && demur promote --rollback")
+    assert "share no test receipts" in project.demur("promote", status=1)
+    said = project.demur("promote --allow-unclear") + project.demur("promote --rollback")
     assert said.count("is the champion") == 2
 
 
@@ -165,8 +167,8 @@ def test_a_broken_budget_is_promoted_only_by_force_and_the_version_says_so(proje
     unsure = TABLE.assign(**logits.mask(in_test, logits / 4))
     unsure.to_csv(project.root / "saved.csv", index=False)
     assert "BUDGET BROKEN" in project.sh("dvc repro")
-    assert "breaks its budget on the test split" in project.sh("demur promote --allow-unclear", 1)
-    assert "is the champion" in project.sh("demur promote --force")
+    assert "breaks its budget on the test split" in project.demur("promote --allow-unclear", 1)
+    assert "is the champion" in project.demur("promote --force")
     version = MlflowClient(project.store, project.store).get_model_version("demur", "2")
     assert version.tags["demur.forced"] == "true"
     assert "overruled by --force" in version.tags["demur.reason"]
