@@ -77,7 +77,8 @@ def test_the_report_shows_degraded_images_and_thumbnails_and_is_not_logged_twice
     assert picture.bounding_box()["height"] > 800
     picture.click()
     assert picture.bounding_box()["height"] < 200
-    assert "per 100 receipts. The workload is highest" in page.inner_text(".warnings")
+    workload = r"\d reviews? per 100 receipts\. The workload is highest"
+    assert re.search(workload, page.inner_text(".warnings"))
     demo.edit("conf/config.yaml", "thumbnails: true", "thumbnails: false")
     assert demo.repro("report") == ["configure", "report"]
     assert "<img" not in (demo.root / "results/report.html").read_text("utf-8")
