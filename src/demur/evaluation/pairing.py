@@ -129,12 +129,6 @@ class Pairing:
     notes: list[str]
 
 
-def risk_sets_threshold(bundle: Bundle) -> bool:
-    """Then a better model shows as fewer reviews, and by accepting more it can even cost more."""
-    budget = bundle.budget
-    return budget.reviews_per_100 is None or (budget.max_risk is not None and bundle.budget_met)
-
-
 def pair(runs: Sequence[Contender]) -> Pairing:
     notes, split, bundles = [], "test", [run.bundle for run in runs]
     if not all(len(run.rows(split)) for run in runs):
@@ -148,7 +142,8 @@ def pair(runs: Sequence[Contender]) -> Pairing:
     sides = [Side.of(b, bundles, rows, grouping) for b, rows in zip(bundles, tables, strict=True)]
     deciding = "selective_risk" if sides[-1].costs is None else "cost_per_100"
     comparable = all((each.budget, each.unit) == (last.budget, last.unit) for each in bundles)
-    if any(risk_sets_threshold(each) for each in bundles if each.budget == last.budget):
+    met = any(each.budget_met for each in bundles if each.budget == last.budget)
+    if last.budget.risk_sets_threshold(met):
         deciding, comparable = "reviews_per_100", comparable and not _count_differently(bundles)
     return Pairing(
         split=split,

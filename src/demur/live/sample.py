@@ -28,17 +28,21 @@ def whole_receipts(receipt: Ints, rows: Bools) -> Bools:
     return whole
 
 
+def _asked(batch: DecidedBatch) -> Bools:
+    """The rows of those sample receipts that have no reject."""
+    usable = batch.column("sample") & (batch.column("decision") != "reject")
+    return whole_receipts(batch.receipt, usable)
+
+
 def joining(batch: DecidedBatch, answered: Ints) -> Bools:
     """The rows of sample receipts that are answered in full. Nothing else keeps the study fair."""
-    usable = batch.column("sample") & (answered >= 0) & (batch.column("decision") != "reject")
-    return whole_receipts(batch.receipt, usable)
+    return whole_receipts(batch.receipt, _asked(batch) & (answered >= 0))
 
 
 def unanswered(batch: DecidedBatch) -> int:
     """The sample receipts with a blank or unsure answer, in a batch that has been collected."""
     answers = batch.answers
-    asked = joining(batch, np.zeros(len(batch.receipt), np.intp))
-    missing = asked & ~joining(batch, batch.answered(answers))
+    missing = _asked(batch) & (batch.answered(answers) < 0)
     return len(np.unique(batch.receipt[missing])) if answers.labels else 0
 
 
@@ -55,7 +59,7 @@ def disagreeing(batch: DecidedBatch, answered: Ints) -> Iterator[str]:
 def uneven_gaps(batch: DecidedBatch, answered: Ints) -> list[Uneven]:
     """Fisher's tests by decision, source and predicted class, Holm-adjusted."""
     receipt, decision = batch.receipt, batch.column("decision")
-    eligible = whole_receipts(receipt, batch.column("sample") & (decision != "reject"))
+    eligible = _asked(batch)
     rows = np.flatnonzero(eligible)[np.unique(receipt[eligible], return_index=True)[1]]
     missing = ~joining(batch, answered)[rows]
     reviewed = (~whole_receipts(receipt, decision == "accept"))[rows].astype(np.intp)

@@ -44,6 +44,10 @@ class Budget:
             reviews_per_100 = DEFAULT_REVIEWS_PER_100
         return cls(reviews_per_100, max_risk, assurance, class_max_risk or None)
 
+    def risk_sets_threshold(self, met: bool) -> bool:
+        """Then a better model shows as fewer reviews, and by accepting more can even cost more."""
+        return self.reviews_per_100 is None or (self.max_risk is not None and met)
+
     @property
     def delta(self) -> float | None:
         """The chance of failure that each part of the budget is allowed (Bonferroni)."""

@@ -77,9 +77,7 @@ def advice_table(found: Findings) -> Table | None:
     trials, policy = found.plan.trials, found.bundle.policy
     if not (trials and trials.options):
         return None
-    buys_reviews = policy.budget.reviews_per_100 is None or (
-        policy.budget.max_risk is not None and trials.budget_met
-    )
+    buys_reviews = policy.budget.risk_sets_threshold(trials.budget_met)
     rows = [
         Row(
             setting(each.key, each.value),

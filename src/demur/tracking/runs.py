@@ -14,7 +14,6 @@ from mlflow.entities import Dataset, DatasetInput, InputTag, Metric, Param, Run
 from mlflow.exceptions import MlflowException
 
 from demur.errors import InputError
-from demur.evaluation.pairing import risk_sets_threshold
 from demur.files import digest
 from demur.reporting.findings import Findings
 from demur.reporting.options import option_words
@@ -51,7 +50,10 @@ def _origin() -> Tags:
 def _deciding_figure(found: Findings) -> str:
     """It leads the run's name, the one column that the UI shows under every view."""
     policy, cost = found.scored.policy, found.scored.cost_per_100
-    if risk_sets_threshold(found.bundle) or not policy.selective_risk:
+    if (
+        found.bundle.budget.risk_sets_threshold(found.bundle.budget_met)
+        or not policy.selective_risk
+    ):
         return f"{policy.reviews_per_100.value:.1f} reviews"
     return f"cost {cost.value:.1f}" if cost else f"{policy.selective_risk.value:.2%} wrong"
 
