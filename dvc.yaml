@@ -135,22 +135,10 @@ stages:
   track:
     cmd: python stages/track.py
     deps:
-      - results/config/inputs.json
-      - results/config/engine.json
-      - results/config/split.json
-      - results/config/calibrator.json
-      - results/config/policy.json
-      - results/config/score.json
-      - results/config/audit.json
-      - results/config/stress.json
-      - results/config/report.json
-      - results/config/tracking.json
+      - results/config
       - results/dump
       - results/provenance.json
-      - results/splits/calibration
-      - results/splits/validation
-      - results/splits/test
-      - results/splits/summary.json
+      - results/splits
       - results/calibration.json
       - results/bundle.json
       - results/plan.json

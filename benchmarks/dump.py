@@ -20,10 +20,10 @@ from benchmarks.timing import race
 from demur import confidences
 from demur.inputs.images import decode
 from demur.inputs.store import ImageStore
-from demur.inputs.table import Columns
 from demur.live.deciding import decide_folder
 from demur.live.writing import write_batch
 from demur.models import load_model
+from demur.serving.reading import Columns
 from demur.steps.configure import from_params
 from demur.steps.dump import dump
 from tests.samples import bundle_of

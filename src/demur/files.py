@@ -2,6 +2,7 @@
 
 import hashlib
 import json
+import os
 import uuid
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
@@ -78,15 +79,17 @@ def folder_digest(folder: Path) -> str:
     return digest({name: file_digest(folder / name) for name in visible_files(folder)})
 
 
-def _visible(folder: Path) -> Iterator[str]:
-    for path in sorted(folder.rglob("*")):
-        name = path.relative_to(folder)
-        if not any(part[0] == "." or part == "__pycache__" for part in name.parts):
-            yield name.as_posix()
+def _visible(folder: Path) -> list[str]:
+    found = []
+    for parent, folders, files in os.walk(folder):
+        folders[:] = [name for name in folders if name[0] != "." and name != "__pycache__"]
+        within = Path(parent).relative_to(folder).parts
+        found += [(*within, name) for name in folders + files if name[0] != "."]
+    return ["/".join(parts) for parts in sorted(found)]
 
 
 def visible_files(folder: Path) -> Iterable[str]:
-    return (name for name in _visible(folder) if (folder / name).is_file())
+    return (name for name in _visible(folder) if os.path.isfile(os.path.join(folder, name)))
 
 
 def refuse_linked_folders(folder: Path, names: Iterable[str]) -> None:

@@ -1,10 +1,43 @@
 """A stage does little work and then ends, so the time that it takes to start counts."""
 
 import gc
+import os
 import sys
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from importlib.abc import MetaPathFinder
+from importlib import import_module
+from importlib.util import LazyLoader, find_spec, module_from_spec
+from pathlib import Path
+from typing import Any
+
+
+def on_first_use(
+    package: dict[str, Any], names_by_module: dict[str, list[str]]
+) -> tuple[Callable[[str], Any], Callable[[], list[str]]]:
+    """A package's `__getattr__` and `__dir__`, so that importing one part does not load all."""
+    homes = {name: module for module, names in names_by_module.items() for name in names}
+
+    def get(name: str) -> Any:
+        if name not in homes:
+            raise AttributeError(f"module {package['__name__']!r} has no attribute {name!r}")
+        package[name] = getattr(import_module(f".{homes[name]}", package["__name__"]), name)
+        return package[name]
+
+    return get, lambda: sorted({*package, *homes})
+
+
+def start_stage() -> None:
+    """A stage script begins with imports, which leave no garbage. `finish_starting` ends this."""
+    if Path(getattr(sys.modules["__main__"], "__file__", "")).parent.name == "stages":
+        gc.disable()
+        os.environ.setdefault("PYDANTIC_DISABLE_PLUGINS", "1")  # spares a scan of every package
+
+
+def finish_starting() -> None:
+    """What has been made so far lasts until the process ends, so the collector can pass it by."""
+    if not gc.isenabled():
+        gc.freeze()
+        gc.enable()
 
 
 @contextmanager
@@ -14,11 +47,10 @@ def long_lived() -> Iterator[None]:
     try:
         yield
     finally:
-        gc.freeze()
-        gc.enable()
+        finish_starting()
 
 
-class _WithoutPandas(MetaPathFinder):
+class _WithoutPandas:
     def find_spec(self, name: str, *_: object) -> None:
         if name == "pandas":
             raise ModuleNotFoundError(name)
@@ -33,3 +65,14 @@ def spare_pandas() -> None:
         pyarrow.array([0])
     finally:
         sys.meta_path.remove(finder)
+
+
+def defer_numpy_tools() -> None:
+    """SciPy imports all of numpy, with a Fortran wrapper and test helpers that it never calls."""
+    import numpy
+
+    for name in ("numpy.f2py", "numpy.testing"):
+        if name not in sys.modules and (spec := find_spec(name)) and spec.loader:
+            spec.loader = LazyLoader(spec.loader)
+            spec.loader.exec_module(module := sys.modules.setdefault(name, module_from_spec(spec)))
+            setattr(numpy, name.removeprefix("numpy."), module)

@@ -15,8 +15,9 @@ from demur.files import read_json as read_stored
 from demur.inputs.dataset import Dataset
 from demur.pipeline.template import template_root
 from demur.reporting.advice import setting
-from demur.steps.calibrate import Calibrated, calibrate
+from demur.steps.calibrate import calibrate
 from demur.steps.configure import from_overrides, from_params
+from demur.steps.outputs.calibration import Calibrated
 from demur.steps.results import Results
 from demur.steps.saved import dump_predictions
 from demur.steps.split import split

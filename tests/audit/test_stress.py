@@ -9,8 +9,9 @@ from demur.files import read_json, write_json
 from demur.inputs.dataset import Dataset, Signature
 from demur.inputs.quality import MEASURES
 from demur.policy.budget import Budget
-from demur.steps.conditions import Degraded
-from demur.steps.stress import Stress, stress
+from demur.steps.outputs.degraded import Degraded
+from demur.steps.outputs.stress import Stress
+from demur.steps.stress import stress
 from tests.samples import bundle_of
 
 ROWS = 1000

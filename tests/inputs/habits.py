@@ -7,7 +7,7 @@ from scipy.special import softmax
 
 from demur import InputError
 from demur.inputs.predictions import read_predictions
-from demur.inputs.table import Columns
+from demur.serving.reading import Columns
 from tests.samples import bundle_of, demur_says
 
 

@@ -12,8 +12,8 @@ from scipy.special import expit, softmax
 import demur
 from demur import Bundle
 from demur.inputs.records import decide_file
-from demur.inputs.table import Columns
 from demur.live.batch import live_batch
+from demur.serving.reading import Columns
 from demur.steps.exports import write_records
 from tests.inputs.habits import Y, Z, frame, read, saved, study
 from tests.samples import audit, bundle_of, demur_says, read_json

@@ -6,7 +6,7 @@ from pytest import approx
 import demur
 from demur import InputError, limits
 from demur.inputs.predictions import read_predictions
-from demur.inputs.table import Columns
+from demur.serving.reading import Columns
 
 CLEAN = """image,receipt_id,label,source,logit_fast food,logit_café
 a/1.jpg,007,fast food,phone,1.5,-2.25

@@ -7,9 +7,10 @@ import pyarrow.parquet as pq
 from PIL import Image
 
 from demur.inputs.store import ImageStore
-from demur.inputs.table import Columns, read_table
+from demur.inputs.table import read_table
 from demur.live.deciding import Day
 from demur.live.writing import write_batch
+from demur.serving.reading import Columns
 from tests.samples import bundle_of
 
 CLASSES = ["café", "<b> & $x", "fuel"]

@@ -30,7 +30,7 @@ REFERENCE = {
 
 def load(path):
     from demur.inputs.predictions import read_predictions
-    from demur.inputs.table import Columns
+    from demur.serving.reading import Columns
 
     data = read_predictions(path, Columns(), "auto", None)
     return data.logits, data.labels

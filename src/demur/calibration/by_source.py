@@ -5,8 +5,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from demur.calibration.config import Solver
 from demur.calibration.correction import Correction
-from demur.calibration.temperature import Solver, fit
+from demur.calibration.temperature import fit
 from demur.errors import InputError
 from demur.statistics.arrays import Array, Ints, recode, sum_by
 from demur.statistics.blocks import Logits, Subset, spans

@@ -2,17 +2,17 @@
 
 import math
 from dataclasses import dataclass
-from typing import Literal, get_args
+from typing import get_args
 
 import numpy as np
 
+from demur.calibration.config import Method
 from demur.calibration.correction import Correction, Form
 from demur.calibration.structured import KEPT, Blocks, fit_correction, held_out_losses
 from demur.errors import InputError
 from demur.statistics.arrays import Floats, Ints, sum_by
 from demur.statistics.scaled import Scaled
 
-Method = Literal["temperature", "bias", "vector", "matrix", "auto"]
 FOLDS = 5
 MOST_ROWS = 50_000
 # A matrix has classes² numbers, in memory many times over during the fit and once in the bundle.

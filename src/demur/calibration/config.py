@@ -1,12 +1,23 @@
 """The config section `calibrator`."""
 
+from dataclasses import dataclass
 from typing import Literal
 
 from pydantic import PositiveFloat, PositiveInt
 
-from demur.calibration.choice import Method
-from demur.calibration.temperature import Solver
 from demur.sections import Section
+
+Method = Literal["temperature", "bias", "vector", "matrix", "auto"]
+
+
+@dataclass(frozen=True)
+class Solver:
+    name: str = "newton"
+    lo: float = 0.05
+    hi: float = 10.0
+    iters: int = 60
+    learning_rate: float = 0.05
+    steps: int = 2000
 
 
 class CalibratorConfig(Section):

@@ -9,6 +9,7 @@ import numpy as np
 
 from demur.calibration import adam, golden, newton
 from demur.calibration.choice import Candidate, check_method, choose_correction
+from demur.calibration.config import Solver
 from demur.calibration.correction import Correction, corrected
 from demur.calibration.structured import KEPT
 from demur.errors import DemurWarning, InputError
@@ -59,16 +60,6 @@ class Calibration:
             require_finite(checked[span], span)
             calibrated[span] = scaled.log_probabilities(span).T
         return calibrated
-
-
-@dataclass(frozen=True)
-class Solver:
-    name: str = "newton"
-    lo: float = 0.05
-    hi: float = 10.0
-    iters: int = 60
-    learning_rate: float = 0.05
-    steps: int = 2000
 
 
 def fit(logits: Logits, labels: Ints, solver: Solver) -> Calibration:

@@ -14,8 +14,8 @@ from demur.errors import InputError
 from demur.files import write_text
 from demur.inputs.images import Unreadable, decode
 from demur.inputs.receipts import ImageStore, manifest_rows, read_manifest
-from demur.inputs.table import Columns
 from demur.models.preprocessing import Preprocessing
+from demur.serving.reading import Columns
 from demur.statistics.splitting import lottery
 
 BATCH = 64

@@ -10,7 +10,7 @@ import numpy as np
 from demur.errors import InputError, listing
 from demur.inputs.dataset import Dataset, Signature
 from demur.inputs.header import ANSWER, TOP_ONLY, one_hot_columns
-from demur.inputs.labels import LabelKind, read_labels, reading_of, value_of, written_labels
+from demur.inputs.labels import read_labels, reading_of, value_of, written_labels
 from demur.inputs.plausibility import (
     check_against_labels,
     floored_rows,
@@ -22,9 +22,11 @@ from demur.inputs.plausibility import (
 )
 from demur.inputs.rows import image_rows
 from demur.inputs.scores import Scores, table_scores
-from demur.inputs.table import SCORES, Columns, Table, read_table
+from demur.inputs.table import SCORES, Table, read_table
 from demur.serving.contract import parse_preprocessing
-from demur.serving.scores import bare, is_score, log_probabilities, plain, with_complement
+from demur.serving.names import bare, is_score, plain
+from demur.serving.reading import Columns, LabelKind
+from demur.serving.scores import log_probabilities, with_complement
 from demur.statistics.arrays import Array, Ints, with_zero_column
 from demur.statistics.blocks import spans
 from demur.statistics.judgement import are_percentages, are_probabilities, misreading

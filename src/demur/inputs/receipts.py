@@ -6,12 +6,12 @@ from typing import Any
 
 from demur.errors import InputError
 from demur.inputs.formats import READERS
-from demur.inputs.labels import LabelKind, Labels, read_labels
+from demur.inputs.labels import Labels, read_labels
 from demur.inputs.quality import MEASURES
 from demur.inputs.rows import image_rows
 from demur.inputs.store import ImageStore as ImageStore
-from demur.inputs.table import Columns, Table, read_table
-from demur.serving.reading import Reading
+from demur.inputs.table import Table, read_table
+from demur.serving.reading import Columns, LabelKind, Reading
 
 
 def read_manifest(

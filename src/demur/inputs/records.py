@@ -8,13 +8,13 @@ import numpy as np
 from demur.errors import InputError
 from demur.inputs.formats import JSON_LINES
 from demur.inputs.scores import Scores, Uneven, table_scores
-from demur.inputs.table import SCORES, Columns, Table, read_table
+from demur.inputs.table import SCORES, Table, read_table
 from demur.serving.batch import Batch, Breach, Fault, Rejection
 from demur.serving.bundle import Bundle
 from demur.serving.contract import Contract
 from demur.serving.decisions import Decisions
-from demur.serving.reading import DECLARED, FIELDS
-from demur.serving.scores import is_score
+from demur.serving.names import is_score
+from demur.serving.reading import DECLARED, FIELDS, Columns
 
 
 def _one_by_one(contract: Contract, table: Table, faults: dict[int, Rejection]) -> Batch:

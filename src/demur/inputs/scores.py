@@ -13,16 +13,8 @@ from demur.errors import InputError, listing
 from demur.inputs.cells import flags, is_numeric, is_text
 from demur.inputs.header import SCORES
 from demur.inputs.table import Table
-from demur.serving.scores import (
-    KINDS,
-    PACKED,
-    SCORE_COLUMN,
-    as_number,
-    is_word,
-    plain,
-    stated_classes,
-    unpacked,
-)
+from demur.serving.names import KINDS, PACKED, SCORE_COLUMN, plain
+from demur.serving.scores import as_number, is_word, stated_classes, unpacked
 from demur.statistics.arrays import Array, as_text
 from demur.statistics.judgement import Kind
 

@@ -19,10 +19,8 @@ from demur.inputs.formats import READERS
 from demur.inputs.header import SCORES as SCORES
 from demur.inputs.header import Wanted, unreadable_kind
 from demur.inputs.numbers import number_matrix
-from demur.serving.reading import FIELDS, Reading
-from demur.serving.reading import Columns as Columns
-from demur.serving.reading import column_key as column_key
-from demur.serving.scores import SCORE_COLUMN, is_score, plain
+from demur.serving.names import SCORE_COLUMN, is_score, plain
+from demur.serving.reading import FIELDS, Columns, Reading
 from demur.statistics.arrays import Array, Bools, Ints
 from demur.statistics.categories import Categories
 

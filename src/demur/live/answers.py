@@ -13,8 +13,8 @@ from demur.inputs.cells import read_utf8
 from demur.inputs.labels import value_of
 from demur.inputs.table import read_table
 from demur.live.folder import DecidedBatch, item
+from demur.serving.names import plain
 from demur.serving.reading import Columns
-from demur.serving.scores import plain
 from demur.statistics.arrays import as_text
 
 NO_ANSWER = ("unsure", "not_sure", "unclear", "unreadable", "?")

@@ -19,8 +19,8 @@ from demur.inputs.receipts import read_manifest
 from demur.inputs.scores import table_scores
 from demur.inputs.table import Table, read_table
 from demur.serving.bundle import Bundle
+from demur.serving.names import is_score, match_classes
 from demur.serving.reading import DECLARED, Columns, LabelKind
-from demur.serving.scores import is_score, match_classes
 from demur.statistics.arrays import Ints
 
 Record = Mapping[str, Any]

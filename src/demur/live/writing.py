@@ -24,8 +24,8 @@ from demur.live.label_studio import write_tasks
 from demur.live.queue import SAMPLE, Entry, queue_order
 from demur.serving.bundle import Bundle
 from demur.serving.decisions import COLUMNS, decision_columns, in_fair_sample, logits_behind
+from demur.serving.names import is_score
 from demur.serving.reading import DECLARED, FIELDS
-from demur.serving.scores import is_score
 from demur.spreadsheets import csv_lines
 from demur.statistics.arrays import Bools, Ints
 from demur.statistics.blocks import spans

@@ -1,1 +1,5 @@
 """A demur project on disk: its stages, how it is made, and how its results are verified."""
+
+from demur.startup import start_stage
+
+start_stage()

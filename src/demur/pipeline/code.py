@@ -1,7 +1,6 @@
 """Which code each stage runs, so that a change to demur reruns only the stages it can alter."""
 
 import re
-from collections.abc import Iterator
 from functools import cache
 from pathlib import Path
 
@@ -26,10 +25,13 @@ def _file_of(module: str) -> str | None:
     return next((name for name in names if (PACKAGE / name).is_file()), None)
 
 
-def _imported_by(path: Path) -> Iterator[str | None]:
-    for package, names, module in IMPORT.findall(path.read_text("utf-8", errors="replace")):
-        for name in re.findall(r"\w+", names) or [""]:
-            yield (name and _file_of(f"{package}.{name}")) or _file_of(package or module)
+@cache
+def _imported_by(path: Path) -> set[str | None]:
+    return {
+        (name and _file_of(f"{package}.{name}")) or _file_of(package or module)
+        for package, names, module in IMPORT.findall(path.read_text("utf-8", errors="replace"))
+        for name in re.findall(r"\w+", names) or [""]
+    }
 
 
 def files_run_by(script: Path) -> set[str]:

@@ -87,8 +87,12 @@ COMPUTING = (
 )
 TRACK = Stage(
     "track",
-    tuple(Config.model_fields),
-    reads=tuple(name for stage in COMPUTING for name in stage.outputs),
+    reads=tuple(
+        # Whole folders, since DVC reads and writes all of dvc.lock again after every stage.
+        dict.fromkeys(
+            name.split("/")[0] for each in (CONFIGURE, *COMPUTING) for name in each.outputs
+        )
+    ),
     project=("stages", SOURCE, "params.yaml"),
     uncached=("tracked.json",),
 )

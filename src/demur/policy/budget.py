@@ -1,12 +1,26 @@
 """What a team can afford: reviews, wrong answers, and how sure it must be of both."""
 
 import math
+from collections.abc import Mapping
 from dataclasses import dataclass
 from numbers import Real
 
 from demur.errors import InputError
 
 DEFAULT_REVIEWS_PER_100 = 10.0
+# Beyond these, a score has too few digits left to rank the cheaper answers.
+LOWEST_COST, HIGHEST_COST = 1e-6, 1e9
+
+
+def check_costs(costs: Mapping[str, float] | None) -> None:
+    for name, cost in (costs or {}).items():
+        if isinstance(cost, bool) or not (
+            isinstance(cost, Real) and LOWEST_COST <= cost <= HIGHEST_COST
+        ):
+            raise InputError(
+                f"costs gives {name!r} the cost {cost!r}. Give a positive number from "
+                f"{LOWEST_COST:f} to {HIGHEST_COST:,.0f}; a class that is not named costs 1."
+            )
 
 
 @dataclass(frozen=True)

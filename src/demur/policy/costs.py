@@ -6,24 +6,10 @@ cost, so that scores lie in [0, 1] as confidences do, and equal them when all co
 
 import math
 from collections.abc import Mapping, Sequence
-from numbers import Real
 
 import numpy as np
 
-from demur.errors import InputError
 from demur.statistics.arrays import Floats
-
-# Beyond these, a score has too few digits left to rank the cheaper answers.
-LOWEST, HIGHEST = 1e-6, 1e9
-
-
-def check_costs(costs: Mapping[str, float] | None) -> None:
-    for name, cost in (costs or {}).items():
-        if isinstance(cost, bool) or not (isinstance(cost, Real) and LOWEST <= cost <= HIGHEST):
-            raise InputError(
-                f"costs gives {name!r} the cost {cost!r}. Give a positive number from "
-                f"{LOWEST:f} to {HIGHEST:,.0f}; a class that is not named costs 1."
-            )
 
 
 def class_costs(costs: Mapping[str, float] | None, classes: Sequence[str]) -> Floats:

@@ -7,7 +7,8 @@ from typing import Any
 
 import numpy as np
 
-from demur.calibration.temperature import Calibration, Solver, fit
+from demur.calibration.config import Solver
+from demur.calibration.temperature import Calibration, fit
 from demur.errors import InputError
 from demur.statistics.arguments import as_labels, as_logits
 from demur.statistics.arrays import Array, Bools, Floats, Ints, as_codes

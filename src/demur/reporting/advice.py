@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from demur.reporting.findings import Findings
 from demur.reporting.text import shown
 from demur.statistics.paired import Difference
-from demur.steps.advice import Advice
+from demur.steps.outputs.plan import Advice
 
 PLAIN_NAME = re.compile(r"(?!(y|n|yes|no|on|off|true|false|null)$)[a-z_]\w*", re.I | re.A)
 REMARKS = {

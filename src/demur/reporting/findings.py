@@ -4,13 +4,13 @@ from dataclasses import dataclass
 
 from demur.files import read_json
 from demur.serving.bundle import Bundle
-from demur.steps.calibrate import Calibrated
-from demur.steps.provenance import Provenance
+from demur.steps.outputs.audit import Audit, SplitAudit
+from demur.steps.outputs.calibration import Calibrated
+from demur.steps.outputs.plan import Plan
+from demur.steps.outputs.provenance import Provenance
+from demur.steps.outputs.splits import SplitSummary
+from demur.steps.outputs.stress import Stress
 from demur.steps.results import Results
-from demur.steps.score import Audit, SplitAudit
-from demur.steps.split import SplitSummary
-from demur.steps.stress import Stress
-from demur.steps.threshold import Plan
 
 
 @dataclass(frozen=True)

@@ -1,8 +1,12 @@
 """Why a run is unfit to promote, in plain words."""
 
-from demur.evaluation.contender import Contender
+from typing import TYPE_CHECKING
+
 from demur.evaluation.gate import Objection
 from demur.reporting.text import shown
+
+if TYPE_CHECKING:
+    from demur.evaluation.contender import Contender
 
 
 def objection_text(objection: Objection, unit: str) -> str:
@@ -14,7 +18,7 @@ def objection_text(objection: Objection, unit: str) -> str:
     return f"{found:.1%} of the accepted {unit}s{which} are wrong{budget}"
 
 
-def faults(run: Contender, subject: str) -> list[str]:
+def faults(run: "Contender", subject: str) -> list[str]:
     """Whole sentences about `subject`, such as "The challenger"."""
     lines = [] if run.bundle.budget_met else [f"{subject} misses its budget."]
     for each in run.objections:

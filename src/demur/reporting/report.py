@@ -8,7 +8,7 @@ from pathlib import Path
 from demur.evaluation.slices import THIN_RECEIPTS
 from demur.files import write_text
 from demur.inputs.images import decode
-from demur.inputs.receipts import ImageStore
+from demur.inputs.store import ImageStore
 from demur.reporting.advice import advice_table
 from demur.reporting.charts import charts
 from demur.reporting.findings import Findings

@@ -8,7 +8,7 @@ from demur.evaluation.slices import Slice
 from demur.reporting.advice import setting
 from demur.reporting.findings import Findings
 from demur.reporting.text import counted, number, shown
-from demur.steps.advice import GUARD_SHARE
+from demur.steps.outputs.plan import GUARD_SHARE
 
 MOST_NAMED = 5
 # Without an error budget, nobody has said that more than this share may be wrong.

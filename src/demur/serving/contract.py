@@ -11,17 +11,10 @@ import numpy as np
 from demur.errors import DemurWarning, InputError, listing
 from demur.serving.batch import Batch, Breach, Fault, Ids, Rejection
 from demur.serving.mappings import Layout, scores_of, standardised
+from demur.serving.names import KINDS, SCORE_COLUMN, match_classes
 from demur.serving.reading import QUALITY_PREFIX as QUALITY_PREFIX
 from demur.serving.reading import Reading, respellings
-from demur.serving.scores import (
-    KINDS,
-    SCORE_COLUMN,
-    as_number,
-    log_probabilities,
-    match_classes,
-    stated_classes,
-    with_complement,
-)
+from demur.serving.scores import as_number, log_probabilities, stated_classes, with_complement
 from demur.statistics.arrays import (
     Array,
     Floats,

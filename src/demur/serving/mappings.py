@@ -8,8 +8,9 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from demur.serving.batch import Breach, Fault
+from demur.serving.names import KINDS, PACKED, SCORE_COLUMN, plain
 from demur.serving.reading import Reading
-from demur.serving.scores import KINDS, PACKED, SCORE_COLUMN, as_number, is_word, plain, unpacked
+from demur.serving.scores import as_number, is_word, unpacked
 from demur.statistics.arrays import Array, as_array, as_text
 from demur.statistics.judgement import Kind
 

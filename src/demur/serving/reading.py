@@ -7,7 +7,7 @@ from typing import Literal, Self
 
 from pydantic import BaseModel, ConfigDict
 
-from demur.serving.scores import SCORE_COLUMN, plain
+from demur.serving.names import SCORE_COLUMN, plain
 
 LabelKind = Literal["auto", "name", "index"]
 QUALITY_PREFIX = "quality_"

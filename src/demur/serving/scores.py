@@ -1,21 +1,13 @@
-"""How scores are named, written and turned into logits, alike for auditing and for serving."""
+"""How scores are written and turned into logits, alike for auditing and for serving."""
 
 import json
 import re
-import unicodedata
-from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 
 from demur.statistics.arrays import Array, as_text
-from demur.statistics.judgement import Kind
 
-# One separator follows the prefix. Further marks belong to the class, as in logit_-1.
-SCORE_COLUMN = re.compile(r"(logit|prob)(?:(?:\s+[_-]\s+|[_-]\s*|\s+)(.+))?", re.I | re.DOTALL)
-# The fields that hold all of a row's scores in one list or mapping, in order of preference.
-PACKED: dict[str, Kind] = {"logits": "logit", "probabilities": "prob"}
-KINDS: tuple[Kind, ...] = ("logit", "prob")
 # A probability of exactly 0 becomes the smallest positive float, whose logarithm is finite.
 SMALLEST = 5e-324
 NUMBER = r"[+-]?(?:(?:[0-9]+\.?[0-9]*|\.[0-9]+)(?:e[+-]?[0-9]+)?|inf|infinity|nan)"
@@ -24,30 +16,6 @@ NO_VALUE = re.compile(r"|#.*|n\.?/?a\.?|<na>|nan|null|none|nil|missing|unknown|[
 _NUMBER = re.compile(NUMBER, re.IGNORECASE)
 _PRINTED = re.compile(r"(?:tensor\(|array\()?[\[(]+([^\[\]]*?)[\])]+(?:, *\w+=.*\))?", re.DOTALL)
 _NUMPY_SCALAR = re.compile(r"np\.float\d+\(([^()]*)\)")
-
-
-def is_score(name: str) -> bool:
-    return name in PACKED or bool(SCORE_COLUMN.fullmatch(name))
-
-
-def plain(name: str) -> str:
-    """A column or class name without regard to case, spaces, hyphens and underscores."""
-    return re.sub(r"[\s_-]+", "_", unicodedata.normalize("NFKC", name).strip()).casefold()
-
-
-def bare(name: str) -> str:
-    """`plain`, for a name that a doubled separator has left underscores in front of."""
-    return plain(name.lstrip("_"))
-
-
-def match_classes(given: Sequence[str], classes: Sequence[str]) -> list[int] | None:
-    """Where each of `classes` stands in `given`, or None if they are not the same classes."""
-    for spell in (str, plain, bare):
-        position = {spell(name): index for index, name in enumerate(given)}
-        wanted = [spell(name) for name in classes]
-        if len(given) == len(position) == len(wanted) and set(wanted) == set(position):
-            return [position[name] for name in wanted]
-    return None
 
 
 def stated_classes(declared: Any) -> list[str] | None:

@@ -19,36 +19,16 @@ from demur.policy.fusing import odd_ones, surest_rows
 from demur.policy.screening import Screened, Screening
 from demur.statistics.intervals import ALPHA, Share
 from demur.statistics.outcomes import Outcomes
-from demur.statistics.paired import Difference, Linearised, cost_ratio, difference, ratio
+from demur.statistics.paired import Linearised, cost_ratio, difference, ratio
 from demur.statistics.splitting import evenly_spread
-from demur.steps.calibrate import Calibrated, fold_draws
+from demur.steps.calibrate import fold_draws
 from demur.steps.config import PolicyConfig
 from demur.steps.options import fit_screening, screen, selector_of
+from demur.steps.outputs.calibration import Calibrated
+from demur.steps.outputs.plan import GUARD_SHARE, Advice, Trials, Value
 
 # The most rows, and the most logits, of the calibration and of the validation sample.
 FITTING, JUDGING = (5_000, 500_000), (25_000, 2_000_000)
-GUARD_SHARE = 0.015
-Value = bool | float | str | list[str]
-
-
-@dataclass(frozen=True)
-class Advice:
-    """Changes per 100 receipts if `key` were `value`. Under costs, `wrong` is their cost."""
-
-    key: str
-    value: Value
-    wrong: Difference
-    reviews: Difference
-    budget_met: bool
-
-
-@dataclass(frozen=True)
-class Trials:
-    """`budget_met` is of the present policy, on the same `receipts`."""
-
-    receipts: int
-    budget_met: bool
-    options: list[Advice]
 
 
 def _sample(data: Dataset, most_rows: int, most_values: int) -> Dataset:

@@ -1,49 +1,19 @@
 """The calibrate step, which is given the calibration split alone."""
 
-from collections.abc import Iterable
-from dataclasses import dataclass, field, replace
+from dataclasses import replace
 from pathlib import Path
 
 from demur import limits
-from demur.calibration.by_source import SourceFit, fit_sources
-from demur.calibration.calibrator import Calibrator, SourceTemperature
-from demur.calibration.choice import Candidate, choose_correction
-from demur.calibration.temperature import Calibration, Solver, fit_start, with_correction
+from demur.calibration.by_source import fit_sources
+from demur.calibration.choice import choose_correction
+from demur.calibration.config import Solver
+from demur.calibration.temperature import fit_start, with_correction
 from demur.files import write_json
 from demur.inputs.dataset import Dataset, categories
 from demur.statistics.arrays import Floats
 from demur.statistics.splitting import lottery
 from demur.steps.config import CalibratorConfig
-
-
-@dataclass(frozen=True)
-class Calibrated:
-    """Sources are always fitted, so that the report can say when one would gain from it.
-
-    `method` is what was asked for, and `candidates` are what `auto` tried.
-    """
-
-    overall: Calibration
-    by_source: bool
-    sources: dict[str, SourceFit]
-    method: str = "temperature"
-    candidates: list[Candidate] = field(default_factory=list)
-
-    def calibrator(self, also_seen: Iterable[str] = ()) -> Calibrator:
-        """It lists the sources that it was fitted on, and those `also_seen` since."""
-        shared, sources = self.overall.temperature, {}
-        for name in sorted({*self.sources, *also_seen}):
-            fit = self.sources.get(name)
-            if not self.by_source:
-                sources[name] = SourceTemperature(
-                    shared, False, "one temperature serves all sources"
-                )
-            elif fit is None:
-                sources[name] = SourceTemperature(shared, False, "unseen in the calibration split")
-            else:
-                own, temperature = fit.temperature is not None, fit.temperature or shared
-                sources[name] = SourceTemperature(temperature, own, fit.reason, fit.correction)
-        return Calibrator(shared, sources, self.overall.correction)
+from demur.steps.outputs.calibration import Calibrated as Calibrated
 
 
 def fold_draws(data: Dataset) -> Floats:

@@ -5,12 +5,10 @@ from typing import Annotated, Literal, Self
 from pydantic import Field, PositiveInt, field_validator, model_validator
 
 from demur.calibration.config import CalibratorConfig as CalibratorConfig
-from demur.inputs.labels import LabelKind
-from demur.inputs.table import Columns
 from demur.models.config import EngineConfig as EngineConfig
-from demur.policy.budget import Budget
-from demur.policy.costs import check_costs
+from demur.policy.budget import Budget, check_costs
 from demur.sections import Fraction, Number, Section
+from demur.serving.reading import Columns, LabelKind
 
 
 class InputsConfig(Section):

@@ -16,8 +16,8 @@ from demur.models.loading import load_model
 from demur.models.reuse import open_inference
 from demur.statistics.blocks import spans
 from demur.statistics.splitting import lottery
-from demur.steps.conditions import Degraded
 from demur.steps.config import InputsConfig, StressConfig
+from demur.steps.outputs.degraded import Degraded
 
 
 def degrade(

@@ -34,7 +34,7 @@ from demur.statistics.arrays import Array, Bools, Ints
 from demur.statistics.blocks import Subset, spans
 from demur.statistics.splitting import TRAINING
 from demur.steps.config import InputsConfig
-from demur.steps.provenance import Provenance
+from demur.steps.outputs.provenance import Provenance
 
 UNRELATED_OUTPUTS = (
     "The model's answers match the labels no better than chance allows, so no figure here can be "

@@ -13,8 +13,9 @@ from demur.policy.screening import Screened, Screening
 from demur.policy.selection import Selector, require_classes
 from demur.policy.sources import SourceRule
 from demur.statistics.arrays import Floats, Ints
-from demur.steps.calibrate import Calibrated, fold_draws
+from demur.steps.calibrate import fold_draws
 from demur.steps.config import PolicyConfig
+from demur.steps.outputs.calibration import Calibrated
 
 
 def check_names(config: PolicyConfig, classes: list[str], sources: list[str] | None) -> None:

@@ -11,7 +11,7 @@ from demur.inputs.dataset import write_dataset
 from demur.inputs.predictions import read_predictions
 from demur.statistics.blocks import spans
 from demur.steps.config import InputsConfig
-from demur.steps.provenance import Provenance
+from demur.steps.outputs.provenance import Provenance
 
 
 def dump_predictions(config: InputsConfig, out: Path) -> Provenance:

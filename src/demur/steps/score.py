@@ -3,7 +3,7 @@
 import hashlib
 from collections.abc import Mapping
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
 
@@ -12,8 +12,6 @@ import pyarrow.compute as pc
 
 from demur import limits
 from demur.evaluation.answers import (
-    Changes,
-    ClassFigures,
     Confusion,
     changes,
     class_figures,
@@ -22,7 +20,6 @@ from demur.evaluation.answers import (
 )
 from demur.evaluation.figures import (
     ConfidenceAudit,
-    PolicyFigures,
     audit_confidence,
     cost_per_100,
     policy_figures,
@@ -30,73 +27,24 @@ from demur.evaluation.figures import (
 from demur.evaluation.slices import Slice, audit_slices
 from demur.files import write_json
 from demur.inputs.dataset import Dataset, categories
-from demur.inputs.table import column_key
 from demur.policy.costs import class_costs
 from demur.serving.bundle import Bundle
 from demur.serving.decisions import Decisions, screened_behind
+from demur.serving.reading import column_key
 from demur.statistics.arrays import Ints
 from demur.statistics.blocks import spans
 from demur.statistics.categories import Categories
-from demur.statistics.intervals import Estimate
 from demur.statistics.outcomes import Outcomes
 from demur.statistics.softmax import RowScores, score_rows
 from demur.steps.applying import apply_bundle
 from demur.steps.config import AuditConfig
 from demur.steps.exports import prediction_rows, write_predictions, write_records
 from demur.steps.options import require_one_label
+from demur.steps.outputs.audit import Audit, ConfidentMistakes, Mistake, SplitAudit
 from demur.steps.results import FORMAT_VERSION, Results
 from demur.steps.split import named_column
 
 MOST_LISTED = 1000
-
-
-@dataclass(frozen=True)
-class SplitAudit:
-    """`held` counts the units under each hold. A figure of an option that is off is None."""
-
-    policy: PolicyFigures
-    before: ConfidenceAudit
-    after: ConfidenceAudit
-    cost_per_100: Estimate | None = None
-    changes: Changes | None = None
-    held: dict[str, int] = field(default_factory=dict)
-
-
-@dataclass(frozen=True)
-class Mistake:
-    image: str
-    receipt_id: str
-    source: str
-    label: str
-    predicted: str
-    confidence: float
-
-
-@dataclass(frozen=True)
-class ConfidentMistakes:
-    """Images accepted and wrong above `level`: all counted, the worst listed."""
-
-    level: float
-    count: int
-    worst: list[Mistake]
-
-
-@dataclass(frozen=True)
-class Audit:
-    """`scored` names the split behind the slices and mistakes. `test_set` is its fingerprint.
-
-    `confusions` counts its accepted answers: one a receipt if fused, and otherwise one an image.
-    """
-
-    format_version: int
-    scored: str
-    test_set: str | None
-    splits: dict[str, SplitAudit]
-    slices: list[Slice]
-    mistakes: ConfidentMistakes
-    unseen_sources: list[str]
-    confusions: list[Confusion] = field(default_factory=list)
-    classes: list[ClassFigures] = field(default_factory=list)
 
 
 def _slice_columns(data: Dataset, decisions: Decisions, names: list[str]) -> dict[str, Categories]:

@@ -1,7 +1,6 @@
 """The split step: calibration, validation and test, with no receipt on two sides."""
 
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
@@ -13,11 +12,13 @@ from demur.errors import InputError, listing
 from demur.files import write_json
 from demur.inputs.cells import encoded
 from demur.inputs.dataset import Dataset, categories, codes, write_dataset
-from demur.inputs.table import column_key, flags
+from demur.inputs.table import flags
+from demur.serving.reading import column_key
 from demur.statistics.arrays import Ints, sum_by
 from demur.statistics.blocks import Subset, spans
 from demur.statistics.splitting import SIDES, TRAINING, linked, sides
 from demur.steps.config import SplitConfig
+from demur.steps.outputs.splits import Count, SplitSummary
 
 LEFT_OUT = len(SIDES)
 SIDE_NAMES = {
@@ -26,22 +27,6 @@ SIDE_NAMES = {
     "test": 2,
     **dict.fromkeys(TRAINING, LEFT_OUT),
 }
-
-
-@dataclass(frozen=True)
-class Count:
-    receipts: int
-    images: int
-
-
-@dataclass(frozen=True)
-class SplitSummary:
-    """`trained_on` counts what was left out because the model has seen it."""
-
-    sides: dict[str, Count]
-    trained_on: Count
-    group: str
-    notes: list[str]
 
 
 def named_column(rows: Any, name: str, key: str) -> Any:

@@ -1,13 +1,12 @@
 """The stress step: the operating limit of the bundle on degraded images."""
 
-from dataclasses import dataclass
 from pathlib import Path
 
 import pyarrow as pa
 
 from demur.errors import InputError
 from demur.evaluation.answers import held_units
-from demur.evaluation.figures import PolicyFigures, policy_figures
+from demur.evaluation.figures import policy_figures
 from demur.files import read_json, write_json
 from demur.inputs.dataset import Dataset, map_logits
 from demur.inputs.quality import MEASURES
@@ -17,30 +16,8 @@ from demur.serving.decisions import Decisions, screened_behind
 from demur.statistics.intervals import ALPHA, holm
 from demur.statistics.outcomes import Outcomes
 from demur.steps.applying import apply_bundle
-from demur.steps.conditions import Degraded
-
-
-@dataclass(frozen=True)
-class Condition:
-    """`confidently_wrong`: risk is credibly above the risk budget, or else the clean images'.
-
-    `guarded` is the share of units that the guard holds, if there is one.
-    """
-
-    name: str
-    mean_confidence: float
-    policy: PolicyFigures
-    confidently_wrong: bool
-    over_capacity: bool
-    guarded: float | None = None
-
-
-@dataclass(frozen=True)
-class Stress:
-    """The first condition is the clean images. With none, `skipped` says why."""
-
-    conditions: list[Condition]
-    skipped: str
+from demur.steps.outputs.degraded import Degraded
+from demur.steps.outputs.stress import Condition, Stress
 
 
 def _degraded_copy(clean: Dataset, folder: Path, index: int, guarded: bool) -> Dataset:

@@ -1,7 +1,7 @@
 """The threshold step, which writes the bundle. The test split never reaches it."""
 
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import dataclass, field, replace
+from dataclasses import replace
 from pathlib import Path
 
 from demur.calibration.by_source import source_gains
@@ -9,7 +9,7 @@ from demur.calibration.calibrator import Calibrator
 from demur.evaluation.answers import held_units
 from demur.files import write_json
 from demur.inputs.dataset import Dataset, Signature
-from demur.policy.planning import CapacityLevel, WaysOut, capacity_table, missed_classes, ways_out
+from demur.policy.planning import capacity_table, missed_classes, ways_out
 from demur.policy.policy import Policy, SpotChecks
 from demur.policy.screening import Screening
 from demur.policy.selection import Selection, Selector
@@ -17,8 +17,7 @@ from demur.serving.bundle import Bundle
 from demur.serving.contract import Contract
 from demur.statistics.paired import Difference
 from demur.statistics.profile import Reference, reference
-from demur.steps.advice import Trials, try_options
-from demur.steps.calibrate import Calibrated
+from demur.steps.advice import try_options
 from demur.steps.config import PolicyConfig
 from demur.steps.options import (
     check_names,
@@ -28,27 +27,8 @@ from demur.steps.options import (
     selector_of,
     source_rule,
 )
-
-
-@dataclass(frozen=True)
-class Plan:
-    """What validation alone says about staffing, and about alternatives to this policy.
-
-    `staff_for` includes about `spot_checks` of those. `holds` has each hold's reviews per 100
-    receipts, and `missed_classes` what would meet each class limit that is not met.
-    """
-
-    default_budget: bool
-    reason: str
-    ways_out: WaysOut | None
-    batch_receipts: int
-    staff_for: int
-    capacity: list[CapacityLevel]
-    would_gain: dict[str, Difference]
-    spot_checks: int = 0
-    holds: dict[str, float] = field(default_factory=dict)
-    missed_classes: dict[str, WaysOut] = field(default_factory=dict)
-    trials: Trials | None = None
+from demur.steps.outputs.calibration import Calibrated
+from demur.steps.outputs.plan import Plan
 
 
 def _contract(signature: Signature, calibrator: Calibrator, screening: Screening) -> Contract:

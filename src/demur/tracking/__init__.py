@@ -2,7 +2,7 @@
 
 import os
 
-from demur.startup import long_lived
+from demur.startup import defer_numpy_tools, long_lived
 
 # MLflow reads some of these when it is imported. The last two are seconds to wait for an answer.
 for _name, _value in {
@@ -17,4 +17,5 @@ for _name, _value in {
     os.environ.setdefault(_name, _value)
 
 with long_lived():
+    defer_numpy_tools()
     import mlflow  # noqa: F401

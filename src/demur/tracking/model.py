@@ -5,14 +5,17 @@ import shutil
 from importlib.metadata import version
 from pathlib import Path
 from tempfile import TemporaryDirectory
+from unittest.mock import patch
 
 import mlflow
 import pandas as pd
 from mlflow.models import ModelSignature
 from mlflow.types import ColSpec, Schema
+from mlflow.utils import requirements_utils
 
 from demur.serving.bundle import Bundle
 from demur.serving.decisions import COLUMNS
+from demur.source import PACKAGE
 
 REQUIREMENTS = ("mlflow-skinny", "numpy", "pandas", "pydantic", "scipy")
 TEXT_FIELDS = ("image", "receipt_id", "source", "model_revision", "preprocessing", "classes")
@@ -43,11 +46,16 @@ def _signature(bundle: Bundle) -> ModelSignature:
 
 def log_model(bundle: Bundle, path: Path) -> str:
     """Log to the active run, and return the model's URI."""
-    package = Path(__file__).parents[1]
-    with TemporaryDirectory() as scratch:
+    # MLflow would scan every installed package to check pins that were just read from them.
+    unchecked = patch.object(
+        requirements_utils, "_check_requirement_satisfied", lambda _: None, create=True
+    )
+    with unchecked, TemporaryDirectory() as scratch:
         # The code travels with the model: on PyPI, the name demur is not this project.
-        ignore = shutil.ignore_patterns("__pycache__", "template")
-        code = shutil.copytree(package, Path(scratch) / "demur", ignore=ignore)
+        (code := Path(scratch, "demur")).mkdir()
+        for part in PACKAGE.iterdir():
+            if part.name != "template":  # its dvc.yaml would become a pipeline of the project
+                (code / part.name).symlink_to(part)
         # The bundle is copied, since MLflow refuses the link that DVC may have made of it.
         info = mlflow.pyfunc.log_model(
             name="model",

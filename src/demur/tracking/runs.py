@@ -31,7 +31,7 @@ from demur.tracking.identity import workspace_digest as workspace_digest
 from demur.tracking.metrics import points
 from demur.tracking.model import log_model
 from demur.tracking.store import Store
-from demur.tracking.view import COLOURS
+from demur.tracking.view import colour_after
 from demur.version import __version__
 
 FILES = (
@@ -145,7 +145,7 @@ def _log(store: Store, results: Results, result: str) -> list[str]:
             )
             warnings.append(f"Warning: {tags['test_reuse']}")
     tags[COMMIT_TAG] = commit_holding(result, 1) or ""
-    tags["mlflow.runColor"] = COLOURS[len(store.results()) % len(COLOURS)]
+    tags["mlflow.runColor"] = colour_after(store.latest_tags().get("mlflow.runColor"))
     params = {"model": provenance.model_name, **hashes, **flatten(config, whole=NAMED_KEYS)}
     said = verdict(found, results.section(ReportConfig).reviews_per_person)
     paragraphs = [said.headline, said.outcome, said.staffing, *warnings]

@@ -31,6 +31,7 @@ from demur.tracking.moving import follow_move, left_behind
 from demur.tracking.view import experiment_tags
 
 T = TypeVar("T")
+HOLDS_RESULT = "tags.`demur.format` LIKE '%'"
 
 
 def every_page(search: Callable[..., PagedList[T]]) -> list[T]:
@@ -92,7 +93,12 @@ class Store:
 
     def results(self) -> list[Run]:
         """The experiment's runs that hold a result, in any format."""
-        return self._search("tags.`demur.format` LIKE '%'", everywhere=False)
+        return self._search(HOLDS_RESULT, everywhere=False)
+
+    def latest_tags(self) -> dict[str, str]:
+        """Of the newest of those runs, if there is one."""
+        newest = self.client.search_runs([self.experiment_id()], HOLDS_RESULT, max_results=1)
+        return newest[0].data.tags if newest else {}
 
     def finished(self, result_digest: str, code: str | None = None) -> Run | None:
         """The run of this result: the one that `code` logged, or else the newest."""

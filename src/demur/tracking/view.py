@@ -20,6 +20,11 @@ KIND = {"mlflow.experimentKind": "custom_model_development"}
 COLOURS = ("#1f5fa8", "#d98c21", "#1a7142", "#b3261e", "#7b4fa6", "#168a8f", "#8c564b", "#d162a4")
 
 
+def colour_after(last: str | None) -> str:
+    """Runs take the colours in turn, so that neighbours in a chart differ."""
+    return COLOURS[(COLOURS.index(last) + 1) % len(COLOURS) if last in COLOURS else 0]
+
+
 def experiment_tags() -> dict[str, str]:
     """A saved view with the headline figures as its columns, and charts as wide as the page."""
     figures = [f"{split}.{name}" for split in ("test", "validation") for name in HEADLINE]

@@ -1,0 +1,51 @@
+"""Hold the options against the model's classes and the data's rows, without running the model."""
+
+import json
+from pathlib import Path
+
+from demur.calibration.choice import check_method
+from demur.inputs.dataset import categories, codes
+from demur.inputs.predictions import read_predictions
+from demur.inputs.receipts import manifest_rows, read_manifest
+from demur.models.card import read_card
+from demur.startup import spare_pandas
+from demur.steps.config import Config
+from demur.steps.options import check_names, check_rows, require_few_images, require_one_label
+
+
+def _classes(model: Path) -> list[str]:
+    """From the folder's text files if they say, since loading a model can take long."""
+    card = read_card(model)
+    if card.classes:
+        return card.classes
+    try:
+        names = json.loads((model / "config.json").read_bytes())["id2label"]
+        return [str(names[str(index)]) for index in range(len(names))]
+    except (OSError, ValueError, KeyError, TypeError):
+        from demur.models.loading import load_model
+
+        return load_model(model, "cpu").network.classes
+
+
+def check_pictures(config: Config) -> None:
+    spare_pandas()
+    policy, classes = config.policy, _classes(Path(config.inputs.model))
+    check_method(config.calibrator.method, len(classes))
+    manifest = read_manifest(Path(config.inputs.receipts), config.inputs.columns)
+    rows = manifest_rows(manifest, classes, config.inputs.labels)
+    sources = [*categories(rows["source"]).names] if "source" in manifest.columns else None
+    check_names(policy, classes, sources)
+    if policy.fuse:
+        require_one_label(rows, codes(rows["receipt_id"]), classes)
+    if policy.max_images:
+        require_few_images(rows, policy.max_images)
+
+
+def check_predictions(config: Config) -> None:
+    spare_pandas()
+    inputs = config.inputs
+    path = Path(inputs.receipts)
+    data = read_predictions(path, inputs.columns, inputs.labels, inputs.probability_floor)
+    sources = [*data.sources.names] if data.sources else None
+    check_names(config.policy, data.signature.classes, sources)
+    check_rows(config.policy, data)
