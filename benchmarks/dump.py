@@ -5,13 +5,12 @@ It needs the demo: run `make run` first. The second model, microsoft/resnet-50, 
 
 import csv
 import io
-import shutil
 import subprocess
 import sys
 from contextlib import contextmanager, nullcontext, redirect_stderr
 from functools import partial
 from pathlib import Path
-from tempfile import TemporaryDirectory
+from tempfile import TemporaryDirectory, mkdtemp
 from unittest.mock import patch
 
 import numpy as np
@@ -70,8 +69,8 @@ def measure(scratch, model_folder, count):
     inputs = config.inputs.model_copy(update={"model": str(model_folder), "receipts": str(folder)})
 
     def cold():
-        shutil.rmtree(scratch / "cache", ignore_errors=True)
-        dump(inputs, config.engine, *(scratch / n for n in ("dump", "provenance.json", "cache")))
+        out = Path(mkdtemp(dir=scratch))
+        dump(inputs, config.engine, out / "dump", out / "provenance.json", out / "cache")
 
     network = model.network
     known = {"model_revision": model.revision, "preprocessing": network.preprocessing}
@@ -80,12 +79,9 @@ def measure(scratch, model_folder, count):
     bundle = bundle_of(classes=network.classes, threshold=tenth, spot_check_share=0.02, **known)
 
     def decide():
-        for made in ("cache", "batch"):
-            shutil.rmtree(scratch / made, ignore_errors=True)
-        day = decide_folder(
-            bundle, model_folder, folder, Columns(), config.engine, scratch / "cache"
-        )
-        write_batch(scratch / "batch", bundle, "", day)
+        out = Path(mkdtemp(dir=scratch))
+        day = decide_folder(bundle, model_folder, folder, Columns(), config.engine, out / "cache")
+        write_batch(out / "batch", bundle, "", day)
 
     # Neither side is timed on loading the model.
     loaded = patch("demur.steps.images.load_model", return_value=model)

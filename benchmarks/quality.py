@@ -11,18 +11,19 @@ import pandas as pd
 from benchmarks.timing import race
 from demur.inputs.quality import MEASURES
 from demur.inputs.store import ImageStore
-from demur.models import inference, load_model
+from demur.models import load_model, preparing
+from demur.models.inference import Runner
 
 demo = Path(sys.argv[1] if len(sys.argv) > 1 else "data/demo")
 names = pd.read_csv(demo / "receipts/manifest.csv").image.tolist()[:4000]
-run = partial(
-    inference.Runner(load_model(demo / "models/v1"), ImageStore(demo / "receipts").read), names
-)
+model = load_model(demo / "models/v1")
+prepare = preparing.Preparer(ImageStore(demo / "receipts").read, model.network.prepare)
+run = partial(Runner(model, prepare), names)
 NOTHING = np.zeros(len(MEASURES), np.float32)
 
 
 def unmeasured():
-    with patch.multiple(inference, measure=lambda _: NOTHING, small_grey=lambda _: None):
+    with patch.multiple(preparing, measure=lambda _: NOTHING, small_grey=lambda _: None):
         run()
 
 

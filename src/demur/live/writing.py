@@ -1,9 +1,10 @@
 """Write a decided day as a batch folder, with its review queue."""
 
 import json
+import os
 import shutil
 from collections.abc import Iterable, Sequence
-from dataclasses import astuple, dataclass
+from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -136,15 +137,18 @@ def _write_csv(
 
 def _copied(store: ImageStore, folder: Path, image: str) -> bytes:
     """For reviewers to open, and so that collecting needs nothing but this batch."""
-    content, path = store.read(image), folder / image
-    if not path.parent.is_dir():
-        path.parent.mkdir(parents=True)
-    path.write_bytes(content)
+    content, path = store.read(image), os.path.join(folder, image)
+    if not os.path.isdir(parent := os.path.dirname(path)):
+        os.makedirs(parent)
+    with open(path, "wb") as file:
+        file.write(content)
     return content
 
 
 def _write_queue(folder: Path, bundle: Bundle, day: Day, entries: list[Entry]) -> None:
-    lines = ([*astuple(entry)[1:], "", entry.item] for entry in entries)
+    lines = (
+        [*(getattr(entry, name) for name in QUEUE_COLUMNS), "", entry.item] for entry in entries
+    )
     # Excel takes a file for UTF-8 only by its byte-order mark, and other readers trip over one.
     text = "".join([*bundle.classes, *(e.image + e.receipt_id + e.source for e in entries)])
     encoding = "utf-8" if text.isascii() else "utf-8-sig"

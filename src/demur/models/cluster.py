@@ -18,12 +18,14 @@ from distributed import Client, KilledWorker, LocalCluster, wait
 from demur.errors import InputError
 from demur.inputs.receipts import ImageStore
 from demur.models.config import EngineConfig
-from demur.models.inference import Inferred, Work, run_shard
+from demur.models.degrading import Degradation
+from demur.models.inference import Inferred, Runner, Shards
 from demur.models.loading import Model, load_model
+from demur.models.preparing import Preparer
+from demur.models.processes import KEPT
 from demur.source import source_digest
 
 WAIT_FOR_WORKERS = 30  # seconds, which is enough for dask to restart one that died
-KEPT = "Finished shards are in the cache, so the next run does only the rest."
 _LOADING = Lock()
 
 
@@ -58,10 +60,11 @@ def _load_on_worker(job: _Job) -> tuple[Model, ImageStore]:
     return model, ImageStore(job.receipts)
 
 
-def _run_on_worker(job: _Job, work: Work) -> Inferred:
+def _run_on_worker(job: _Job, names: Sequence[str], degradation: Degradation | None) -> Inferred:
     with _LOADING:
         model, store = _load_on_worker(job)
-    return run_shard(model, store.read, job.config, work)
+    prepare = Preparer(store.read, model.network.prepare, job.config.decode_threads)
+    return Runner(model, prepare, job.config.batch_size, padded=True)(names, degradation)
 
 
 @dataclass(frozen=True)
@@ -82,13 +85,16 @@ class Cluster:
             f"look in the workers' logs for why they stopped. {KEPT}"
         )
 
-    def run(self, shards: Sequence[Work]) -> Iterator[tuple[int, Inferred]]:
+    def run(
+        self, shards: Shards, degradation: Degradation | None
+    ) -> Iterator[tuple[int, Inferred]]:
         """Few shards are out at a time, so that results do not pile up on the workers."""
         waiting, running = enumerate(shards), dict[Any, int]()
         try:
             while True:
-                for index, work in islice(waiting, max(2 * self._threads() - len(running), 0)):
-                    running[self.client.submit(_run_on_worker, self.job, work, pure=False)] = index
+                for index, names in islice(waiting, max(2 * self._threads() - len(running), 0)):
+                    work = self.job, names, degradation
+                    running[self.client.submit(_run_on_worker, *work, pure=False)] = index
                 if not running:
                     return
                 with suppress(TimeoutError):

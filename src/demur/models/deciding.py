@@ -13,8 +13,9 @@ from PIL import Image
 from demur.errors import InputError
 from demur.inputs.images import Unreadable
 from demur.inputs.quality import MEASURES
-from demur.models.inference import Inferred, Runner, content_digest
+from demur.models.inference import Inferred, Runner
 from demur.models.loading import Model, load_model
+from demur.models.preparing import Preparer, content_digest
 from demur.serving.batch import Fault, Ids, Rejection
 from demur.serving.bundle import Bundle
 from demur.serving.decisions import Decisions
@@ -98,7 +99,8 @@ def decide_images(
     """
     loaded, given = model if isinstance(model, Model) else load_model(model), _listed(images)
     places = [str(index) for index in range(len(given))]
-    inferred = Runner(loaded, lambda place: _content(given[int(place)]))(places)
+    prepare = Preparer(lambda place: _content(given[int(place)]), loaded.network.prepare)
+    inferred = Runner(loaded, prepare)(places)
     network, names = loaded.network, [_name(image) for image in given]
     declared = {"model_revision": loaded.revision, "preprocessing": network.preprocessing}
     quality = dict(zip(MEASURES, inferred.quality.T, strict=True))

@@ -34,7 +34,7 @@ class Model:
     network: Network
     expected_accuracy: float | None = None
 
-    def logits(self, images: Sequence[Array], batch_size: int | None = None) -> Array:
+    def logits(self, images: Sequence[Array] | Array, batch_size: int | None = None) -> Array:
         """Float32 logits of shape (len(images), classes). Short batches are padded with copies."""
         size = self.network.fixed_batch or batch_size or len(images)
         padded = [*images, *[images[-1]] * (-len(images) % size)]

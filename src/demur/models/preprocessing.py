@@ -61,8 +61,8 @@ class Preprocessing(BaseModel):
         (left, right), (top, bottom) = box
         return left, top, right, bottom
 
-    def __call__(self, image: Image.Image) -> Array:
-        """A float32 array of shape (channels, height, width), or with the channels last."""
+    def resized(self, image: Image.Image) -> Array:
+        """Bytes of shape (height, width, channels)."""
         mode = "L" if self.colour == "grey" else "RGB"
         image = image if image.mode == mode else image.convert(mode)
         size, method = (self.width, self.height), Image.Resampling[self.interpolation.upper()]
@@ -77,9 +77,18 @@ class Preprocessing(BaseModel):
             image.paste(fitted, ((size[0] - fitted.width) // 2, (size[1] - fitted.height) // 2))
         else:
             image = image.resize(size, method)
-        pixels = np.asarray(image, np.float32).reshape(self.height, self.width, -1)
-        pixels = pixels[:, :, ::-1] if self.colour == "bgr" else pixels
+        return np.asarray(image).reshape(self.height, self.width, -1)
+
+    def scaled(self, resized: Array) -> Array:
+        """Of one resized image, or of a stack of them."""
+        pixels = (resized[..., ::-1] if self.colour == "bgr" else resized).astype(np.float32)
         pixels /= 255 if self.pixels == "unit" else 1
         pixels -= np.array(self.mean, np.float32)
         pixels /= np.array(self.std, np.float32)
-        return pixels if self.layout == "channels_last" else pixels.transpose(2, 0, 1)
+        return (
+            pixels if self.layout == "channels_last" else pixels.swapaxes(-1, -2).swapaxes(-2, -3)
+        )
+
+    def __call__(self, image: Image.Image) -> Array:
+        """A float32 array of shape (channels, height, width), or with the channels last."""
+        return self.scaled(self.resized(image))

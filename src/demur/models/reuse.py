@@ -21,8 +21,9 @@ from demur.models.cache import Cache
 from demur.models.config import EngineConfig
 from demur.models.degrading import Degradation
 from demur.models.engines import Engine, open_engine
-from demur.models.inference import DIGEST_LENGTH, Inferred, content_digest
+from demur.models.inference import Inferred
 from demur.models.loading import Model
+from demur.models.preparing import DIGEST_LENGTH, content_digest
 from demur.source import source_digest
 from demur.statistics.arrays import Array, Ints
 
@@ -34,7 +35,7 @@ LIBRARIES = (
 SOURCE = (
     *("inputs/images.py", "inputs/quality.py", "demo/cnn.py", "models/formats/"),
     *("models/card.py", "models/degrading.py", "models/inference.py", "models/loading.py"),
-    "models/preprocessing.py",
+    *("models/preparing.py", "models/preprocessing.py", "models/processes.py"),
 )
 
 
@@ -107,9 +108,9 @@ class Inference:
         self.reused += len(names) - len(todo)
         size = self._config.shard_size
         shards = [todo[at : at + size] for at in range(0, len(todo), size)]
-        work = [([names[row] for row in rows.tolist()], degradation) for rows in shards]
+        work = [[names[row] for row in rows.tolist()] for rows in shards]
         with _progress(len(todo), degradation) as progress:
-            for index, done in self._engine(work) if work else ():
+            for index, done in self._engine(work, degradation) if work else ():
                 rows, shard = shards[index], np.empty(len(done.errors), self._row)
                 shard["digest"], shard["quality"] = done.digests, done.quality
                 shard["logits"] = done.logits

@@ -17,7 +17,7 @@ from demur.live.answers import read_reply, refuse_unsettled
 from demur.live.folder import UNSURE, Answers, DecidedBatch
 from demur.live.sample import Uneven, disagreeing, joining, uneven_gaps, whole_receipts
 from demur.live.study import Study
-from demur.models.inference import content_digest
+from demur.models.preparing import content_digest
 from demur.serving.reading import column_key
 from demur.spreadsheets import exact_lines
 from demur.statistics.arrays import Bools, Ints
