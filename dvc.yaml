@@ -66,24 +66,6 @@ stages:
       - results/bundle.json
       - results/plan.json
 
-  score:
-    cmd: python stages/score.py
-    deps:
-      - results/config/code/score.txt
-      - results/config/score.json
-      - results/config/audit.json
-      - results/bundle.json
-      - results/splits/calibration
-      - results/splits/validation
-      - results/splits/test
-    outs:
-      - results/audit.json
-      - results/predictions.parquet
-      - results/records.parquet
-    metrics:
-      - results/metrics.json:
-          cache: false
-
   degrade:
     cmd: python stages/degrade.py
     deps:
@@ -98,16 +80,23 @@ stages:
     outs:
       - results/degraded
 
-  stress:
-    cmd: python stages/stress.py
+  score:
+    cmd: python stages/score.py
     deps:
-      - results/config/code/stress.txt
+      - results/config/code/score.txt
       - results/config/score.json
+      - results/config/audit.json
       - results/bundle.json
-      - results/splits/${score.split}
+      - results/splits
       - results/degraded
     outs:
+      - results/audit.json
+      - results/predictions.parquet
+      - results/records.parquet
       - results/stress.json
+    metrics:
+      - results/metrics.json:
+          cache: false
 
   report:
     cmd: python stages/report.py
@@ -142,12 +131,12 @@ stages:
       - results/calibration.json
       - results/bundle.json
       - results/plan.json
+      - results/degraded
       - results/audit.json
       - results/predictions.parquet
       - results/records.parquet
-      - results/metrics.json
-      - results/degraded
       - results/stress.json
+      - results/metrics.json
       - results/report.html
       - results/summary.txt
       - results/tables

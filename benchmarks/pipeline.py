@@ -35,7 +35,7 @@ with TemporaryDirectory() as scratch:
         new_budget,
         lambda: succeed("dvc", "stage", "list"),
         lambda: succeed("python", "-c", OPEN_STORE),
-        rounds=5,
+        rounds=9,
     )
     print(f"no-op: {idle:.1f} s; start-up of DVC {dvc:.1f} s, of MLflow none")
     print(

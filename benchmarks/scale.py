@@ -84,7 +84,7 @@ def many_classes(folder):
     for name in ("configure", "dump"):
         watched(folder, f"stages/{name}.py")
     print(f"200,000 x 1,000, whose logits take {logits.nbytes / 2**20:.0f} MiB:")
-    for name in ("split", "calibrate", "threshold", "score", "degrade", "stress", "report"):
+    for name in ("split", "calibrate", "threshold", "degrade", "score", "report"):
         seconds, _, private = watched(folder, f"stages/{name}.py")
         print(f"  {name}: {seconds:.1f} s, {private:.0f} MiB private")
 

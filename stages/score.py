@@ -1,14 +1,16 @@
-"""The written bundle's decisions and figures on untouched data."""
+"""The written bundle's decisions and figures on untouched data, and on its degraded copies."""
 
 from demur.pipeline.stage import Results, run_stage
 from demur.serving.bundle import Bundle
 from demur.steps.config import AuditConfig, ScoreConfig
 from demur.steps.score import score
+from demur.steps.stress import stress
 
 
 def main(results: Results) -> None:
-    sides = results.sides(results.section(ScoreConfig))
-    score(Bundle.load(results / "bundle.json"), sides, results.section(AuditConfig), results)
+    bundle, config = Bundle.load(results / "bundle.json"), results.section(ScoreConfig)
+    score(bundle, results.sides(config), results.section(AuditConfig), results)
+    stress(bundle, results.side(config.split), results / "degraded", results / "stress.json")
 
 
 if __name__ == "__main__":

@@ -3,7 +3,9 @@
 import json
 
 import pytest
+import yaml
 
+from demur.lockfile import locked_stages, outputs
 from demur.pipeline.init import init
 from demur.pipeline.pin import mismatch
 from demur.pipeline.template import UPGRADED, contents
@@ -37,6 +39,7 @@ def test_an_unedited_project_becomes_a_new_one(old):
     assert (texts(old), (old / "params.yaml").read_text()) == (contents(*UPGRADED), params)
     assert mismatch(old) is None
     assert not (old / "results/config/library").is_symlink()
+    assert not (old / "stages/stress.py").exists()
     assert demur_says("upgrade", old).out.startswith("The project is already pinned")
 
 
@@ -71,6 +74,27 @@ def test_a_clash_leaves_the_users_file_and_is_named_until_it_is_merged(old):
     for beside in list(old.rglob("*.new")):
         beside.rename(beside.with_suffix(""))
     assert (demur_says("upgrade", old).status, texts(old)) == (0, contents(*UPGRADED))
+
+
+@pytest.mark.parametrize("edited", ["stages/stress.py", "stages/score.py"])
+def test_an_edit_keeps_the_retired_stage_running(old, edited):
+    (old / edited).write_text(
+        (old / edited).read_text().replace("with stage(", "print(1)\nwith stage(")
+    )
+    names = ("dvc.yaml", "stages/configure.py", "stages/score.py", "stages/stress.py")
+    before = [(old / name).read_text() for name in names]
+    assert "print(1)" in "".join(before)
+    said = demur_says("upgrade", old)
+    assert (said.status, [(old / name).read_text() for name in names]) == (1, before)
+    assert all(f"goes to {name}.new" in said.out for name in names[:3])
+    assert (old / "stages/dump.py").read_text() == contents("stages")["stages/dump.py"]
+
+
+def test_the_lock_of_an_upgraded_project_is_read_without_the_retired_stage(old):
+    lock = yaml.safe_load((old / "dvc.lock").read_text())
+    assert "stress" in locked_stages(yaml.safe_dump(lock))
+    lock["stages"]["score"]["outs"].append({"path": "results/stress.json", "md5": "newer"})
+    assert outputs(locked_stages(yaml.safe_dump(lock)))["results/stress.json"] == "newer"
 
 
 def test_a_later_project_is_merged_from_its_own_pin(tmp_path):

@@ -12,7 +12,7 @@ from tests.samples import read_json
 from tests.workflow.projects import Project, assert_all_decide_alike, free_port, how_to
 
 pytestmark = [pytest.mark.workflow, pytest.mark.xdist_group("demo")]
-FROM_DUMP = {"dump", "split", "calibrate", "threshold", "score", "degrade", "stress", "report"}
+FROM_DUMP = {"dump", "split", "calibrate", "threshold", "score", "degrade", "report"}
 
 
 def test_make_run_ends_with_the_summary(first_run):

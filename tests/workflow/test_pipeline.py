@@ -68,7 +68,7 @@ def test_verify_fails_on_one_changed_label(project):
 def test_a_new_budget_reruns_nothing_before_threshold_and_is_counted(project):
     project.edit("params.yaml", "max_risk: null", "max_risk: 0.0001")
     project.edit("params.yaml", "reviews_per_100: 10", "reviews_per_100: null")
-    assert set(project.repro()) == {"configure", "threshold", "score", "stress", "report", "track"}
+    assert set(project.repro()) == {"configure", "threshold", "score", "report", "track"}
     run = project.runs()[-1]
     assert (run.info.status, run.data.metrics["budget_met"]) == ("FINISHED", 0)
     assert not {"threshold", "test.selective_risk"} & run.data.metrics.keys()

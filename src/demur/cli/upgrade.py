@@ -30,7 +30,8 @@ def run(arguments: Namespace) -> bool:
         print(f"Moved from {upgrade.before} to {upgrade.after}. Run `dvc repro`, and commit.")
     for name in upgrade.unmerged:
         print(
-            f"Your {name} is kept as it is, since the upgrade clashes with your edits. demur's "
-            f"version goes to {name}{SUFFIX}: merge it into yours, and then delete it."
+            f"Your {name} is kept as it is, since the upgrade clashes with your edits to it or to "
+            f"a file that goes with it. demur's version goes to {name}{SUFFIX}: merge it into "
+            "yours, and then delete it."
         )
     return not upgrade.unmerged

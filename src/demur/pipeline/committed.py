@@ -4,28 +4,21 @@ import hashlib
 import json
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
 
-import yaml
 from dvc.api import DVCFileSystem
 from dvc.exceptions import DvcException
 
 from demur.errors import InputError
+from demur.lockfile import DAMAGE, Stages, locked_stages, outputs
 from demur.pipeline.tools import run
 
-Stages = dict[str, dict[str, Any]]
 IN_GIT = ("results/metrics.json",)
-
-
-def hashes(stage: dict[str, Any], kind: str) -> dict[str, str]:
-    """The MD5 of each of a locked stage's "deps" or "outs"."""
-    return {entry["path"]: entry.get("md5", "") for entry in stage.get(kind, [])}
 
 
 def parse_lock(text: str) -> Stages:
     try:
-        return dict(yaml.safe_load(text)["stages"])
-    except (yaml.YAMLError, KeyError, TypeError, ValueError):
+        return locked_stages(text)
+    except DAMAGE:
         raise InputError("dvc.lock is damaged. Restore it from git, or run `dvc repro`.") from None
 
 
@@ -53,7 +46,7 @@ class Committed:
 
     @property
     def outputs(self) -> dict[str, str]:
-        return {k: v for stage in self.stages.values() for k, v in hashes(stage, "outs").items()}
+        return outputs(self.stages)
 
     def _copies(self, name: str) -> list[str]:
         """The file as git has it, and as the workspace has it if that is at the same result."""

@@ -6,7 +6,8 @@ from contextlib import contextmanager
 from pathlib import Path
 
 from demur.errors import InputError, require_extra
-from demur.pipeline.committed import hashes, parse_lock
+from demur.lockfile import hashes
+from demur.pipeline.committed import parse_lock
 from demur.pipeline.stage import CACHE, CONF, PARAMS
 from demur.pipeline.tools import run
 from demur.steps.config import Config

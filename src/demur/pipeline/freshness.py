@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from demur.errors import InputError, listing
-from demur.pipeline.graph import COMPUTING, CONFIGURE, OF_THE_MACHINE
+from demur.pipeline.graph import COMPUTING, CONFIGURE, OF_THE_MACHINE, RETIRED
 from demur.pipeline.tools import run
 
 
@@ -40,9 +40,9 @@ def require_fresh(results: Path) -> None:
             f"DVC cannot say whether {results} is up to date. Run `dvc repro`. {cause}"
         )
     status = json.loads(done.stdout)
-    for stage in (CONFIGURE, *COMPUTING):
-        if changed := [*dict.fromkeys(_changes(status.get(stage.name, [])))]:
+    for stage in (*(each.name for each in (CONFIGURE, *COMPUTING)), *RETIRED):
+        if changed := [*dict.fromkeys(_changes(status.get(stage, [])))]:
             raise InputError(
-                f"{results} is out of date or incomplete from the stage {stage.name} on, because "
+                f"{results} is out of date or incomplete from the stage {stage} on, because "
                 f"of {listing(changed, 4)}. Run `dvc repro` first."
             )

@@ -15,6 +15,8 @@ INPUTS = ("${model}", "${receipts}")
 OF_THE_MACHINE = ("environment.json", "config/code", "config/tracking.json", "config/library")
 # Outputs that only carry logits from one stage to the next.
 INTERMEDIATE = ("dump", *SPLITS, "degraded")
+# Stages that a project has until it is upgraded. `score` now does the work of this one.
+RETIRED = ("stress",)
 
 
 @dataclass(frozen=True)
@@ -59,20 +61,19 @@ COMPUTING = (
         writes=("bundle.json", "plan.json"),
     ),
     Stage(
-        "score",
-        ("score", "audit"),
-        reads=("bundle.json", *SPLITS),
-        writes=("audit.json", "predictions.parquet", "records.parquet"),
-        uncached=("metrics.json",),
-    ),
-    Stage(
         "degrade",
         ("inputs", "engine", "score", "stress"),
         reads=(SCORED,),
         project=INPUTS,
         writes=("degraded",),
     ),
-    Stage("stress", ("score",), reads=("bundle.json", SCORED, "degraded"), writes=("stress.json",)),
+    Stage(
+        "score",
+        ("score", "audit"),
+        reads=("bundle.json", "splits", "degraded"),
+        writes=("audit.json", "predictions.parquet", "records.parquet", "stress.json"),
+        uncached=("metrics.json",),
+    ),
     Stage(
         "report",
         ("inputs", "report"),

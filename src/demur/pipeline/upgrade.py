@@ -2,18 +2,21 @@
 
 import difflib
 import re
+from collections.abc import Container
 from dataclasses import dataclass, replace
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
 from demur.errors import InputError
 from demur.files import write_text
-from demur.pipeline.graph import CONFIGURE
+from demur.pipeline.graph import CONFIGURE, RETIRED
 from demur.pipeline.pin import Pin, is_checkout
 from demur.pipeline.template import PATTERN_FILES, UPGRADED, contents
 from demur.pipeline.tools import run
 
 SUFFIX = ".new"
+# These scripts write other files than they once did, so they and dvc.yaml move on together.
+TOGETHER = ("dvc.yaml", CONFIGURE.script, *(f"stages/{name}.py" for name in ("score", *RETIRED)))
 
 
 @dataclass(frozen=True)
@@ -71,6 +74,17 @@ def _change(name: str, own: str | None, base: str | None, new: str | None) -> Ch
     return Change(name, own, new, kept=True) if merged is None else Change(name, own, merged)
 
 
+def _held_back(together: list[Change], template: Container[str]) -> dict[str, Change]:
+    """All of them, if one clashes, or if the user has edited one that would no longer be run."""
+    if not any(each.kept or (each.new and each.name not in template) for each in together):
+        return {}
+    return {
+        each.name: replace(each, kept=True) if each.new else replace(each, new=each.old)
+        for each in together
+        if each.new != each.old
+    }
+
+
 def _release(version: str) -> list[int]:
     return [int(number) for number in re.findall(r"\d+", version)]
 
@@ -91,9 +105,7 @@ def plan(project: Path) -> Upgrade:
         name: _change(name, _read(project / name), base.get(name), new.get(name))
         for name in sorted({*base, *new})
     }
-    # The first stage writes what dvc.yaml lists for it, so it moves on only if dvc.yaml does.
-    if changes["dvc.yaml"].kept and (first := changes[CONFIGURE.script]).new != first.old:
-        changes[first.name] = replace(first, kept=True)
+    changes |= _held_back([changes[name] for name in TOGETHER if name in changes], new)
     unmerged = [n for n, each in changes.items() if each.kept or (project / (n + SUFFIX)).exists()]
     return Upgrade(before, after, [c for c in changes.values() if c.new != c.old], unmerged)
 

@@ -9,8 +9,9 @@ from tempfile import TemporaryDirectory
 from typing import Literal
 
 from demur.errors import InputError
+from demur.lockfile import Stages, hashes
 from demur.pipeline import pin
-from demur.pipeline.committed import Committed, Stages, hashes, parse_lock
+from demur.pipeline.committed import Committed, parse_lock
 from demur.pipeline.graph import COMPUTING, OF_THE_MACHINE, STAGES
 from demur.pipeline.stage import CONF, PARAMS, VERIFYING, environment
 from demur.pipeline.tolerance import first_difference

@@ -1,10 +1,8 @@
 """What git knows of a result: the commit that it was run on, and the one that holds it."""
 
 import subprocess
-from collections.abc import Mapping
 
-import yaml
-
+from demur.lockfile import DAMAGE, locked_stages, outputs
 from demur.tracking.identity import result_digest
 
 MOST_COMMITS = 50
@@ -33,13 +31,10 @@ def origin_tags() -> dict[str, str]:
 
 def _result_in(lock: str) -> str | None:
     try:
-        stages = yaml.safe_load(lock)["stages"].values()
-        outputs: Mapping[str, str] = {
-            o["path"]: o["md5"] for s in stages for o in s.get("outs", [])
-        }
-    except (yaml.YAMLError, KeyError, TypeError, AttributeError):
+        written = outputs(locked_stages(lock))
+    except DAMAGE:
         return None
-    return result_digest(lambda name: outputs.get(f"results/{name}", ""))
+    return result_digest(lambda name: written.get(f"results/{name}", ""))
 
 
 def commit_holding(result: str, most: int = MOST_COMMITS) -> str | None:

@@ -2,6 +2,8 @@
 
 import json
 import shutil
+from collections.abc import Iterator
+from contextlib import contextmanager
 from importlib.metadata import version
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -11,7 +13,6 @@ import mlflow
 import pandas as pd
 from mlflow.models import ModelSignature
 from mlflow.types import ColSpec, Schema
-from mlflow.utils import requirements_utils
 
 from demur.serving.bundle import Bundle
 from demur.serving.decisions import COLUMNS
@@ -44,13 +45,27 @@ def _signature(bundle: Bundle) -> ModelSignature:
     return ModelSignature(Schema([*inputs]), Schema([*outputs]))
 
 
+@contextmanager
+def _unchecked() -> Iterator[None]:
+    """Two checks that take most of a second, and could only warn.
+
+    One scans every installed package for pins that were just read from them, and the other loads
+    the model again. Should MLflow rename either, it simply runs.
+    """
+    with (
+        patch(
+            "mlflow.utils.requirements_utils._check_requirement_satisfied",
+            return_value=None,
+            create=True,
+        ),
+        patch("mlflow.models.utils._validate_serving_input", create=True),
+    ):
+        yield
+
+
 def log_model(bundle: Bundle, path: Path) -> str:
     """Log to the active run, and return the model's URI."""
-    # MLflow would scan every installed package to check pins that were just read from them.
-    unchecked = patch.object(
-        requirements_utils, "_check_requirement_satisfied", lambda _: None, create=True
-    )
-    with unchecked, TemporaryDirectory() as scratch:
+    with _unchecked(), TemporaryDirectory() as scratch:
         # The code travels with the model: on PyPI, the name demur is not this project.
         (code := Path(scratch, "demur")).mkdir()
         for part in PACKAGE.iterdir():

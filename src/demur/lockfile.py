@@ -1,0 +1,26 @@
+"""dvc.lock, which records what each stage last read and wrote."""
+
+from typing import Any
+
+import yaml
+
+Stages = dict[str, dict[str, Any]]
+DAMAGE = (yaml.YAMLError, KeyError, TypeError, ValueError, AttributeError)
+
+
+def hashes(stage: dict[str, Any], kind: str) -> dict[str, str]:
+    """The MD5 of each of a locked stage's "deps" or "outs"."""
+    return {entry["path"]: entry.get("md5", "") for entry in stage.get(kind, [])}
+
+
+def outputs(stages: Stages) -> dict[str, str]:
+    return {path: md5 for stage in stages.values() for path, md5 in hashes(stage, "outs").items()}
+
+
+def locked_stages(text: str) -> Stages:
+    """A damaged file raises one of DAMAGE."""
+    stages = dict(yaml.safe_load(text)["stages"])
+    # demur 0.1.0 had a stage of its own for this file, and DVC never forgets a stage.
+    if "results/stress.json" in hashes(stages.get("score", {}), "outs"):
+        stages.pop("stress", None)
+    return stages
