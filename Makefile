@@ -20,7 +20,7 @@ test: lint
 
 # All that needs no new environment, server, download, pipeline run or long simulation.
 check: lint
-	$(IN_VENV) pytest -n 2 --dist loadgroup -m "not workflow and not simulation"
+	$(IN_VENV) pytest -n 2 --dist loadgroup -m "not workflow and not simulation" --ignore tests/workflow
 
 lint: .venv/.dev
 	$(IN_VENV) ruff check .

@@ -1,3 +1,5 @@
+import copy
+import gc
 import os
 import shutil
 from pathlib import Path
@@ -15,6 +17,36 @@ os.environ.pop("PYTHONDONTWRITEBYTECODE", None)
 os.environ["OMP_NUM_THREADS"] = "1"
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 settings.load_profile("seeded")
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_collection():
+    """Collecting imports torch, MLflow and the peers, which no later search for garbage needs."""
+    gc.disable()
+    try:
+        return (yield)
+    finally:
+        gc.freeze()
+        gc.enable()
+
+
+@pytest.fixture(scope="session", autouse=True)
+def shared_compositions():
+    """Hydra takes 0.1 s, and hundreds of tests ask it the same. It answers each question once."""
+    from demur.steps import configure
+
+    compose, answers = configure._compose, {}
+
+    def once(conf, overrides):
+        files = sorted(path for path in conf.rglob("*") if path.is_file())
+        key = (*((path.relative_to(conf), path.read_bytes()) for path in files), *overrides)
+        if key not in answers:
+            answers[key] = compose(conf, overrides)
+        return copy.deepcopy(answers[key])
+
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(configure, "_compose", once)
+        yield
 
 
 @pytest.fixture(scope="session")

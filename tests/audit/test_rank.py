@@ -62,6 +62,7 @@ def errors(random, rates, receipts):
 
 
 @pytest.mark.parametrize("rates", [[0.05] * 6, [0.04, 0.045, 0.05, 0.05, 0.12]])
+@pytest.mark.simulation
 def test_the_gaps_to_the_best_are_covered_together(rates):
     random, missed, lost, found = np.random.default_rng(0), [], [], []
     for _ in range(DRAWS):

@@ -243,6 +243,7 @@ def p_values(found, truth):
     ]
 
 
+@pytest.mark.simulation
 def test_ten_rounds_leave_the_study_unbiased_where_all_answers_would_not(batch, policy, tmp_path):
     bundle, every = Bundle.load(policy / "bundle.json"), [STUDY]
     truth = by_receipt(bundle, predictions(100_000, seed=99))
@@ -257,6 +258,7 @@ def test_ten_rounds_leave_the_study_unbiased_where_all_answers_would_not(batch, 
     assert p_values(by_receipt(bundle, pd.concat(every)), truth)[0] < 1e-50
 
 
+@pytest.mark.simulation
 def test_the_samples_intervals_cover_the_true_rates(policy):
     """Each draw is ten days of 50 receipts, from a population whose rates are known."""
     bundle, random = Bundle.load(policy / "bundle.json"), np.random.default_rng(0)

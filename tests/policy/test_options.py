@@ -64,6 +64,7 @@ def test_photos_disagree_only_when_both_are_sure_and_labels_must_not():
         demur.fit_fusion(logits, [0, 0, 0, 1, 0, 0], list("aabbcc"))
 
 
+@pytest.mark.simulation
 def test_the_guard_holds_its_share_of_new_receipts_however_few_it_was_fitted_on():
     random, held = np.random.default_rng(0), []
     mixing, receipt = random.standard_normal((4, 4)), np.arange(183) // 3

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cache
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
@@ -40,12 +41,16 @@ def figure(value: Estimate | float | None, style: str, *more: str) -> Cell:
     return Cell(text.number(value, style), [*interval, *more])
 
 
-def render_page(template: str, **values: object) -> str:
-    environment = Environment(
+@cache
+def _templates() -> Environment:
+    return Environment(
         loader=PackageLoader("demur.reporting", "."),
         autoescape=True,
         undefined=StrictUndefined,
         trim_blocks=True,
         lstrip_blocks=True,
     )
-    return environment.get_template(template).render(text=text, **values)
+
+
+def render_page(template: str, **values: object) -> str:
+    return _templates().get_template(template).render(text=text, **values)

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterator, Mapping
+from functools import lru_cache
 from typing import Any, get_args
 
 import yaml
@@ -43,18 +44,23 @@ def _changed(typed: Any, read: Any, used: Any, key: str) -> Iterator[tuple[str, 
         yield key[1:], typed, used
 
 
+@lru_cache
+def _readings(text: str) -> tuple[Any, Any]:
+    """A mapping as it was typed, and as the config reads it."""
+    if not isinstance(typed := yaml.load(text, yaml.BaseLoader), dict):
+        return {}, {}
+    return typed, OmegaConf.to_container(OmegaConf.create(text))
+
+
 def require_quotes(text: str, config: Config, place: object, under: str = "") -> None:
     """Asking is safer than mending: a salt that now read otherwise would move every receipt.
 
     `text` is YAML that went into `config`, below the dotted key `under`.
     """
-    typed = yaml.load(text, yaml.BaseLoader)
-    if not isinstance(typed, dict):
-        return
+    typed, read = _readings(text)
     used: Any = config.model_dump()
     for part in filter(None, under.split(".")):
         used = used.get(part, {})
-    read = OmegaConf.to_container(OmegaConf.create(text))
     for key, written, taken in _changed(typed, read, used, f".{under}" if under else ""):
         raise InputError(
             f"{place}: {key} is written {written}, which YAML reads as {taken}. Put it in quotes: "
