@@ -20,7 +20,8 @@ test: lint
 
 # All that needs no new environment, server, download, pipeline run or long simulation.
 check: lint
-	$(IN_VENV) pytest -n 2 --dist loadgroup -m "not workflow and not simulation" --ignore tests/workflow
+	$(IN_VENV) pytest -n 2 --dist loadgroup -m "not workflow and not simulation" \
+	  --ignore tests/workflow --ignore tests/label_studio/test_server.py
 
 lint: .venv/.dev
 	$(IN_VENV) ruff check .

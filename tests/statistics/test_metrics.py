@@ -10,7 +10,6 @@ from scipy import stats
 from scipy.special import softmax
 from sklearn import metrics
 from sklearn.calibration import calibration_curve
-from torchmetrics.functional.classification import multiclass_calibration_error
 
 import demur
 from demur.statistics.intervals import Share, holm
@@ -90,6 +89,9 @@ def test_metrics_agree_with_peers_on_synthetic_data(classes):
 
 
 def agree_with_peers(logits, labels):
+    # It takes two seconds to import, which only the process that runs this should pay.
+    from torchmetrics.functional.classification import multiclass_calibration_error
+
     scores = score_rows(logits, labels, 2.0, 15)
     p, correct = softmax(logits.astype(float) / 2, axis=1), logits.argmax(axis=1) == labels
     assert scores.nll.mean() == approx(metrics.log_loss(labels, p))
