@@ -43,11 +43,13 @@ def finish_starting() -> None:
 @contextmanager
 def long_lived() -> Iterator[None]:
     """What is made in here lasts until the process ends, so the collector need not search it."""
+    collecting = gc.isenabled()
     gc.disable()
     try:
         yield
     finally:
-        finish_starting()
+        if collecting:
+            finish_starting()
 
 
 class _WithoutPandas:

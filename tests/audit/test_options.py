@@ -154,6 +154,15 @@ def test_a_bad_source_is_named_with_its_remedy(tmp_path):
     assert lines[1].endswith("helps")
 
 
+def test_a_source_is_not_offered_for_review_where_that_does_harm(tmp_path):
+    table = predictions(20_000, sources={"phone": (0.93, 2.0), "kiosk": (0.07, 2.0)})
+    mislabelled = (table.source == "kiosk") & (table.receipt_id.astype(int) % 8 == 0)
+    said = audit(tmp_path, table.assign(label=table.label.mask(mislabelled, "fuel"))).out
+    (row,) = (line for line in said.split("\n") if "`review_sources: [kiosk]`" in line)
+    assert row.endswith("does harm")
+    assert "accepted images). Reviewing all of it would do more harm than good" in said
+
+
 def test_compare_decides_on_cost_and_counts_fused_runs_alike(runs):
     said = demur_says("compare", runs / "costs", runs / "auto costs").out
     cost = read_json(runs / "auto costs/audit.json")["splits"]["test"]["cost_per_100"]["value"]

@@ -1,5 +1,7 @@
 import runpy
 import shutil
+import subprocess
+import sys
 
 import grimp
 import pytest
@@ -25,6 +27,17 @@ def test_dvc_yaml_is_the_declared_graph():
             *(f"results/{name}" for name in stage.writes),
             *({f"results/{name}": {"cache": False}} for name in stage.uncached),
         ]
+
+
+@pytest.mark.parametrize(
+    ("stage", "spared"), [("configure", "numpy"), ("report", "pyarrow"), ("score", "PIL")]
+)
+def test_a_stage_starts_without_what_it_does_not_use(stage, spared):
+    code = "import runpy, sys; runpy.run_path(sys.argv[1]); print(*sys.modules)"
+    loaded = subprocess.check_output([sys.executable, "-c", code, ROOT / f"stages/{stage}.py"])
+    assert {"demur.pipeline.stage", spared, "mlflow", "torch"}.intersection(
+        loaded.decode().split()
+    ) == {"demur.pipeline.stage"}
 
 
 def files_in(folder):

@@ -2,6 +2,7 @@ import json
 import math
 import subprocess
 import sys
+from importlib import import_module
 from pathlib import Path
 
 import pytest
@@ -76,6 +77,14 @@ def test_deciding_imports_nothing_heavy(path):
         "print([m for m in ('torch', 'dvc', 'hydra', 'mlflow', 'matplotlib') if m in sys.modules])"
     )
     assert subprocess.check_output([sys.executable, "-c", code, path], text=True) == "[]\n"
+
+
+@pytest.mark.parametrize("package", ["demur", "demur.models"])
+def test_every_public_name_can_be_listed_and_imported(package):
+    module = import_module(package)
+    assert set(module.__all__) <= set(dir(module))
+    assert all(callable(getattr(module, name)) for name in module.__all__ if name[0] != "_")
+    assert not hasattr(module, "absent")
 
 
 def test_results_stored_in_format_1_still_open():

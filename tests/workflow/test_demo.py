@@ -155,7 +155,9 @@ def test_the_champion_is_served_with_the_stored_decisions(second_model, tmp_path
 def test_the_ui_lines_the_runs_up(second_model, page):
     demo, port, runs = second_model, free_port(), second_model.runs()
     with demo.serving(f"demur ui --port {port}", port, until="Open ") as address:
-        link = re.search(r"Open (\S+)", (demo.root.parent / f"server-{port}.log").read_text())[1]
+        said = (demo.root.parent / f"server-{port}.log").read_text()
+        link = re.search(r"Open (\S+)", said)[1]
+        assert "Warning" not in said
         page.set_default_timeout(60_000)
         page.goto(link)  # at once, since the link is printed only when the server answers
         assert "cannot be used (Address already in use)" in demo.sh(f"demur ui --port {port}", 2)

@@ -71,6 +71,7 @@ def test_a_new_budget_reruns_nothing_before_threshold_and_is_counted(project):
     assert set(project.repro()) == {"configure", "threshold", "score", "report", "track"}
     run = project.runs()[-1]
     assert (run.info.status, run.data.metrics["budget_met"]) == ("FINISHED", 0)
+    assert len({each.data.tags["mlflow.runColor"] for each in project.runs()}) == 2
     assert not {"threshold", "test.selective_risk"} & run.data.metrics.keys()
     assert run.data.metrics["test_policies.this_model"] == 2
     assert "2 policies of this model" in run.data.tags["test_reuse"]

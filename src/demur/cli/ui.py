@@ -62,6 +62,7 @@ def run(arguments: Namespace) -> bool:
     os.environ["MLFLOW_REGISTRY_STORE_URI"] = address.registry
     # Background jobs serve MLflow's tracing features, and cost several processes.
     os.environ.setdefault("MLFLOW_SERVER_ENABLE_JOB_EXECUTION", "false")
+    os.environ.setdefault("PYTHONWARNINGS", "ignore")  # the server's are for MLflow's authors
     from mlflow.cli import server as serve
 
     print("Starting the MLflow UI...", flush=True)

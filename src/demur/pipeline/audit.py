@@ -16,7 +16,7 @@ from demur.files import visible_files
 from demur.pipeline.graph import COMPUTING, INTERMEDIATE
 from demur.pipeline.template import template_root
 from demur.serving.bundle import Bundle
-from demur.startup import spare_pandas
+from demur.startup import defer_numpy_tools, spare_pandas
 from demur.steps.configure import from_overrides
 from demur.steps.preflight import check_options
 from demur.steps.results import Results
@@ -45,6 +45,7 @@ def audit(predictions: Path, out: Path, overrides: Sequence[str]) -> tuple[str, 
     if out.is_file():
         raise InputError(f"--out {out} is a file. Give a folder for the results.")
     spare_pandas()
+    defer_numpy_tools()
     # Reading waits on Arrow, which leaves the interpreter free for this slow import.
     Thread(target=import_module, args=["scipy.special"]).start()
     check_options(config)

@@ -70,7 +70,9 @@ class Chooser:
         if budget.assurance is None:
             return "none"
         exact = units.independent
-        if units.most_in_receipt is not None:
+        if units.any_number_in_receipt:
+            exact = False  # receipts of one image each do not show that no later one has twenty
+        elif units.most_in_receipt is not None:
             # The risk test's candidates are read off the same receipts, which its bound ignores.
             exact = units.receipts == len(units.receipts_in_cluster) and budget.max_risk is None
         return "exact" if exact and not budget.class_max_risk else "approximate"

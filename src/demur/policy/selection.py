@@ -84,8 +84,9 @@ class Selector:
 
     def _chooser(self, score: Floats, wrong: Bools, grouping: Grouping, can_hold: bool) -> Chooser:
         most = self.max_images if self.unit == "image" and self.max_images != 1 else None
-        units = Units.of(score, wrong, grouping, self.unit)
-        return Chooser(replace(units, can_hold=can_hold, most_in_receipt=most))
+        units = replace(Units.of(score, wrong, grouping, self.unit), can_hold=can_hold)
+        unbounded = self.unit == "image" and self.max_images is None
+        return Chooser(replace(units, most_in_receipt=most, any_number_in_receipt=unbounded))
 
     @cached_property
     def _unlimited(self) -> Chooser:
@@ -164,11 +165,8 @@ class Selector:
                 f"The risk of the class {name!r} cannot be shown to stay within "
                 f"{100 * asked[name]:g}%{within}, so {outcome}."
             )
-        # Receipts of one image each do not show that no later one has twenty.
-        unbounded = self.unit == "image" and self.max_images is None and budget.delta is not None
         served = replace(
             choice,
-            guarantee="approximate" if unbounded else choice.guarantee,
             threshold=self.base_threshold(choice.threshold),
             budget_met=choice.budget_met and not (unproven or dropped),
             reason=" ".join(filter(None, reasons)),

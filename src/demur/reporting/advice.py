@@ -11,6 +11,7 @@ from demur.statistics.paired import Difference
 from demur.steps.outputs.plan import Advice
 
 PLAIN_NAME = re.compile(r"(?!(y|n|yes|no|on|off|true|false|null)$)[a-z_]\w*", re.I | re.A)
+HARM = "does harm"
 REMARKS = {
     "policy.fuse": "For fuse, both sides count one answer a receipt: unfused, its surest photo's.",
     "policy.guard": "For guard, this is the price on ordinary pictures. It pays on unusual ones.",
@@ -70,7 +71,14 @@ def _outcome(advice: Advice, met_now: bool, buys_reviews: bool) -> tuple[str, bo
         return "saves reviews, but more are wrong", True
     if change.high < 0:
         return "helps", True
-    return "does harm" if change.low > 0 else "no clear change", False
+    return HARM if change.low > 0 else "no clear change", False
+
+
+def does_harm(found: Findings, key: str, value: object) -> bool:
+    """Whether the table of options has tried this setting, and says so."""
+    table = advice_table(found)
+    rows = table.rows if table else []
+    return any((row.setting, row.outcome) == (setting(key, value), HARM) for row in rows)
 
 
 def advice_table(found: Findings) -> Table | None:

@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 from demur.calibration.temperature import CAVEATS
 from demur.evaluation.figures import PolicyFigures
 from demur.evaluation.slices import Slice
-from demur.reporting.advice import setting
+from demur.reporting.advice import does_harm, setting
 from demur.reporting.findings import Findings
 from demur.reporting.text import counted, number, shown
 from demur.steps.outputs.plan import GUARD_SHARE
@@ -72,6 +72,8 @@ def _slice_remedy(parts: Sequence[Slice], found: Findings) -> str:
     policy, column = found.bundle.policy, parts[0].column
     if column == "source" and (named := [part for part in parts if part.value]):
         held = [*policy.screening.sources.reviewed, *(part.value for part in named)]
+        if does_harm(found, "policy.review_sources", held):
+            return " Reviewing all of it would do more harm than good at this budget."
         by_image = found.bundle.unit == "image"
         units = sum(part.policy.images if by_image else part.policy.receipts for part in named)
         return (

@@ -72,7 +72,7 @@ class Units:
     """What is accepted or reviewed as one: receipts, or single images.
 
     `can_hold` says that some may be HELD, even if none of these is. `most_in_receipt` is a stated
-    limit on the units of one receipt.
+    limit on the units of one receipt, and `any_number_in_receipt` says that there is none.
     """
 
     confidence: Floats
@@ -81,6 +81,7 @@ class Units:
     receipts_in_cluster: Floats
     can_hold: bool = False
     most_in_receipt: int | None = None
+    any_number_in_receipt: bool = False
 
     @classmethod
     def of(cls, confidence: Floats, wrong: Bools, grouping: Grouping, unit: str) -> "Units":
