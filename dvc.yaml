@@ -124,7 +124,16 @@ stages:
   track:
     cmd: python stages/track.py
     deps:
-      - results/config
+      - results/config/inputs.json
+      - results/config/engine.json
+      - results/config/split.json
+      - results/config/calibrator.json
+      - results/config/policy.json
+      - results/config/score.json
+      - results/config/audit.json
+      - results/config/stress.json
+      - results/config/report.json
+      - results/config/tracking.json
       - results/dump
       - results/provenance.json
       - results/splits

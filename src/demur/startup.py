@@ -26,9 +26,12 @@ def on_first_use(
     return get, lambda: sorted({*package, *homes})
 
 
-def start_stage() -> None:
-    """A stage script begins with imports, which leave no garbage. `finish_starting` ends this."""
-    if Path(getattr(sys.modules["__main__"], "__file__", "")).parent.name == "stages":
+def start_stage(*scripts: str) -> None:
+    """If this process is one of `scripts`, it begins with imports, which leave no garbage.
+
+    `finish_starting` ends this.
+    """
+    if any(map(Path(getattr(sys.modules["__main__"], "__file__", "")).match, scripts)):
         gc.disable()
         os.environ.setdefault("PYDANTIC_DISABLE_PLUGINS", "1")  # spares a scan of every package
 

@@ -6,6 +6,7 @@ import signal
 import subprocess
 import sys
 import time
+from multiprocessing.connection import Connection
 
 import numpy as np
 import psutil
@@ -80,6 +81,29 @@ def test_a_process_that_dies_is_named(receipts):
             child.kill()
         with pytest.raises(InputError, match="A process that decodes images died"):
             list(processes([NAMES] * 50, None))
+
+
+def test_a_process_that_dies_halfway_through_its_answer_is_named(receipts, monkeypatch):
+    parent, send = os.getpid(), Connection._send
+
+    def cut_short(pipe, content, *rest):
+        if os.getpid() != parent and len(content) > 1000:
+            send(pipe, content[:500])
+            os._exit(1)
+        send(pipe, content, *rest)
+
+    monkeypatch.setattr(Connection, "_send", cut_short)
+    with (
+        pytest.raises(InputError, match="A process that decodes images died"),
+        open_processes(2, ImageStore(receipts), GREY) as processes,
+    ):
+        list(processes([NAMES] * 9, None))
+
+
+def test_an_error_in_a_process_reaches_the_caller(receipts, monkeypatch):
+    monkeypatch.setattr(ImageStore, "read", lambda *_: 1 / 0)
+    with pytest.raises(ZeroDivisionError), open_processes(2, ImageStore(receipts), GREY) as run:
+        list(run([NAMES] * 9, None))
 
 
 WAITING = f"""

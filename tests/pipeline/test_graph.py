@@ -40,6 +40,12 @@ def test_a_stage_starts_without_what_it_does_not_use(stage, spared):
     ) == {"demur.pipeline.stage"}
 
 
+def test_a_users_own_script_keeps_its_garbage_collector(tmp_path):
+    (script := tmp_path / "stages/mine.py").parent.mkdir()
+    script.write_text("import gc, demur.project.stage; print(gc.isenabled())")
+    assert subprocess.check_output([sys.executable, script], text=True) == "True\n"
+
+
 def files_in(folder):
     return {path.relative_to(folder).as_posix() for path in folder.rglob("*") if path.is_file()}
 

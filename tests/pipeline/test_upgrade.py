@@ -70,9 +70,11 @@ def test_a_clash_leaves_the_users_file_and_is_named_until_it_is_merged(old):
         said = demur_says("upgrade", old)
         assert (said.status, "goes to stages/split.py.new" in said.out) == (1, True)
     assert before.items() <= texts(old).items()
+    assert not (old / "results/config/library").is_symlink()  # it led nowhere
     assert "link_library" in (old / "stages/configure.py").read_text()  # the kept dvc.yaml needs it
     for beside in list(old.rglob("*.new")):
         beside.rename(beside.with_suffix(""))
+    (old / "stages/stress.py").unlink()
     assert (demur_says("upgrade", old).status, texts(old)) == (0, contents(*UPGRADED))
 
 
@@ -88,6 +90,10 @@ def test_an_edit_keeps_the_retired_stage_running(old, edited):
     assert (said.status, [(old / name).read_text() for name in names]) == (1, before)
     assert all(f"goes to {name}.new" in said.out for name in names[:3])
     assert (old / "stages/dump.py").read_text() == contents("stages")["stages/dump.py"]
+    for beside in list(old.rglob("*.new")):
+        beside.rename(beside.with_suffix(""))
+    said = demur_says("upgrade", old)
+    assert (said.status, "no longer uses stages/stress.py" in said.out) == (1, True)
 
 
 def test_the_lock_of_an_upgraded_project_is_read_without_the_retired_stage(old):

@@ -186,7 +186,7 @@ def test_a_teammate_verifies_and_one_changed_weight_is_caught(demo):
         said = mate.sh(
             how_to("weekly.md", "Verify a teammate's result"), MLFLOW_TRACKING_URI=server
         )
-        assert said.count("identical") == 10
+        assert said.count("identical") == 9
         assert mate.sh("git status --porcelain") == ""
         said = mate.sh("dvc repro", MLFLOW_TRACKING_URI=server)
         assert re.findall(r"Running stage '(.+)'", said) == ["track"]

@@ -65,6 +65,12 @@ def test_verify_fails_on_one_changed_label(project):
     assert project.sh("git status --porcelain") == " M saved.csv\n"
 
 
+def test_verify_in_a_clone_that_has_no_remote_says_what_is_missing(project):
+    project.sh("git clone -q . ../clone")
+    said = Project(project.root.parent / "clone").sh("sed -i 2d saved.csv; demur verify", status=1)
+    assert "results/dump: its hash differs, and the committed file is not at hand" in said
+
+
 def test_a_new_budget_reruns_nothing_before_threshold_and_is_counted(project):
     project.edit("params.yaml", "max_risk: null", "max_risk: 0.0001")
     project.edit("params.yaml", "reviews_per_100: 10", "reviews_per_100: null")
@@ -104,7 +110,7 @@ def test_test_labels_do_not_shape_the_bundle(project):
     TABLE.assign(label=TABLE.label.where(~in_test, shifted)).to_csv(
         project.root / "saved.csv", index=False
     )
-    assert project.repro("score") == ["dump", "split", "score"]
+    assert project.repro("score") == ["dump", "split", "degrade", "score"]
     assert (project.root / "results/bundle.json").read_bytes() == bundle
     assert read_json(project.root / "results/metrics.json")["test"]["accuracy"] < 0.2
 

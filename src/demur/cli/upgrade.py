@@ -34,4 +34,9 @@ def run(arguments: Namespace) -> bool:
             f"a file that goes with it. demur's version goes to {name}{SUFFIX}: merge it into "
             "yours, and then delete it."
         )
-    return not upgrade.unmerged
+    for name in upgrade.retired:
+        print(
+            f"demur no longer uses {name}, since stages/score.py does its work. Once dvc.yaml is "
+            "merged, move any edit of yours there, and delete it."
+        )
+    return not (upgrade.unmerged or upgrade.retired)

@@ -1,18 +1,21 @@
 """Prepare images in other processes. For small ones, threads mostly wait for Python's lock.
 
-They are forked, as a torch DataLoader's are, and run only Pillow and numpy, never the model.
+They are forked, as a torch DataLoader's are, and run only Pillow and numpy, never the model. Each
+has a pipe of its own, so either side sees the other's death as the pipe's end. The standard
+library's pools share one, and wait for ever on a process that died while it wrote.
 """
 
 import gc
 import os
 import signal
 from collections.abc import Iterator, Sequence
-from concurrent.futures import BrokenExecutor, ProcessPoolExecutor
-from contextlib import contextmanager
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass, replace
 from functools import partial
-from multiprocessing import get_context, parent_process
-from threading import Thread
+from multiprocessing import get_context
+from multiprocessing.connection import Connection
+from queue import SimpleQueue
 
 import numpy as np
 
@@ -23,60 +26,79 @@ from demur.models.preparing import MOST_DECODERS, Batches, Prepared, Preparer, i
 from demur.models.preprocessing import Preprocessing
 
 KEPT = "Finished shards are in the cache, so the next run does only the rest."
-_preparer: Preparer  # in a worker
 
 
-def _end_with_parent() -> None:
-    """A parent that is killed cannot stop its pool."""
-    if parent := parent_process():
-        parent.join()
-        os._exit(1)
+def _answer(
+    preparer: Preparer, degradation: Degradation | None, names: Sequence[str]
+) -> Prepared | Exception:
+    try:
+        batch = preparer.batch(degradation, names)
+    except Exception as error:  # the parent raises it
+        return error
+    return replace(batch, images=np.array(batch.images))  # one array is passed on faster
 
 
-def _start_worker(store: ImageStore, zipped: bool, preprocessing: Preprocessing) -> None:
-    global _preparer
+def _serve(
+    pipe: Connection, parents: list[Connection], store: ImageStore, preprocessing: Preprocessing
+) -> None:
     gc.freeze()  # the parent's objects, such as tensors on a GPU, are not this process's to free
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # the parent answers Ctrl-C
-    Thread(target=_end_with_parent, daemon=True).start()
-    if zipped:
-        store.reopen()
-    _preparer = Preparer(store.read, preprocessing.resized)
-
-
-def _batch(degradation: Degradation | None, names: Sequence[str]) -> Prepared:
-    batch = _preparer.batch(degradation, names)
-    return replace(batch, images=np.array(batch.images))  # one array is passed on faster
+    for inherited in parents:
+        inherited.close()
+    store.reopen()
+    preparer = Preparer(store.read, preprocessing.resized)
+    with suppress(EOFError, OSError):
+        while True:
+            pipe.send(_answer(preparer, *pipe.recv()))
 
 
 @dataclass(frozen=True)
 class Processes:
     """It gives what a `Preparer` gives, to the bit."""
 
-    pool: ProcessPoolExecutor
+    idle: SimpleQueue[Connection]
+    threads: ThreadPoolExecutor
     count: int
     preprocessing: Preprocessing
 
-    def __call__(self, batches: Batches, degradation: Degradation | None) -> Iterator[Prepared]:
+    def _ask(self, degradation: Degradation | None, names: Sequence[str]) -> Prepared:
+        pipe = self.idle.get()
         try:
-            for batch in in_order(self.pool, partial(_batch, degradation), batches, 2 * self.count):
-                images = np.asarray(batch.images)
-                yield (
-                    replace(batch, images=self.preprocessing.scaled(images))
-                    if len(images)
-                    else batch
-                )
-        except BrokenExecutor:
+            pipe.send((degradation, names))
+            batch: Prepared | Exception = pipe.recv()
+        except (EOFError, OSError):
             raise InputError(
                 "A process that decodes images died, perhaps for lack of memory. Lower "
                 f"engine.decode_threads; 0 starts none. {KEPT}"
             ) from None
+        finally:
+            self.idle.put(pipe)
+        if isinstance(batch, Exception):
+            raise batch
+        return batch
+
+    def __call__(self, batches: Batches, degradation: Degradation | None) -> Iterator[Prepared]:
+        ask = partial(self._ask, degradation)
+        for batch in in_order(self.threads, ask, batches, 2 * self.count):
+            resized = np.asarray(batch.images)
+            yield replace(batch, images=self.preprocessing.scaled(resized) if len(resized) else [])
 
 
 @contextmanager
 def open_processes(
     count: int | None, store: ImageStore, preprocessing: Preprocessing
 ) -> Iterator[Processes]:
-    count = count or min(len(os.sched_getaffinity(0)), MOST_DECODERS)
-    given = store, store.is_zipped, preprocessing  # the zip's index is read here, once for all
-    with ProcessPoolExecutor(count, get_context("fork"), _start_worker, given) as pool:
-        yield Processes(pool, count, preprocessing)
+    count, forking = count or min(len(os.sched_getaffinity(0)), MOST_DECODERS), get_context("fork")
+    store.read_index()  # once for all of them
+    pipes, idle = list[Connection](), SimpleQueue[Connection]()
+    with ThreadPoolExecutor(count) as threads, ExitStack() as ending:
+        for _ in range(count):
+            ours, theirs = forking.Pipe()
+            pipes.append(ours)
+            idle.put(ours)
+            with theirs:
+                process = forking.Process(target=_serve, args=(theirs, pipes, store, preprocessing))
+                process.start()
+            ending.callback(process.join)
+            ending.callback(process.kill)
+        yield Processes(idle, threads, count, preprocessing)

@@ -2,4 +2,5 @@
 
 from demur.startup import start_stage
 
-start_stage()
+# The stages that a new budget runs, in which starting takes longer than the work.
+start_stage(*(f"stages/{n}.py" for n in ("configure", "threshold", "score", "report", "track")))

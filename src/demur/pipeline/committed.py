@@ -7,6 +7,7 @@ from pathlib import Path
 
 from dvc.api import DVCFileSystem
 from dvc.exceptions import DvcException
+from dvc_data.index.index import DataIndexDirError
 
 from demur.errors import InputError
 from demur.lockfile import DAMAGE, Stages, locked_stages, outputs
@@ -78,6 +79,6 @@ class Committed:
             DVCFileSystem(str(self.root), rev=self.revision).get(
                 f"/{name}", str(target), recursive=True
             )
-        except (DvcException, OSError):
+        except (DvcException, DataIndexDirError, OSError):
             return None
         return target

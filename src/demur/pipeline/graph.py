@@ -88,12 +88,9 @@ COMPUTING = (
 )
 TRACK = Stage(
     "track",
-    reads=tuple(
-        # Whole folders, since DVC reads and writes all of dvc.lock again after every stage.
-        dict.fromkeys(
-            name.split("/")[0] for each in (CONFIGURE, *COMPUTING) for name in each.outputs
-        )
-    ),
+    tuple(Config.model_fields),
+    # Whole folders, since DVC reads and writes all of dvc.lock again after every stage.
+    reads=tuple(dict.fromkeys(name.split("/")[0] for each in COMPUTING for name in each.outputs)),
     project=("stages", SOURCE, "params.yaml"),
     uncached=("tracked.json",),
 )

@@ -15,8 +15,10 @@ from demur.pipeline.template import PATTERN_FILES, UPGRADED, contents
 from demur.pipeline.tools import run
 
 SUFFIX = ".new"
+LIBRARY_LINK = "results/config/library"  # of demur 0.1.0
+RETIRED_SCRIPTS = tuple(f"stages/{name}.py" for name in RETIRED)
 # These scripts write other files than they once did, so they and dvc.yaml move on together.
-TOGETHER = ("dvc.yaml", CONFIGURE.script, *(f"stages/{name}.py" for name in ("score", *RETIRED)))
+TOGETHER = ("dvc.yaml", CONFIGURE.script, "stages/score.py", *RETIRED_SCRIPTS)
 
 
 @dataclass(frozen=True)
@@ -37,12 +39,16 @@ class Change:
 
 @dataclass(frozen=True)
 class Upgrade:
-    """`unmerged` are the files that have demur's version beside them, from now or earlier."""
+    """`unmerged` are the files that have demur's version beside them, from now or earlier.
+
+    `retired` are scripts that stay in the project, though demur's dvc.yaml does not run them.
+    """
 
     before: Pin
     after: Pin
     changes: list[Change]
     unmerged: list[str]
+    retired: list[str]
 
 
 def _read(path: Path) -> str | None:
@@ -107,7 +113,12 @@ def plan(project: Path) -> Upgrade:
     }
     changes |= _held_back([changes[name] for name in TOGETHER if name in changes], new)
     unmerged = [n for n, each in changes.items() if each.kept or (project / (n + SUFFIX)).exists()]
-    return Upgrade(before, after, [c for c in changes.values() if c.new != c.old], unmerged)
+    left = {
+        name: changes[name].new if name in changes else _read(project / name)
+        for name in RETIRED_SCRIPTS
+    }
+    made = [each for each in changes.values() if each.new != each.old]
+    return Upgrade(before, after, made, unmerged, [name for name, text in left.items() if text])
 
 
 def apply(project: Path, upgrade: Upgrade) -> None:
@@ -120,6 +131,6 @@ def apply(project: Path, upgrade: Upgrade) -> None:
         while change.kept and _read(path) not in (None, change.new):
             path = path.with_name(path.name + SUFFIX)  # the user may be merging in the earlier one
         write_text(path, change.new)
-    if "dvc.yaml" not in upgrade.unmerged:
-        (project / "results/config/library").unlink(missing_ok=True)
+    if "dvc.yaml" not in upgrade.unmerged or not (project / LIBRARY_LINK).exists():
+        (project / LIBRARY_LINK).unlink(missing_ok=True)
     upgrade.after.save(project)
