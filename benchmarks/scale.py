@@ -55,7 +55,7 @@ def audit(folder, rows):
     if rows == 1_000_000:
         # Without the watcher, which takes a share of the cores.
         run = partial(subprocess.check_output, [sys.executable, *command], cwd=folder)
-        ours, fit = race(run, partial(sklearn_fit, logits, labels))
+        ours, fit = race(run, partial(sklearn_fit, logits, labels), rounds=9)
         print(f"  at best {ours:.1f} s, {ours / fit:.2f} times scikit-learn's fit ({fit:.2f} s)")
         advice(folder, seconds)
     return seconds

@@ -14,10 +14,12 @@ TRAINING = ("train", "training")
 
 def lottery(ids: Iterable[str], salt: str) -> Floats:
     """A uniform number in [0, 1) that depends on the id and the salt alone."""
-    # Chained maps keep the loop in C, which counts with millions of receipts.
-    hashes = map(hashlib.blake2s, map(str.encode, map(f"{salt}\0".__add__, ids)))
-    digests = b"".join(map(hashlib.blake2s.digest, hashes))
-    numbers: Floats = (np.frombuffer(digests, ">u8")[::4] >> np.uint64(11)) / 2.0**53
+    salted, digests = hashlib.blake2s(f"{salt}\0".encode()), []
+    for name in ids:
+        hashed = salted.copy()  # faster than a new one, which counts with millions of receipts
+        hashed.update(name.encode())
+        digests.append(hashed.digest())
+    numbers: Floats = (np.frombuffer(b"".join(digests), ">u8")[::4] >> np.uint64(11)) / 2.0**53
     return numbers
 
 
