@@ -35,7 +35,7 @@ from demur.statistics.arrays import Ints
 from demur.statistics.blocks import spans
 from demur.statistics.categories import Categories
 from demur.statistics.outcomes import Outcomes
-from demur.statistics.softmax import RowScores, score_rows
+from demur.statistics.softmax import RowScores, losses, score_rows
 from demur.steps.applying import apply_bundle
 from demur.steps.config import AuditConfig
 from demur.steps.exports import prediction_rows, write_predictions, write_records
@@ -100,6 +100,12 @@ def _metrics(audit: SplitAudit) -> dict[str, Any]:
     }
 
 
+def _applied(bundle: Bundle, data: Dataset) -> tuple[Decisions, Outcomes]:
+    if bundle.policy.screening.fusion:
+        require_one_label(data.rows, data.grouping.receipt, data.signature.classes)
+    return apply_bundle(bundle, data)
+
+
 @dataclass(frozen=True)
 class _Decided:
     """One split, decided by the bundle."""
@@ -113,9 +119,7 @@ class _Decided:
 
     @classmethod
     def of(cls, bundle: Bundle, data: Dataset, bins: int) -> "_Decided":
-        if bundle.policy.screening.fusion:
-            require_one_label(data.rows, data.grouping.receipt, data.signature.classes)
-        decisions, outcomes = apply_bundle(bundle, data)
+        decisions, outcomes = _applied(bundle, data)
         scaled = screened_behind(decisions).scaled
         after = score_rows(scaled.logits, data.labels, scaled.temperature, bins)
         return cls(bundle, data, bins, decisions, outcomes, after)
@@ -177,8 +181,13 @@ def _earlier_side(
     bundle: Bundle, side: str, data: Dataset, bins: int
 ) -> tuple[Any, SplitAudit | None]:
     """Its rows of predictions. Calibration gets no figures, since they would flatter."""
-    decided = _Decided.of(bundle, data, bins)
-    return decided.rows(side), decided.audit() if side == "validation" else None
+    if side == "validation":
+        decided = _Decided.of(bundle, data, bins)
+        return decided.rows(side), decided.audit()
+    decisions, _ = _applied(bundle, data)
+    scaled = screened_behind(decisions).scaled
+    nll = losses(scaled.logits, data.labels, scaled.temperature)
+    return prediction_rows(side, data, decisions, nll), None
 
 
 def score(bundle: Bundle, sides: Mapping[str, Dataset], config: AuditConfig, out: Results) -> None:
