@@ -13,6 +13,7 @@ from filelock import FileLock
 
 from demur.errors import InputError
 from demur.files import visible_files
+from demur.inputs.dataset import read_once
 from demur.pipeline.graph import COMPUTING, INTERMEDIATE
 from demur.pipeline.template import template_root
 from demur.serving.bundle import Bundle
@@ -53,8 +54,9 @@ def audit(predictions: Path, out: Path, overrides: Sequence[str]) -> tuple[str, 
     with _scratch(out) as scratch:
         results = Results(scratch)
         results.write_config(config)
-        for stage in COMPUTING:
-            runpy.run_path(str(template_root() / stage.script))["main"](results)
+        with read_once([results / folder for folder in INTERMEDIATE]):
+            for stage in COMPUTING:
+                runpy.run_path(str(template_root() / stage.script))["main"](results)
         dropped = tuple(f"{folder}/" for folder in INTERMEDIATE)
         names = [name for name in visible_files(results.root) if not name.startswith(dropped)]
         if any((out / name).resolve() == predictions.resolve() for name in names):

@@ -103,9 +103,9 @@ def score_rows(logits: Logits, labels: Ints, temperature: Temperatures, bins: in
         brier[span] = np.einsum("ki,ki->i", probability, probability) - 2 * true[span] + 1
         # Nearly all probabilities fall in the first bin, so only the rest are binned one by one.
         mass[:, 0] += probability.sum(axis=1)
-        which, row = np.nonzero(probability > 1 / bins)
-        moved = probability[which, row]
-        np.add.at(mass, (which, bin_index(moved, bins)), moved)
+        found = np.flatnonzero(probability > 1 / bins)
+        which, moved = found // len(block), probability.take(found)
+        np.add.at(mass.ravel(), which * bins + bin_index(moved, bins), moved)
         mass[:, 0] -= sum_by(which, moved, classes)
     hits = sum_by(labels * bins + bin_index(true, bins), count=classes * bins)
     classwise = float(np.abs(hits - mass.ravel()).sum() / rows / classes)

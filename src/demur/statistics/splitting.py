@@ -14,12 +14,12 @@ TRAINING = ("train", "training")
 
 def lottery(ids: Iterable[str], salt: str) -> Floats:
     """A uniform number in [0, 1) that depends on the id and the salt alone."""
-    salted, digests = hashlib.blake2s(f"{salt}\0".encode()), []
+    salted, digests = hashlib.blake2s(f"{salt}\0".encode()), bytearray()
     for name in ids:
         hashed = salted.copy()  # faster than a new one, which counts with millions of receipts
         hashed.update(name.encode())
-        digests.append(hashed.digest())
-    numbers: Floats = (np.frombuffer(b"".join(digests), ">u8")[::4] >> np.uint64(11)) / 2.0**53
+        digests += hashed.digest()
+    numbers: Floats = (np.frombuffer(digests, ">u8")[::4] >> np.uint64(11)) / 2.0**53
     return numbers
 
 

@@ -42,7 +42,7 @@ class Results:
         from demur.inputs.dataset import Dataset  # `configure` has no use for numpy and Arrow
 
         folder = self / f"splits/{name}"
-        if (key := (name, (folder / "rows.parquet").stat().st_mtime_ns)) not in self._loaded:
+        if (key := (name, (folder / "logits.npy").stat().st_mtime_ns)) not in self._loaded:
             self._loaded[key] = Dataset.load(folder)
         return self._loaded[key]
 

@@ -8,7 +8,6 @@ from functools import cached_property
 from typing import Any
 
 import numpy as np
-import pyarrow.compute as pc
 
 from demur import limits
 from demur.evaluation.answers import (
@@ -26,6 +25,7 @@ from demur.evaluation.figures import (
 )
 from demur.evaluation.slices import Slice, audit_slices
 from demur.files import write_json
+from demur.inputs.cells import encoded
 from demur.inputs.dataset import Dataset, categories
 from demur.policy.costs import class_costs
 from demur.serving.bundle import Bundle
@@ -72,7 +72,7 @@ def _mistakes(rows: Any, outcomes: Outcomes, level: float) -> ConfidentMistakes:
 
 def _fingerprint(data: Dataset) -> str:
     """Of the receipts alone, so that a corrected label does not make a used test set new."""
-    ids = pc.unique(data.rows["receipt_id"]).sort()
+    ids = encoded(data.rows["receipt_id"])[1].sort()
     return hashlib.sha256("\0".join(ids.to_pylist()).encode()).hexdigest()[:16]
 
 
