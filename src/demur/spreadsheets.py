@@ -1,17 +1,24 @@
 """CSV that a spreadsheet neither splits nor runs."""
 
 import csv
-import io
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
+from types import SimpleNamespace
 
+_FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r")
 _NUMBER = re.compile(r"[+-]?\d+(\.\d*)?([eE][+-]?\d+)?")
 
 
 def spreadsheet_cell(value: object) -> object:
     """An apostrophe keeps a spreadsheet from running text as a formula."""
-    formula = isinstance(value, str) and value.startswith(("=", "+", "-", "@", "\t", "\r"))
+    formula = isinstance(value, str) and value.startswith(_FORMULA_STARTS)
     return f"'{value}" if formula and not _NUMBER.fullmatch(str(value)) else value
+
+
+def spreadsheet_column(values: Sequence[object]) -> Iterable[object]:
+    """`spreadsheet_cell` of each value. Most columns hold no formula, which is quick to see."""
+    starts = {value[:1] for value in values if isinstance(value, str)}
+    return values if starts.isdisjoint(_FORMULA_STARTS) else map(spreadsheet_cell, values)
 
 
 def exact_lines(
@@ -19,12 +26,9 @@ def exact_lines(
 ) -> Iterator[str]:
     """For demur's own readers, to which an added apostrophe would be another name."""
     # The writer quotes only the line breaks of its own terminator, so it is given both.
-    writer = csv.writer(line := io.StringIO(), delimiter=separator, lineterminator="\r\n")
-    for row in rows:
-        writer.writerow(row)
-        yield line.getvalue()[:-2] + end
-        line.seek(0)
-        line.truncate()
+    # `writerow` returns what `write` does, which here is the line itself.
+    writer = csv.writer(SimpleNamespace(write=str), delimiter=separator, lineterminator="\r\n")
+    return (writer.writerow(row)[:-2] + end for row in rows)
 
 
 def csv_lines(rows: Iterable[Iterable[object]]) -> Iterator[str]:

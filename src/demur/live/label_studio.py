@@ -5,6 +5,8 @@ import io
 import json
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import suppress
+from itertools import groupby
+from operator import itemgetter
 from pathlib import Path
 from typing import Any
 from xml.sax.saxutils import quoteattr
@@ -67,16 +69,22 @@ def _task(entries: Sequence[Entry], read: Callable[[str], bytes] | None) -> dict
     return {"data": data, "predictions": [{"model_version": "demur", "result": [result]}]}
 
 
-def _files(tasks: Iterable[str]) -> Iterator[list[str]]:
-    held: list[str] = []
-    size = 0
+def _numbered(tasks: Iterable[str]) -> Iterator[tuple[int, str]]:
+    """Each task with the number of the file that has room for it."""
+    number, size = 1, 0
     for task in tasks:
-        if held and size + len(task) > FILE_BYTES:
-            yield held
-            held, size = [], 0
-        held.append(task)
+        if size and size + len(task) > FILE_BYTES:
+            number, size = number + 1, 0
         size += len(task) + 2
-    yield held
+        yield number, task
+
+
+def _write_list(path: Path, tasks: Iterable[str]) -> None:
+    with path.open("w", encoding="utf-8", newline="\n") as file:
+        file.write("[\n")
+        for index, task in enumerate(tasks):
+            file.writelines((",\n" if index else "", task))
+        file.write("\n]\n")
 
 
 def write_tasks(
@@ -92,5 +100,7 @@ def write_tasks(
         groups.setdefault(entry.receipt_id if by_receipt else entry.item, []).append(entry)
     write_text(folder / "config.xml", _config(classes, "images" if read else "about"))
     tasks = (json.dumps(_task(group, read)) for group in groups.values())
-    for number, part in enumerate(_files(tasks), 1):
-        write_text(folder / f"tasks-{number:03}.json", "[\n" + ",\n".join(part) + "\n]\n")
+    if not groups:
+        _write_list(folder / "tasks-001.json", [])
+    for number, part in groupby(_numbered(tasks), itemgetter(0)):
+        _write_list(folder / f"tasks-{number:03}.json", (task for _, task in part))

@@ -3,9 +3,10 @@
 import json
 import os
 import shutil
-from collections.abc import Iterable, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
+from itertools import chain
 from pathlib import Path
 from typing import Any
 
@@ -27,7 +28,7 @@ from demur.serving.bundle import Bundle
 from demur.serving.decisions import COLUMNS, decision_columns, in_fair_sample, logits_behind
 from demur.serving.names import is_score
 from demur.serving.reading import DECLARED, FIELDS
-from demur.spreadsheets import csv_lines
+from demur.spreadsheets import exact_lines, spreadsheet_column
 from demur.statistics.arrays import Bools, Ints
 from demur.statistics.blocks import spans
 from demur.statistics.staffing import work_like
@@ -127,12 +128,10 @@ def _entries(rows: Any, order: Ints, batch: str) -> list[Entry]:
     return entries
 
 
-def _write_csv(
-    path: Path, header: Sequence[str], rows: Iterable[Iterable[object]], encoding: str
-) -> None:
+def _write_csv(path: Path, columns: Mapping[str, Sequence[object]], encoding: str) -> None:
+    rows = zip(*map(spreadsheet_column, columns.values()), strict=True)
     with path.open("w", encoding=encoding, newline="") as file:
-        file.writelines(csv_lines([header]))
-        file.writelines(csv_lines(rows))
+        file.writelines(exact_lines(chain([columns], rows)))
 
 
 def _copied(store: ImageStore, folder: Path, image: str) -> bytes:
@@ -146,13 +145,12 @@ def _copied(store: ImageStore, folder: Path, image: str) -> bytes:
 
 
 def _write_queue(folder: Path, bundle: Bundle, day: Day, entries: list[Entry]) -> None:
-    lines = (
-        [*(getattr(entry, name) for name in QUEUE_COLUMNS), "", entry.item] for entry in entries
-    )
+    columns = {name: [getattr(entry, name) for entry in entries] for name in QUEUE_COLUMNS}
+    columns |= {"label": [""] * len(entries), "item": [entry.item for entry in entries]}
     # Excel takes a file for UTF-8 only by its byte-order mark, and other readers trip over one.
     text = "".join([*bundle.classes, *(e.image + e.receipt_id + e.source for e in entries)])
     encoding = "utf-8" if text.isascii() else "utf-8-sig"
-    _write_csv(folder / "queue.csv", [*QUEUE_COLUMNS, "label", "item"], lines, encoding)
+    _write_csv(folder / "queue.csv", columns, encoding)
     mixed = bundle.validation.mixed_labels if bundle.validation else None
     by_receipt = bundle.unit == "receipt" if mixed is None else not mixed
     # The tasks read each of the queue's pictures once, and so copy them all.
@@ -184,8 +182,7 @@ def write_batch(out: Path, bundle: Bundle, policy: str, day: Day) -> tuple[Decid
         shutil.rmtree(out / stale, ignore_errors=True)
     bundle.save(out / "bundle.json")
     pq.write_table(rows, out / "decisions.parquet")
-    columns = (column.to_pylist() for column in rows.columns)
-    _write_csv(out / "decisions.csv", rows.column_names, zip(*columns, strict=True), "utf-8")
+    _write_csv(out / "decisions.csv", rows.to_pydict(), "utf-8")
     _write_records(out / "records.parquet", bundle, day, rows)
     _write_queue(out, bundle, day, _entries(rows, order, batch))
     write_json(out / "batch.json", label := Label(batch, policy, day.store is not None))
