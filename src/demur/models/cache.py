@@ -18,6 +18,7 @@ from demur.files import replacing
 from demur.statistics.arrays import Array
 
 PATTERN = "*.shard"
+KEPT = "Finished shards are in the cache, so the next run does only the rest."
 
 
 def _name(key: str, content: bytes) -> str:

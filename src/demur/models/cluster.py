@@ -17,12 +17,12 @@ from distributed import Client, KilledWorker, LocalCluster, wait
 
 from demur.errors import InputError
 from demur.inputs.receipts import ImageStore
+from demur.models.cache import KEPT
 from demur.models.config import EngineConfig
 from demur.models.degrading import Degradation
 from demur.models.inference import Inferred, Runner, Shards
 from demur.models.loading import Model, load_model
 from demur.models.preparing import Preparer
-from demur.models.processes import KEPT
 from demur.source import source_digest
 
 WAIT_FOR_WORKERS = 30  # seconds, which is enough for dask to restart one that died

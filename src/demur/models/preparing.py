@@ -2,6 +2,7 @@
 
 import hashlib
 import os
+import sys
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import Executor, Future, ThreadPoolExecutor
@@ -36,6 +37,12 @@ class Prepared:
 
 def content_digest(content: bytes) -> str:
     return hashlib.sha256(content).hexdigest()[:DIGEST_LENGTH]
+
+
+def decoders(spared_cores: int = 0) -> int:
+    """One for each core that this process may use, which in a container can be few of them."""
+    cores = len(os.sched_getaffinity(0)) if sys.platform == "linux" else os.cpu_count() or 1
+    return min(cores - spared_cores, MOST_DECODERS)
 
 
 def _size(item: object) -> int:
@@ -106,8 +113,7 @@ class Preparer:
         return Prepared([image for image, _ in made], quality, digests, errors)
 
     def __call__(self, batches: Batches, degradation: Degradation | None) -> Iterator[Prepared]:
-        spare_cores = min((os.cpu_count() or 1) - 1, MOST_DECODERS)
-        if not (threads := spare_cores if self.threads is None else self.threads):
+        if not (threads := decoders(spared_cores=1) if self.threads is None else self.threads):
             yield from map(partial(self.batch, degradation), batches)
             return
         with ThreadPoolExecutor(threads) as pool:

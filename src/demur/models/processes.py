@@ -6,7 +6,6 @@ library's pools share one, and wait for ever on a process that died while it wro
 """
 
 import gc
-import os
 import signal
 from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
@@ -21,11 +20,10 @@ import numpy as np
 
 from demur.errors import InputError
 from demur.inputs.store import ImageStore
+from demur.models.cache import KEPT
 from demur.models.degrading import Degradation
-from demur.models.preparing import MOST_DECODERS, Batches, Prepared, Preparer, in_order
+from demur.models.preparing import Batches, Prepared, Preparer, decoders, in_order
 from demur.models.preprocessing import Preprocessing
-
-KEPT = "Finished shards are in the cache, so the next run does only the rest."
 
 
 def _answer(
@@ -88,7 +86,7 @@ class Processes:
 def open_processes(
     count: int | None, store: ImageStore, preprocessing: Preprocessing
 ) -> Iterator[Processes]:
-    count, forking = count or min(len(os.sched_getaffinity(0)), MOST_DECODERS), get_context("fork")
+    count, forking = count or decoders(), get_context("fork")
     store.read_index()  # once for all of them
     pipes, idle = list[Connection](), SimpleQueue[Connection]()
     with ThreadPoolExecutor(count) as threads, ExitStack() as ending:

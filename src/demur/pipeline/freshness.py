@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from demur.errors import InputError, listing
-from demur.pipeline.graph import COMPUTING, CONFIGURE, OF_THE_MACHINE, RETIRED
+from demur.pipeline.graph import COMPUTING, CONFIGURE, LIBRARY_LINK, OF_THE_MACHINE, RETIRED
 from demur.pipeline.tools import run
 
 
@@ -30,8 +30,7 @@ def require_fresh(results: Path) -> None:
     project, name = os.path.split(os.path.abspath(results))
     if name != "results" or not Path(project, CONFIGURE.script).is_file() or not find_spec("dvc"):
         return
-    # demur 0.1.0 left a link to its own install, and DVC stops at one that leads nowhere.
-    if not (link := results / "config/library").exists():
+    if not (link := results / LIBRARY_LINK).exists():
         link.unlink(missing_ok=True)
     done = run(Path(project), "dvc", "status", "--json", "dvc.yaml")
     if done.returncode:

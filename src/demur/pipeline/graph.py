@@ -11,8 +11,10 @@ SOURCE = "src/demur"
 SCORED = "splits/${score.split}"
 SPLITS = ("splits/calibration", "splits/validation", "splits/test")
 INPUTS = ("${model}", "${receipts}")
-# Outputs that describe a machine or its settings, not the result. The last is demur 0.1.0's.
-OF_THE_MACHINE = ("environment.json", "config/code", "config/tracking.json", "config/library")
+# demur 0.1.0 linked to its own install from here, and DVC stops at a link that leads nowhere.
+LIBRARY_LINK = "config/library"
+# Outputs that describe a machine or its settings, not the result.
+OF_THE_MACHINE = ("environment.json", "config/code", "config/tracking.json", LIBRARY_LINK)
 # Outputs that only carry logits from one stage to the next.
 INTERMEDIATE = ("dump", *SPLITS, "degraded")
 # Stages that a project has until it is upgraded. `score` now does the work of this one.

@@ -9,13 +9,12 @@ from tempfile import TemporaryDirectory
 
 from demur.errors import InputError
 from demur.files import write_text
-from demur.pipeline.graph import CONFIGURE, RETIRED
+from demur.pipeline.graph import CONFIGURE, LIBRARY_LINK, RETIRED
 from demur.pipeline.pin import Pin, is_checkout
 from demur.pipeline.template import PATTERN_FILES, UPGRADED, contents
 from demur.pipeline.tools import run
 
 SUFFIX = ".new"
-LIBRARY_LINK = "results/config/library"  # of demur 0.1.0
 RETIRED_SCRIPTS = tuple(f"stages/{name}.py" for name in RETIRED)
 # These scripts write other files than they once did, so they and dvc.yaml move on together.
 TOGETHER = ("dvc.yaml", CONFIGURE.script, "stages/score.py", *RETIRED_SCRIPTS)
@@ -131,6 +130,7 @@ def apply(project: Path, upgrade: Upgrade) -> None:
         while change.kept and _read(path) not in (None, change.new):
             path = path.with_name(path.name + SUFFIX)  # the user may be merging in the earlier one
         write_text(path, change.new)
-    if "dvc.yaml" not in upgrade.unmerged or not (project / LIBRARY_LINK).exists():
-        (project / LIBRARY_LINK).unlink(missing_ok=True)
+    link = project / "results" / LIBRARY_LINK
+    if "dvc.yaml" not in upgrade.unmerged or not link.exists():
+        link.unlink(missing_ok=True)
     upgrade.after.save(project)

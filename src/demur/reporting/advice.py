@@ -76,9 +76,11 @@ def _outcome(advice: Advice, met_now: bool, buys_reviews: bool) -> tuple[str, bo
 
 def does_harm(found: Findings, key: str, value: object) -> bool:
     """Whether the table of options has tried this setting, and says so."""
-    table = advice_table(found)
-    rows = table.rows if table else []
-    return any((row.setting, row.outcome) == (setting(key, value), HARM) for row in rows)
+    if not (trials := found.plan.trials):
+        return False
+    buys_reviews = found.bundle.policy.budget.risk_sets_threshold(trials.budget_met)
+    tried = (each for each in trials.options if (each.key, each.value) == (key, value))
+    return any(_outcome(each, trials.budget_met, buys_reviews)[0] == HARM for each in tried)
 
 
 def advice_table(found: Findings) -> Table | None:
