@@ -8,19 +8,21 @@ export MLFLOW_DISABLE_TELEMETRY := true
 # Few of the installed files are ever imported, so Python compiles each on its first use.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: run test check lint ui loop label-studio track setup
+.PHONY: run test all-tests check lint ui loop label-studio track setup
 
 run: setup
 	$(IN_VENV) dvc repro
 	@echo; cat results/summary.txt
 	@echo; echo "Report:    results/report.html"; echo "MLflow UI: make ui"
 
-test: lint
+test: lint all-tests
+
+all-tests: .venv/.dev
 	$(IN_VENV) pytest -n 2 --dist loadgroup
 
 # All that needs no new environment, server, download, pipeline run or long simulation.
 check: lint
-	$(IN_VENV) pytest -n 2 --dist loadgroup -m "not workflow and not simulation" \
+	$(IN_VENV) pytest -n 2 --dist loadfile -m "not workflow and not simulation" \
 	  --ignore tests/workflow --ignore tests/label_studio/test_server.py
 
 lint: .venv/.dev

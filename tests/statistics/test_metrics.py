@@ -83,7 +83,7 @@ def test_metrics_agree_with_peers_on_real_data(real, name):
     agree_with_peers(*load(real / name))
 
 
-@pytest.mark.parametrize("classes", [2, 7])
+@pytest.mark.parametrize("classes", [2, 7, 100])
 def test_metrics_agree_with_peers_on_synthetic_data(classes):
     agree_with_peers(*overconfident(np.random.default_rng(0), 6000, classes, temperature=3))
 

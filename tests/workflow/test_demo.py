@@ -99,7 +99,7 @@ def second_model(once, first_run, tmp_path):
     shared = once("second model", build)
     demo = shared.copy(tmp_path / "demo")
     demo.said = lambda heading: (shared.root.parent / f"{heading}.txt").read_text()
-    demo.sh("demur compare @champion results")  # the store follows the copy
+    demo.demur("compare @champion results")  # the store follows the copy
     return demo
 
 
@@ -134,7 +134,7 @@ def test_a_new_model_version(second_model):
         demo.sh(how_to("weekly.md", heading))
     assert "cannot be told from the best" in (demo.root / "ranking.md").read_text()
 
-    refused = demo.sh(f"demur promote {first.info.run_id} --allow-unclear", status=1)
+    refused = demo.demur(f"promote {first.info.run_id} --allow-unclear", status=1)
     assert "Version 1 of demur is registered, but not promoted" in refused
     assert client.get_model_version_by_alias("demur", "champion").run_id == second.info.run_id
     assert "Verdict: worse" in client.get_model_version("demur", "1").tags["demur.reason"]

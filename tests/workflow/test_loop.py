@@ -65,18 +65,20 @@ def test_make_loop_ends_with_an_alarm_a_warm_rerun_and_a_comparison(demo):
         return run.info.run_id, sorted(point.step for point in history)
 
     first, logged = steps()
-    loop.sh("demur monitor @champion batches/*", status=1)
+    both_days = "monitor @champion batches/day-1 batches/day-2"
+    loop.demur(both_days, status=1)
     assert steps() == (first, logged) == (first, [1, 2])
-    loop.sh("demur monitor @champion batches/day-1")
+    loop.demur("monitor @champion batches/day-1")
     second, _ = steps()
-    loop.sh("demur monitor @champion batches/*", status=1)
+    loop.demur(both_days, status=1)
     assert steps() == (second, [1, 2])
 
 
 def test_receipts_that_a_stage_makes_keep_what_is_collected(demo):
-    audited = "demur audit results/records.parquet --out policy split.salt=other"
-    demo.sh(f"{audited} policy.spot_check_share=0.2 && python -m demur.demo day monday --count 50")
-    demo.sh("demur decide policy monday --out batch --model data/demo/models/v1")
+    audited = "audit results/records.parquet --out policy split.salt=other"
+    demo.demur(f"{audited} policy.spot_check_share=0.2")
+    demo.sh("python -m demur.demo day monday --count 50")
+    demo.demur("decide policy monday --out batch --model data/demo/models/v1")
     demo.sh(
         "python -m demur.demo answer batch/queue.csv monday && demur collect batch batch/queue.csv"
     )

@@ -31,7 +31,8 @@ def test_a_queued_sweep_on_an_empty_store(project):
 
 def test_the_pipeline_gives_what_audit_gives(project, tmp_path):
     audit(tmp_path, project.root / "saved.csv", "policy.reviews_per_100=10")
-    for name in ("metrics.json", "bundle.json", "predictions.parquet", "report.html"):
+    tables = ("predictions.parquet", "records.parquet")
+    for name in ("metrics.json", "bundle.json", "report.html", *tables):
         assert (tmp_path / name).read_bytes() == (project.root / "results" / name).read_bytes()
     logged = project.runs()[-1].data
     assert (
@@ -155,9 +156,7 @@ def test_after_clone_and_pull_only_track_is_left(project, tmp_path):
 
 def test_stale_or_mixed_results_are_refused(project):
     def refusals():
-        said = [
-            project.sh(f"demur {each}", status=2) for each in ("promote", "compare results results")
-        ]
+        said = [project.demur(each, status=2) for each in ("promote", "compare results results")]
         assert all("Run `dvc repro`" in each and "MLflow" not in each for each in said)
         return said[0]
 

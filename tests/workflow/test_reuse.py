@@ -58,7 +58,8 @@ def test_a_corrected_label_runs_no_picture_and_verify_runs_them_all(demo):
     assert (demo.root / "results/bundle.json").is_symlink()
     assert [run.info.status for run in demo.runs()] == ["FINISHED"] * 2
     assert not [path for path in (demo.root / "mlartifacts").rglob("*") if path.is_symlink()]
-    demo.sh("demur promote && demur compare @champion results")
+    demo.demur("promote")
+    demo.demur("compare @champion results")
     # Reading a shard marks it as used, and so does writing one.
     shards = lambda: {p: p.stat().st_mtime_ns for p in (demo.root / ".demur/cache").iterdir()}  # noqa: E731
     before = shards()
