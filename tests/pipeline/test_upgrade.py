@@ -78,6 +78,16 @@ def test_a_clash_leaves_the_users_file_and_is_named_until_it_is_merged(old):
     assert (demur_says("upgrade", old).status, texts(old)) == (0, contents(*UPGRADED))
 
 
+def test_a_link_that_breaks_after_the_upgrade_is_removed_too(old):
+    edit(old / "dvc.yaml", "      - results/config/library\n", "      - our_notes.txt\n")
+    demur_says("upgrade", old)
+    (link := old / "results/config/library").symlink_to(old / "gone")
+    demur_says("upgrade", old, "--dry-run")
+    assert link.is_symlink()
+    assert "already pinned" in demur_says("upgrade", old).out
+    assert not link.is_symlink()
+
+
 @pytest.mark.parametrize("edited", ["stages/stress.py", "stages/score.py"])
 def test_an_edit_keeps_the_retired_stage_running(old, edited):
     (old / edited).write_text(

@@ -16,7 +16,7 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 
 def run(arguments: Namespace) -> bool:
-    from demur.pipeline.upgrade import SUFFIX, apply, plan
+    from demur.pipeline.upgrade import SUFFIX, apply, plan, remove_library_link
 
     upgrade = plan(project := arguments.folder or Path.cwd())
     for change in upgrade.changes:
@@ -28,6 +28,8 @@ def run(arguments: Namespace) -> bool:
     else:
         apply(project, upgrade)
         print(f"Moved from {upgrade.before} to {upgrade.after}. Run `dvc repro`, and commit.")
+    if not arguments.dry_run:
+        remove_library_link(project, upgrade)
     for name in upgrade.unmerged:
         print(
             f"Your {name} is kept as it is, since the upgrade clashes with your edits to it or to "

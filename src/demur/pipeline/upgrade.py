@@ -130,7 +130,11 @@ def apply(project: Path, upgrade: Upgrade) -> None:
         while change.kept and _read(path) not in (None, change.new):
             path = path.with_name(path.name + SUFFIX)  # the user may be merging in the earlier one
         write_text(path, change.new)
+    upgrade.after.save(project)
+
+
+def remove_library_link(project: Path, upgrade: Upgrade) -> None:
+    """A dvc.yaml that is not yet merged still needs it, and makes it again with every run."""
     link = project / "results" / LIBRARY_LINK
     if "dvc.yaml" not in upgrade.unmerged or not link.exists():
         link.unlink(missing_ok=True)
-    upgrade.after.save(project)
