@@ -117,3 +117,12 @@ def test_changed_code_is_a_new_run_and_another_demur_says_so(project, tmp_path):
     for name in ("report.html", "report.css"):
         logged = (project.root / "mlartifacts").rglob(name)
         assert sum("--mended" in path.read_text() for path in logged) >= 1
+
+
+def test_promote_takes_the_projects_results_folder_and_no_other(here):
+    assert "is the champion" in here.demur("promote results/")
+    shutil.copytree("results", "copied")
+    assert "only this project's results/" in here.demur("promote copied", status=2)
+    assert "folder" not in here.demur("promote nothing", status=2)
+    here.edit("params.yaml", "reviews_per_100: 10", "reviews_per_100: 12")
+    assert "out of date" in here.demur("promote results", status=2)

@@ -4,6 +4,7 @@ It has if it is better by more than chance explains, within --margin, or the fir
 budget. Exits 1 when it is not promoted.
 """
 
+import os
 from argparse import ArgumentParser, Namespace
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -63,15 +64,20 @@ def run(arguments: Namespace) -> bool:
     from demur.tracking import registry
     from demur.tracking.store import open_store
 
-    if not (arguments.rollback or arguments.reference):
+    if (reference := arguments.reference) and os.path.isdir(reference):
+        if Path(reference).resolve() != RESULTS.root.resolve():
+            raise InputError(
+                f"{reference} is a folder, and only this project's results/ can be promoted as "
+                "one. Give the id or name of its MLflow run, or promote it in its own project."
+            )
+        reference = None
+    if not (arguments.rollback or reference):
         require_fresh(RESULTS.root)
     with open_store(config := tracking_config()) as store:
         if arguments.rollback:
             result = registry.roll_back(store)
         else:
-            chosen = (
-                store.run(arguments.reference) if arguments.reference else _run_of_results(store)
-            )
+            chosen = store.run(reference) if reference else _run_of_results(store)
             terms = registry.Terms(arguments.margin, arguments.allow_unclear, arguments.force)
             result = registry.promote(store, chosen, terms, arguments.model)
     outcome = "is the champion" if result.holds else "is registered, but not promoted"

@@ -126,8 +126,8 @@ class Store:
         ]
         if len(runs) != 1 or "demur.format" not in runs[0].data.tags:
             raise InputError(
-                f"{reference!r} is not a results folder, nor one finished demur run in "
-                f"{self.address}. Give a folder, a run id, a run name or @champion."
+                f"{reference!r} is not one finished demur run in {self.address}. "
+                "Give a run id, a run name or @champion."
             )
         if int(stored := runs[0].data.tags["demur.format"]) > FORMAT_VERSION:
             raise InputError(f"The run {reference!r} has the newer format {stored}. Upgrade demur.")
