@@ -107,3 +107,13 @@ def environment() -> dict[str, str]:
         "python": platform.python_version(),
     }
     return {**system, "demur": __version__, "demur_code": source_digest(), **found}
+
+
+def environment_changes(then: dict[str, str]) -> list[str]:
+    """An older demur recorded some packages that no result depends on now."""
+    now = dict.fromkeys(PACKAGES, "absent") | environment()
+    return [
+        f"{name} {was} is now {now[name]}"
+        for name, was in then.items()
+        if now.get(name, was) != was
+    ]

@@ -13,7 +13,7 @@ from demur.lockfile import Stages, hashes
 from demur.pipeline import pin
 from demur.pipeline.committed import Committed, parse_lock
 from demur.pipeline.graph import COMPUTING, OF_THE_MACHINE, STAGES
-from demur.pipeline.stage import CONF, PARAMS, VERIFYING, environment
+from demur.pipeline.stage import CONF, PARAMS, VERIFYING, environment_changes
 from demur.pipeline.tolerance import first_difference
 from demur.pipeline.tools import run
 from demur.steps.configure import from_params
@@ -111,10 +111,7 @@ def _causes(committed: Committed, fresh: Stages, kinds: dict[str, str]) -> Itera
         Path(p).stem for p in changed if p.startswith(("results/config/code/", "stages/"))
     ]:
         yield f"code (of the stages {', '.join(stages)})"
-    then, now = committed.environment(), environment()
-    if moved := [
-        f"{k} {v} is now {now.get(k, 'absent')}" for k, v in then.items() if now.get(k) != v
-    ]:
+    if moved := environment_changes(committed.environment()):
         yield f"package versions ({'; '.join(moved)})"
 
 
