@@ -88,7 +88,7 @@ def measure(scratch, model_folder, count):
     deciding = patch.multiple(
         "demur.live.deciding", load_model=lambda *_: model, require_revision=lambda *_: None
     )
-    rounds = 3 if len(names) < 1000 else 7  # the small model is quick, and so its times vary more
+    rounds = 5 if len(names) < 1000 else 7  # the small model is quick, and so its times vary more
     for name, others in (("alone", nullcontext), ("with a core busy", one_core_busy)):
         with loaded, deciding, redirect_stderr(io.StringIO()), others():
             bares = (partial(bare, model, folder, names, workers) for workers in (0, 1, 2))
