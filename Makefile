@@ -8,16 +8,14 @@ export MLFLOW_DISABLE_TELEMETRY := true
 # Few of the installed files are ever imported, so Python compiles each on its first use.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: run test all-tests check lint ui loop label-studio track setup
+.PHONY: run test check lint ui loop label-studio track setup
 
 run: setup
 	$(IN_VENV) dvc repro
 	@echo; cat results/summary.txt
 	@echo; echo "Report:    results/report.html"; echo "MLflow UI: make ui"
 
-test: lint all-tests
-
-all-tests: .venv/.dev
+test: lint
 	$(IN_VENV) pytest -n 2 --dist loadgroup
 
 # All that needs no new environment, server, download, pipeline run or long simulation.
