@@ -15,7 +15,8 @@ from demur.statistics.softmax import RowScores
 from demur.statistics.units import Units
 
 # The mean size of a standard normal value, and the standard deviation of that size, 0.6028
-# (the half-normal distribution; Leone, Nelson and Nottingham, 1961).
+# (the half-normal distribution; Leone, Nelson and Nottingham, 1961). The second is rounded, so
+# that the intervals of stored runs stay comparable.
 HALF_NORMAL_MEAN = math.sqrt(2 / math.pi)
 HALF_NORMAL_SPREAD = round(math.sqrt(1 - 2 / math.pi), 1)
 
