@@ -42,6 +42,11 @@ class Squashed(SmallCNN):
     def forward(self, images):
         return super().forward(images)[:, :1].sigmoid()
 
+class LoneLogit(SmallCNN):
+    def forward(self, images):
+        pixels = images.flatten(1)
+        return pixels @ pixels.new_tensor(range(pixels.shape[1])).sin()[:, None]
+
 class Sigmoids(SmallCNN):
     def forward(self, images):
         return super().forward(images).sigmoid()

@@ -11,9 +11,12 @@ import pytest
 from PIL import Image
 
 from demur.inputs.dataset import Dataset
+from demur.inputs.store import ImageStore
 from demur.models import load_model
 from demur.models.formats import Network
+from demur.models.inference import Runner
 from demur.models.loading import Model
+from demur.models.preparing import Preparer
 from demur.models.reuse import open_inference
 from demur.steps.degrade import degrade
 from demur.steps.split import split
@@ -52,6 +55,15 @@ def test_only_new_pictures_are_run_and_the_bytes_are_a_cold_runs(week, loose, ca
     assert "Reused 60 of 63 images" in capsys.readouterr().err
     assert week.run(grown, into="cold/dump") == 63
     assert week.written() == week.written("cold/dump")
+
+
+@pytest.mark.parametrize("size", [3, 7, 10, 50])
+def test_at_any_batch_size_a_pictures_place_changes_no_bit(model, loose, week, size):
+    model_folder(model, target="net.LoneLogit", classes=["no", "yes"])
+    names, loaded = list(week.first.image), load_model(model)
+    prepare = Preparer(ImageStore(loose).read, loaded.network.prepare)
+    run = Runner(loaded, prepare, size, padded=True)
+    assert run(names).logits[1:].tobytes() == run(names[1:]).logits.tobytes()
 
 
 def test_all_that_shapes_logits_is_in_the_key(week, model, loose):

@@ -36,12 +36,19 @@ class Runner:
     batch_size: int = 64
     padded: bool = False
 
+    @property
+    def _size(self) -> int:
+        """Matrix products take rows in fours or eights, and round any left over in another way."""
+        if not self.padded:
+            return self.batch_size
+        return self.batch_size // 8 * 8 or self.batch_size // 4 * 4 or 1
+
     def _run(self, images: int, batches: Iterable[Prepared]) -> Inferred:
         logits = np.full((images, len(self.model.network.classes)), np.nan, np.float32)
         done = Inferred(logits, [], [], np.full((images, len(MEASURES)), np.nan, np.float32))
         for batch in batches:
             if rows := [len(done.errors) + i for i, error in enumerate(batch.errors) if not error]:
-                padding = self.batch_size if self.padded else None
+                padding = self._size if self.padded else None
                 logits[rows] = self.model.logits(batch.images, padding)
                 done.quality[rows] = batch.quality
             done.digests.extend(batch.digests)
@@ -50,7 +57,7 @@ class Runner:
 
     def shards(self, shards: Shards, degradation: Degradation | None) -> Iterator[Inferred]:
         """The next shard is being prepared while the model finishes this one."""
-        size = self.batch_size
+        size = self._size
         batches = (names[at : at + size] for names in shards for at in range(0, len(names), size))
         prepared = self.prepare(batches, degradation)
         for names in shards:
