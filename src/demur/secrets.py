@@ -2,7 +2,7 @@
 
 import os
 import re
-from urllib.parse import parse_qsl, quote, unquote
+from urllib.parse import quote, unquote, unquote_plus
 
 MASK = "***"
 VARIABLES = ("MLFLOW_TRACKING_PASSWORD", "MLFLOW_TRACKING_TOKEN", "PGPASSWORD")
@@ -10,6 +10,7 @@ VARIABLES = ("MLFLOW_TRACKING_PASSWORD", "MLFLOW_TRACKING_TOKEN", "PGPASSWORD")
 # query to the line's end. Digits alone after the colon are a port.
 _URI = re.compile(r"://(?:[^\s/:@]*:(?!\d+\b(?!\S*@)).*@)?(?:\S*[?&]password=.*|\S*)")
 _QUERY = re.compile(r"\?(?=\w+=)")
+_IN_QUERY = re.compile(r"(?i)((?:^|&)[^&=]*(?:pass|pwd|secret|token|key)[^&=]*=)([^&]*)")
 
 
 def _parts(uri: str) -> tuple[str, str, str, str]:
@@ -35,13 +36,18 @@ def escaped(uri: str) -> str:
     """With a password's slashes and at signs spelled as database drivers and HTTP need them."""
     scheme, user, place, query = _parts(uri)
     user = quote(user, safe="%:")
+    query = _IN_QUERY.sub(lambda found: found[1] + quote(found[2], safe="%:+"), query)
     return f"{scheme}{f'{user}@' if user else ''}{place}{f'?{query}' if query else ''}"
 
 
 def _secrets_in(uri: str) -> list[str]:
     _, user, _, query = _parts(uri)
-    named = [v for k, v in parse_qsl(query) if re.search("pass|pwd|secret|token|key", k, re.I)]
+    named = [unquote_plus(value) for _, value in _IN_QUERY.findall(query)]
     return [user.partition(":")[2], *named]
+
+
+def holds_secret(uri: str) -> bool:
+    return any(_secrets_in(uri))
 
 
 def redact(text: str, *uris: str) -> str:

@@ -30,6 +30,16 @@ def test_the_driver_gets_the_password_as_typed(password):
     assert password not in redact(f"the password {password} is wrong", encoded)
 
 
+@pytest.mark.parametrize("password", PASSWORDS)
+@pytest.mark.parametrize("user", ["ann@", ""])
+def test_the_driver_gets_a_password_in_the_query_as_typed(user, password):
+    uri = escaped(f"postgresql://{user}db.example:5432/runs?password={password}&sslmode=require")
+    url = make_url(uri)
+    assert (url.host, url.query) == ("db.example", {"password": password, "sslmode": "require"})
+    assert escaped(uri) == uri
+    assert password not in redact(f"the password {password} is wrong", uri)
+
+
 @pytest.mark.parametrize(
     "text",
     ["sqlite:////home/ann@corp/mlflow.db", "http://127.0.0.1:5000 has no @champion", "a@b.example"],
