@@ -10,6 +10,7 @@ from mlflow import MlflowClient
 from sqlalchemy import Engine, event
 
 from demur.pipeline.stage import RESULTS, tracking_config
+from demur.tracking import runs
 from demur.tracking.runs import log_result
 from demur.tracking.store import open_store
 from tests.samples import demur_says
@@ -51,7 +52,8 @@ def test_a_moved_store_is_mended_once_and_serves_its_models(here, tmp_path, monk
     event.remove(Engine, "before_cursor_execute", note)
     assert updates == [4, 0]
     change_a_script(replace(here, root=moved))
-    assert demur_says("promote", track()[-34:-2], "--allow-unclear").status == 0
+    promoted = demur_says("promote", track()[-34:-2], "--allow-unclear")
+    assert (promoted.status, "MLflow cannot load" in promoted.out) == (0, True)
     for uri in ("models:/demur/1", "models:/demur@champion"):
         with open_store(tracking_config()):
             mlflow.artifacts.download_artifacts(uri, dst_path=str(tmp_path / "got" / uri[-1]))
@@ -71,10 +73,13 @@ def test_a_purged_champion_can_be_replaced(here):
     (run,) = here.runs()
     MlflowClient(here.store).delete_run(run.info.run_id)
     here.sh(f"mlflow gc --backend-store-uri {here.store} --tracking-uri {here.store}")
+    assert "run was purged" in here.demur("compare @champion results", status=2)
     track()
     refused = demur_says("promote")
     assert (refused.status, "purged" in refused.out) == (1, True)
     assert "Version 2 of demur is the champion" in demur_says("promote", "--allow-unclear").out
+    assert "run was purged" in here.demur("promote --rollback", status=2)
+    here.demur("compare @champion results")
 
 
 def test_the_registry_can_be_another_store(here, tmp_path, monkeypatch):
@@ -84,6 +89,38 @@ def test_the_registry_can_be_another_store(here, tmp_path, monkeypatch):
     assert "first to meet its budget" in demur_says("promote").out
     assert MlflowClient(registry, registry).get_registered_model("demur").aliases
     assert demur_says("compare", "@champion", "results").status == 0
+    monkeypatch.chdir(moved := here.root.rename(tmp_path / "moved"))
+    with monkeypatch.context() as without:  # this mends the runs, but cannot see the registry
+        without.delenv("MLFLOW_REGISTRY_URI")
+        demur_says("compare", "@champion", "results")
+    with open_store(tracking_config()) as store:
+        assert store.client.get_model_version_download_uri("demur", "1").startswith(moved.as_uri())
+
+
+def test_two_clones_that_log_one_result_at_once_leave_one_run(here, tmp_path, monkeypatch):
+    here.edit("params.yaml", "uri: null", f"uri: {here.store}")
+    change_a_script(here)
+    teammate, log_model = here.copy(tmp_path / "teammate"), runs.log_model
+
+    def after_the_teammate(*arguments):
+        assert "Logged the MLflow run" in teammate.sh("dvc repro")
+        return log_model(*arguments)
+
+    monkeypatch.setattr(runs, "log_model", after_the_teammate)
+    said = track()
+    _, kept = here.runs()
+    assert kept.info.status == "FINISHED"
+    assert f"already the MLflow run '{kept.info.run_name}' ({kept.info.run_id})" in said
+
+
+def test_a_run_that_was_cut_off_is_replaced(here):
+    (cut_off,) = here.runs()
+    MlflowClient(here.store).update_run(cut_off.info.run_id, "RUNNING")
+    track()  # it is the original project's, which may still be at it
+    _, own = here.runs()
+    MlflowClient(here.store).update_run(own.info.run_id, "RUNNING")
+    track()
+    assert [run.info.status for run in here.runs()] == ["RUNNING", "FINISHED"]
 
 
 def test_looks_at_the_test_set_are_counted_past_the_first_page_of_experiments(here):

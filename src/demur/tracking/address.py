@@ -30,6 +30,8 @@ def sqlite_file(uri: str) -> Path | None:
 
 def _anchored(uri: str) -> str:
     if not uri.startswith(SQLITE):
+        if is_database(uri):
+            make_url(escaped(uri))  # refuses one that cannot be read
         return escaped(uri)
     given = make_url(uri)
     path = str(project_root() / (given.database or ""))

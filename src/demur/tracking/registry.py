@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 from datetime import UTC, datetime
 from functools import partial
 from pathlib import Path
+from urllib.parse import unquote
 
 from mlflow.entities import Run
 from mlflow.entities.model_registry import ModelVersion
@@ -69,7 +70,7 @@ def _register(store: Store, run: Run) -> ModelVersion:
 def _against_champion(
     store: Store, challenger: Contender, champion: ModelVersion | None, terms: Terms
 ) -> tuple[bool, str]:
-    held = unless_absent(partial(store.client.get_run, str(champion.run_id))) if champion else None
+    held = store.run_of(champion) if champion else None
     if champion is None or (held and not held.data.metrics.get("budget_met")):
         return True, "It is the first to meet its budget."
     try:
@@ -152,6 +153,17 @@ def _keep_classifier(
     return []
 
 
+def _loading_notes(store: Store) -> list[str]:
+    """MLflow reads a local model's path as if it were a URI."""
+    if unquote(folder := str(store.address.artifacts)) == folder:
+        return []
+    return [
+        f"MLflow cannot load a model straight from {folder}, because of the % in that path. "
+        "demur's own commands work. To serve it, first copy it out with `mlflow artifacts "
+        "download`, or move the project."
+    ]
+
+
 def promote(store: Store, run: Run, terms: Terms, model: Path | None = None) -> Promotion:
     if "demur.test_set" not in run.data.tags:
         raise InputError(
@@ -167,7 +179,7 @@ def promote(store: Store, run: Run, terms: Terms, model: Path | None = None) -> 
     version = version_of(store, run) or _register(store, run)
     notes = _describe(store, version, run)
     if moves:
-        notes += _keep_classifier(store, version, run, model)
+        notes += _keep_classifier(store, version, run, model) + _loading_notes(store)
         _tag(store, version, {PREVIOUS: str(champion.version)} if champion else {})
         _tag(store, version, {"demur.forced": "true"} if challenger.objections else {})
         store.client.set_registered_model_alias(version.name, ALIAS, version.version)
@@ -180,6 +192,11 @@ def roll_back(store: Store) -> Promotion:
     if champion is None or PREVIOUS not in champion.tags:
         raise InputError(f"The model {store.config.registered_model!r} has no earlier champion.")
     earlier = store.client.get_model_version(champion.name, champion.tags[PREVIOUS])
+    if not store.run_of(earlier):
+        raise InputError(
+            f"The earlier champion is version {earlier.version}, but its run was purged, so demur "
+            f"could not decide with it. Version {champion.version} stays the champion."
+        )
     reason = f"Rolled back from version {champion.version} to version {earlier.version}."
     store.client.set_registered_model_alias(earlier.name, ALIAS, earlier.version)
     for version in (champion, earlier):

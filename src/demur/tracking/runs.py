@@ -19,7 +19,7 @@ from demur.reporting.findings import Findings
 from demur.reporting.options import option_words
 from demur.reporting.text import markdown, shown
 from demur.reporting.verdict import verdict
-from demur.secrets import redact
+from demur.secrets import holds_secret, redact
 from demur.sections import flatten
 from demur.serving.bundle import Bundle
 from demur.steps.config import Config, ReportConfig
@@ -32,6 +32,7 @@ from demur.tracking.metrics import points
 from demur.tracking.model import log_model
 from demur.tracking.store import Store
 from demur.tracking.view import colour_after
+from demur.tracking.writers import WRITER, clear_abandoned, first_finished, this_writer
 from demur.version import __version__
 
 FILES = (
@@ -121,7 +122,8 @@ def _dataset(found: Findings, path: str) -> DatasetInput:
     return DatasetInput(data, [InputTag("mlflow.data.context", "evaluation")])
 
 
-def _log(store: Store, results: Results, result: str) -> list[str]:
+def _log(store: Store, results: Results, result: str) -> tuple[str, list[str]]:
+    """The new run's id, and what there is to say of it."""
     found = Findings.load(results)
     config = {
         n: json.loads((results / f"config/{n}.json").read_bytes()) for n in Config.model_fields
@@ -144,6 +146,7 @@ def _log(store: Store, results: Results, result: str) -> list[str]:
                 "score.split=validation."
             )
             warnings.append(f"Warning: {tags['test_reuse']}")
+    tags[WRITER] = this_writer()
     tags[COMMIT_TAG] = commit_holding(result, 1) or ""
     tags["mlflow.runColor"] = colour_after(store.latest_tags().get("mlflow.runColor"))
     params = {"model": provenance.model_name, **hashes, **flatten(config, whole=NAMED_KEYS)}
@@ -163,20 +166,33 @@ def _log(store: Store, results: Results, result: str) -> list[str]:
             [Metric(key, value, now, step) for key, value, step in logged],
             [Param(key, redact(str(value))[:6000]) for key, value in params.items()],
         )
-    return [*warnings, f"Logged the MLflow run '{name}' ({run.info.run_id})."]
+    return run.info.run_id, [*warnings, f"Logged the MLflow run '{name}' ({run.info.run_id})."]
+
+
+def _password_warnings(store: Store) -> list[str]:
+    if not (store.config.uri and holds_secret(store.address.tracking)):
+        return []
+    if not yaml.safe_load(Path("params.yaml").read_bytes()).get("tracking", {}).get("uri"):
+        return []
+    return [
+        "Warning: params.yaml gives the tracking URI a password, which can reach git: "
+        "`dvc exp run -S` writes out even the value of ${oc.env:...}. Set `uri: null`, and put "
+        "the URI in MLFLOW_TRACKING_URI."
+    ]
 
 
 def log_result(store: Store, results: Results) -> list[str]:
     """Log the result unless the store has it from this same code, and say what happened."""
-    result = workspace_digest(results)
+    result, warnings = workspace_digest(results), _password_warnings(store)
     store.experiment_id()  # a deleted experiment hides its runs until it is restored
-    for run in store.tagged("demur.result", result):
-        name, run_id = run.info.run_name, run.info.run_id
-        if run.info.status != "FINISHED":
-            store.client.delete_run(run_id)
-        elif run.data.tags.get("demur.code") == code_digest():
-            return [f"This result is already the MLflow run '{name}' ({run_id})."]
-    return _log(store, results, result)
+    clear_abandoned(store, result)
+    if not (first := first_finished(store, result)):
+        run_id, said = _log(store, results, result)
+        if (first := first_finished(store, result)) is None or first.info.run_id == run_id:
+            return [*warnings, *said]
+        store.client.delete_run(run_id)  # a teammate logged it in the meantime
+    name, run_id = first.info.run_name, first.info.run_id
+    return [*warnings, f"This result is already the MLflow run '{name}' ({run_id})."]
 
 
 def log_failure(store: Store, stage: str, message: str, details: str) -> None:

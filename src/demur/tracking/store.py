@@ -15,6 +15,7 @@ import requests
 from filelock import FileLock
 from mlflow import MlflowClient
 from mlflow.entities import Experiment, Run, ViewType
+from mlflow.entities.model_registry import ModelVersion
 from mlflow.exceptions import MlflowException
 from mlflow.store.entities.paged_list import PagedList
 from sqlalchemy.exc import SQLAlchemyError
@@ -27,7 +28,7 @@ from demur.steps.config import TrackingConfig
 from demur.steps.results import FORMAT_VERSION
 from demur.tracking import connection
 from demur.tracking.address import Address, is_database, project_root, sqlite_file
-from demur.tracking.moving import follow_move, left_behind
+from demur.tracking.moving import mend_registry, mend_runs
 from demur.tracking.view import experiment_tags
 
 T = TypeVar("T")
@@ -73,7 +74,12 @@ class Store:
                 self.client.restore_experiment(found.experiment_id)
             return str(found.experiment_id)
         location = self.address.artifacts.as_uri() if self.address.artifacts else None
-        return self.client.create_experiment(name, location, tags or experiment_tags())
+        try:
+            return self.client.create_experiment(name, location, tags or experiment_tags())
+        except MlflowException:
+            if found := self.client.get_experiment_by_name(name):  # a teammate was quicker
+                return str(found.experiment_id)
+            raise
 
     def _search(self, condition: str, everywhere: bool) -> list[Run]:
         named = None if everywhere else self.client.get_experiment_by_name(self.config.experiment)
@@ -107,14 +113,22 @@ class Store:
         ]
         return max(runs, key=lambda run: run.data.tags.get("demur.code") == code, default=None)
 
+    def run_of(self, version: ModelVersion) -> Run | None:
+        """None if it was purged, which a version outlives."""
+        return unless_absent(partial(self.client.get_run, str(version.run_id)))
+
     def _referred_to(self, reference: str) -> list[Run | None]:
         if reference.startswith("@"):
             name, alias = self.config.registered_model, reference[1:]
             model = unless_absent(partial(self.client.get_registered_model, name))
             if not model or alias not in model.aliases:
                 raise InputError(f"No version of {name!r} is {reference} yet. Run `demur promote`.")
-            run_id = str(self.client.get_model_version(name, model.aliases[alias]).run_id)
-            return [unless_absent(partial(self.client.get_run, run_id))]
+            if run := self.run_of(self.client.get_model_version(name, model.aliases[alias])):
+                return [run]
+            raise InputError(
+                f"{reference} is version {model.aliases[alias]} of {name!r}, whose run was purged "
+                f"from {self.address}. Promote another run."
+            )
         if re.fullmatch("[0-9a-f]{32}", run_id := reference.removeprefix("runs:/").strip("/")):
             return [unless_absent(partial(self.client.get_run, run_id))]
         return [run for run in self.results() if run.info.run_name == reference]
@@ -168,16 +182,17 @@ def _as_default(address: Address) -> Iterator[None]:
 
 
 def _connect(address: Address, config: TrackingConfig) -> Store:
-    connection.set_retries()
     for uri in {address.tracking, address.registry}:
         if is_database(uri) and not sqlite_file(uri):
             connection.try_database(uri)
     with long_lived():  # the first client imports the rest of MLflow
         store = Store(MlflowClient(address.tracking, address.registry), address, config)
-    if sqlite_file(address.tracking) and address.artifacts:
-        recorded = (each.artifact_location for each in store.experiments)
-        for old in left_behind(recorded, address.artifacts):
-            follow_move(address.tracking, old, address.artifacts)
+    if artifacts := address.artifacts:
+        mend_runs(store.client, address.tracking, store.experiments, artifacts)
+        if address.registry != address.tracking and is_database(address.registry):
+            versions = every_page(store.client.search_model_versions)
+            ours = (each for each in versions if each.name == config.registered_model)
+            mend_registry(store.client, address.registry, ours, artifacts)
     return store
 
 
@@ -201,6 +216,7 @@ def open_store(
                 stack.enter_context(FileLock(project_root() / ".demur/mlflow.lock"))
             if not file:
                 stack.enter_context(connection.announced(f"MLflow at {address}"))
+            stack.enter_context(connection.limited_waits())
             stack.enter_context(_as_default(address))
             yield _connect(address, config)
     except (MlflowException, SQLAlchemyError, requests.RequestException) as error:
