@@ -9,17 +9,7 @@ stages:
       - conf
       - params.yaml
     outs:
-      - results/config/inputs.json
-      - results/config/engine.json
-      - results/config/split.json
-      - results/config/calibrator.json
-      - results/config/policy.json
-      - results/config/score.json
-      - results/config/audit.json
-      - results/config/stress.json
-      - results/config/report.json
-      - results/config/tracking.json
-      - results/config/code
+      - results/config
 
   dump:
     cmd: python stages/dump.py
@@ -124,16 +114,7 @@ stages:
   track:
     cmd: python stages/track.py
     deps:
-      - results/config/inputs.json
-      - results/config/engine.json
-      - results/config/split.json
-      - results/config/calibrator.json
-      - results/config/policy.json
-      - results/config/score.json
-      - results/config/audit.json
-      - results/config/stress.json
-      - results/config/report.json
-      - results/config/tracking.json
+      - results/config
       - results/dump
       - results/provenance.json
       - results/splits

@@ -93,12 +93,16 @@ def test_an_edit_keeps_the_retired_stage_running(old, edited):
     (old / edited).write_text(
         (old / edited).read_text().replace("with stage(", "print(1)\nwith stage(")
     )
-    names = ("dvc.yaml", "stages/configure.py", "stages/score.py", "stages/stress.py")
+    names = (
+        "dvc.yaml",
+        ".dvcignore",
+        *(f"stages/{n}.py" for n in ("configure", "score", "stress")),
+    )
     before = [(old / name).read_text() for name in names]
     assert "print(1)" in "".join(before)
     said = demur_says("upgrade", old)
     assert (said.status, [(old / name).read_text() for name in names]) == (1, before)
-    assert all(f"goes to {name}.new" in said.out for name in names[:3])
+    assert all(f"goes to {name}.new" in said.out for name in names[:-1])
     assert (old / "stages/dump.py").read_text() == contents("stages")["stages/dump.py"]
     for beside in list(old.rglob("*.new")):
         beside.rename(beside.with_suffix(""))

@@ -66,6 +66,17 @@ def test_verify_fails_on_one_changed_label(project):
     assert project.sh("git status --porcelain") == " M saved.csv\n"
 
 
+def test_verify_compares_the_settings_though_the_next_stage_fails(project):
+    (project.root / "saved.csv").write_text("")
+    project.edit("params.yaml", "uri: null", "uri: sqlite:///elsewhere.db")
+    said = project.sh("demur verify", status=1)
+    assert "first at the stage dump. Likely cause: the stage dump failed" in said
+    project.edit("params.yaml", "reviews_per_100: 10", "reviews_per_100: 11")
+    said = project.sh("demur verify", status=1)
+    assert "first at the stage configure" in said
+    assert "results/config/policy.json: reviews_per_100" in said
+
+
 def test_verify_in_a_clone_that_has_no_remote_says_what_is_missing(project):
     project.sh("git clone -q . ../clone")
     said = Project(project.root.parent / "clone").sh("sed -i 2d saved.csv; demur verify", status=1)

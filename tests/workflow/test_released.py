@@ -20,7 +20,8 @@ def test_its_runs_are_compared_and_promoted_and_it_runs_again(tmp_path):
     assert "Run `demur upgrade`" in old.sh("dvc repro --force")
     assert flatten(read_json(old.root / "results/metrics.json")) == approx(then)
     assert "cannot tell" in old.demur("compare @champion results")
-    old.sh("demur upgrade && ln -s /gone results/config/library")  # as in a teammate's copy
-    assert "pinned to" not in old.sh("dvc repro")
+    assert "pinned to" not in old.sh("demur upgrade && dvc repro")
+    old.sh("ln -s /gone results/config/library")  # as in a teammate's copy
+    assert "Running stage" not in old.sh("dvc repro")
     assert flatten(read_json(old.root / "results/metrics.json")) == approx(then)
     assert old.runs()[-1].data.metrics["test_policies.all_models"] == 2

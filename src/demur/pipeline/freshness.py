@@ -20,7 +20,8 @@ def _changes(findings: list[Any]) -> Iterator[str]:
             continue
         for path, state in (each for paths in finding.values() for each in paths.items()):
             not_pulled = state == "deleted" and not path.startswith("results/")
-            ours = path.removeprefix("results/") in OF_THE_MACHINE
+            # A section that differs shows in the stage that reads it.
+            ours = path.removeprefix("results/") in (*CONFIGURE.outputs, *OF_THE_MACHINE)
             if not (state == "not in cache" or not_pulled or ours):
                 yield path
 

@@ -5,8 +5,6 @@
 
 from dataclasses import dataclass
 
-from demur.steps.config import Config
-
 SOURCE = "src/demur"
 SCORED = "splits/${score.split}"
 SPLITS = ("splits/calibration", "splits/validation", "splits/test")
@@ -47,10 +45,9 @@ class Stage:
         return (*self.writes, *self.uncached)
 
 
+# This stage and `track` name whole folders: DVC rewrites all of dvc.lock after every stage.
 CONFIGURE = Stage(
-    "configure",
-    project=("stages", SOURCE, "conf", "params.yaml"),
-    writes=(*(f"config/{name}.json" for name in Config.model_fields), "config/code"),
+    "configure", project=("stages", SOURCE, "conf", "params.yaml"), writes=("config",)
 )
 COMPUTING = (
     Stage("dump", ("inputs", "engine"), project=INPUTS, writes=("dump", "provenance.json")),
@@ -88,11 +85,10 @@ COMPUTING = (
         uncached=("environment.json",),
     ),
 )
+_WRITTEN = (name for stage in (CONFIGURE, *COMPUTING) for name in stage.outputs)
 TRACK = Stage(
     "track",
-    tuple(Config.model_fields),
-    # Whole folders, since DVC reads and writes all of dvc.lock again after every stage.
-    reads=tuple(dict.fromkeys(name.split("/")[0] for each in COMPUTING for name in each.outputs)),
+    reads=tuple(dict.fromkeys(name.split("/")[0] for name in _WRITTEN)),
     project=("stages", SOURCE, "params.yaml"),
     uncached=("tracked.json",),
 )

@@ -16,8 +16,8 @@ from demur.pipeline.tools import run
 
 SUFFIX = ".new"
 RETIRED_SCRIPTS = tuple(f"stages/{name}.py" for name in RETIRED)
-# These scripts write other files than they once did, so they and dvc.yaml move on together.
-TOGETHER = ("dvc.yaml", CONFIGURE.script, "stages/score.py", *RETIRED_SCRIPTS)
+# These scripts write other files than they once did, and DVC refuses an output that is ignored.
+TOGETHER = ("dvc.yaml", ".dvcignore", CONFIGURE.script, "stages/score.py", *RETIRED_SCRIPTS)
 
 
 @dataclass(frozen=True)

@@ -9,7 +9,8 @@ from tempfile import TemporaryDirectory
 from typing import Literal
 
 from demur.errors import InputError
-from demur.lockfile import Stages, hashes
+from demur.files import file_digest
+from demur.lockfile import Stages, hashes, is_section
 from demur.pipeline import pin
 from demur.pipeline.committed import Committed, parse_lock
 from demur.pipeline.graph import COMPUTING, OF_THE_MACHINE, STAGES
@@ -78,6 +79,9 @@ def _copy_project(root: Path, scratch: Path, inputs: list[str]) -> Path:
 
 def _check(name: str, committed: Committed, fresh: Stages, copy: Path, old: Path) -> StageCheck:
     before, after = hashes(committed.stages[name], "outs"), hashes(fresh[name], "outs")
+    # dvc.lock has a section's hash only once a stage that reads it has finished.
+    sections = [path for path in before if is_section(path) and (copy / path).is_file()]
+    after |= {path: file_digest(copy / path, "md5") for path in sections}
     changed = [
         path for path in before if before[path] != after.get(path) and path not in ENVIRONMENT
     ]
@@ -138,10 +142,12 @@ def verify(root: Path) -> Verification:
             for name in fresh
             if name in committed.stages
         ]
+    kinds = {Path(os.path.normpath(path)).as_posix(): kind for path, kind in paths.items()}
+    causes = list(_causes(committed, fresh, kinds))
     if done.returncode:
         failed = next((name for name in committed.stages if name not in fresh), LAST_STAGE)
         lines = [line for line in done.stderr.splitlines() if line.strip()]
         own = [line for line in lines if line.startswith("demur ")]
         checks.append(StageCheck(failed, "different", f"it failed: {' '.join(own or lines[-3:])}"))
-    kinds = {Path(os.path.normpath(path)).as_posix(): kind for path, kind in paths.items()}
-    return Verification(committed, checks, list(_causes(committed, fresh, kinds)))
+        causes.append(f"the stage {failed} failed")
+    return Verification(committed, checks, causes)
