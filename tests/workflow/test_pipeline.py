@@ -77,6 +77,13 @@ def test_verify_compares_the_settings_though_the_next_stage_fails(project):
     assert "results/config/policy.json: reviews_per_100" in said
 
 
+def test_verify_names_the_stage_that_a_half_finished_run_left_stale(project):
+    project.edit("params.yaml", "reviews_per_100: 10", "reviews_per_100: 15")
+    said = project.sh("dvc repro configure && git commit -qam half && demur verify", status=1)
+    assert "configure  identical" in said
+    assert "first at the stage threshold. Likely cause: config (policy)" in said
+
+
 def test_verify_in_a_clone_that_has_no_remote_says_what_is_missing(project):
     project.sh("git clone -q . ../clone")
     said = Project(project.root.parent / "clone").sh("sed -i 2d saved.csv; demur verify", status=1)

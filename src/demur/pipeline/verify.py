@@ -88,6 +88,7 @@ def _check(name: str, committed: Committed, fresh: Stages, copy: Path, old: Path
     for path in before:
         if committed.edited(path):
             return StageCheck(name, "different", f"{path} was edited after the run that wrote it")
+    status: Status = "identical"
     for path in changed:
         original = committed.fetch(path, old) if path in after else None
         if original is None:
@@ -95,7 +96,10 @@ def _check(name: str, committed: Committed, fresh: Stages, copy: Path, old: Path
             return StageCheck(name, "different", f"{path}: {detail}")
         if difference := first_difference(original, copy / path):
             return StageCheck(name, "different", f"{path}: {difference}")
-    return StageCheck(name, "within tolerance" if changed else "identical")
+        # A section's locked hash may be that of a reader that was not run again.
+        if not is_section(path) or file_digest(original, "md5") != after[path]:
+            status = "within tolerance"
+    return StageCheck(name, status)
 
 
 def _causes(committed: Committed, fresh: Stages, kinds: dict[str, str]) -> Iterator[str]:
