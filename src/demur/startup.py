@@ -55,6 +55,11 @@ def long_lived() -> Iterator[None]:
             finish_starting()
 
 
+def share_memory_with_numpy() -> None:
+    """With one allocator, each reuses what the other has freed. Arrow asks once, on import."""
+    os.environ.setdefault("ARROW_DEFAULT_MEMORY_POOL", "system")
+
+
 class _WithoutPandas:
     def find_spec(self, name: str, *_: object) -> None:
         if name == "pandas":

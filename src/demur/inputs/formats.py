@@ -71,7 +71,8 @@ def _filterable(column: Any) -> Any:
 def read_parquet(path: Path, is_header: IsHeader) -> Cells:
     packed, remedy = path.stat().st_size, "Use a random sample of the receipts."
     try:
-        with pq.ParquetFile(path) as file:
+        # By default Arrow would hold the whole packed file in memory beside the table.
+        with pq.ParquetFile(path, pre_buffer=False, buffer_size=1 << 20) as file:
             names = file.schema_arrow.names
             limits.check_shape(file.metadata.num_rows, 0, path)
             if not is_header(names):
