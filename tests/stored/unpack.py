@@ -8,8 +8,8 @@ FORMAT_1 = Path(__file__).parent / "format-1"
 FORMAT_2 = Path(__file__).parent / "format-2"
 
 
-def released_project(folder):
-    with tarfile.open(FORMAT_1 / "project.tar.xz") as archive:
+def released_project(folder, stored=FORMAT_1):
+    with tarfile.open(stored / "project.tar.xz") as archive:
         archive.extractall(folder, filter="tar")
     subprocess.run(["git", "init", "-q", folder], check=True)
     return folder
