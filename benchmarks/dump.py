@@ -17,10 +17,10 @@ import numpy as np
 
 from benchmarks.timing import race
 from demur import confidences
+from demur.inputs.image_store import ImageStore
 from demur.inputs.images import decode
-from demur.inputs.store import ImageStore
-from demur.live.deciding import decide_folder
-from demur.live.writing import write_batch
+from demur.live.decide.day import decide_folder
+from demur.live.decide.writing import write_batch
 from demur.models import load_model
 from demur.serving.reading import Columns
 from demur.steps.configure import from_params
@@ -84,9 +84,9 @@ def measure(scratch, model_folder, count):
         write_batch(out / "batch", bundle, "", day)
 
     # Neither side is timed on loading the model.
-    loaded = patch("demur.steps.images.load_model", return_value=model)
+    loaded = patch("demur.steps.dump_images.load_model", return_value=model)
     deciding = patch.multiple(
-        "demur.live.deciding", load_model=lambda *_: model, require_revision=lambda *_: None
+        "demur.live.decide.day", load_model=lambda *_: model, require_revision=lambda *_: None
     )
     rounds = 5 if len(names) < 1000 else 7  # the small model is quick, and so its times vary more
     for name, others in (("alone", nullcontext), ("with a core busy", one_core_busy)):

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from demur.live.watching import alarms
+from demur.live.monitor.watches import alarms
 from demur.policy.budget import Budget
 from tests.live.simulated import bundle_for, traffic
 from tests.simulation import DRAWS

@@ -9,8 +9,8 @@ import numpy as np
 import pandas as pd
 
 from benchmarks.timing import race
+from demur.inputs.image_store import ImageStore
 from demur.inputs.quality import MEASURES
-from demur.inputs.store import ImageStore
 from demur.models import load_model, preparing
 from demur.models.inference import Runner
 

@@ -19,8 +19,8 @@ from demur.pipeline.init import init
 from demur.pipeline.template import template_root
 from demur.steps.calibrate import fit_calibrator
 from demur.steps.configure import from_overrides
+from demur.steps.dump_saved import dump_predictions
 from demur.steps.results import Results
-from demur.steps.saved import dump_predictions
 from demur.steps.split import split
 from demur.steps.threshold import threshold
 from tests.simulation import overconfident

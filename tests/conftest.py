@@ -1,5 +1,4 @@
 import copy
-import gc
 import os
 import shutil
 from pathlib import Path
@@ -17,17 +16,6 @@ os.environ.pop("PYTHONDONTWRITEBYTECODE", None)
 os.environ["OMP_NUM_THREADS"] = "1"
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 settings.load_profile("seeded")
-
-
-@pytest.hookimpl(wrapper=True)
-def pytest_collection():
-    """Collecting imports torch, MLflow and the peers, which no later search for garbage needs."""
-    gc.disable()
-    try:
-        return (yield)
-    finally:
-        gc.freeze()
-        gc.enable()
 
 
 @pytest.fixture(scope="session", autouse=True)

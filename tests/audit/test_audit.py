@@ -1,6 +1,4 @@
 import math
-import subprocess
-import sys
 
 import numpy as np
 import pandas as pd
@@ -246,13 +244,3 @@ def test_real_predictions(tmp_path, real, name):
 
 def test_a_score_column_that_is_no_class_is_pointed_out(tmp_path):
     assert "No row is labelled 'min'" in audit(tmp_path, TABLE.assign(logit_min=-50)).out
-
-
-def test_the_command_picks_arrows_allocator_before_arrow_is_imported(tmp_path, monkeypatch):
-    monkeypatch.delenv("ARROW_DEFAULT_MEMORY_POOL", raising=False)
-    code = (
-        "from demur.cli import main; main(['audit', 'absent.csv', '--out', 'out']);"
-        "import pyarrow; print(pyarrow.default_memory_pool().backend_name)"
-    )
-    said = subprocess.check_output([sys.executable, "-c", code], cwd=tmp_path, text=True)
-    assert said.strip() == "system"

@@ -17,9 +17,9 @@ from demur.pipeline.template import template_root
 from demur.reporting.advice import setting
 from demur.steps.calibrate import calibrate
 from demur.steps.configure import from_overrides, from_params
+from demur.steps.dump_saved import dump_predictions
 from demur.steps.outputs.calibration import Calibrated
 from demur.steps.results import Results
-from demur.steps.saved import dump_predictions
 from demur.steps.split import split
 from demur.steps.threshold import threshold
 from tests.samples import audit, demur_says, predictions, read_json

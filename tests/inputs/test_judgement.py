@@ -8,7 +8,7 @@ from scipy.special import expit, softmax
 import demur
 from demur import DemurWarning, InputError
 from demur.statistics.agreement import association
-from demur.statistics.judgement import misreading
+from demur.statistics.misreading import misreading
 from tests.inputs.habits import (
     P,
     Y,

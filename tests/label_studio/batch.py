@@ -6,10 +6,10 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 from PIL import Image
 
-from demur.inputs.store import ImageStore
+from demur.inputs.image_store import ImageStore
 from demur.inputs.table import read_table
-from demur.live.deciding import Day
-from demur.live.writing import write_batch
+from demur.live.decide.day import Day
+from demur.live.decide.writing import write_batch
 from demur.serving.reading import Columns
 from tests.samples import bundle_of
 

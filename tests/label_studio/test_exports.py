@@ -5,7 +5,7 @@ from pathlib import Path
 
 import pytest
 
-from demur.live.answers import read_reply
+from demur.live.collect.replies import read_reply
 from tests.label_studio.batch import ANSWERS, as_labelled, decided_batch
 
 EXPORTS = Path(__file__).parent / "exports"

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from demur.live.traffic import Traffic
+from demur.live.monitor.traffic import Traffic
 from demur.statistics.categories import Categories
 from demur.statistics.outcomes import Outcomes
 from demur.statistics.profile import reference

@@ -9,7 +9,7 @@ from scipy.special import softmax
 
 from demur import Bundle
 from demur.inputs.predictions import read_predictions
-from demur.live import study
+from demur.live.collect import study
 from demur.serving.decisions import in_fair_sample
 from demur.serving.reading import Columns
 from tests.live.loop import (

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 from demur import Bundle
-from demur.live.monitor import LiveBatch, monitor
+from demur.live.monitor.one_batch import LiveBatch, monitor
 from demur.policy.budget import Budget
 from demur.policy.threshold import Chooser
 from demur.statistics.categories import Categories

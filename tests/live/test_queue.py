@@ -9,7 +9,7 @@ import pytest
 from scipy import stats
 
 from demur import Bundle
-from demur.live import label_studio
+from demur.live.decide import label_studio
 from demur.statistics.splitting import lottery
 from demur.statistics.staffing import work_like
 from tests.live.loop import LOGITS, as_text, day_of, decided, policy_in

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 from pytest import approx
 
-from demur.live import watching
+from demur.live.monitor import watches
 from demur.policy.budget import Budget
 from demur.statistics.sequential import RISES, Series, first_rise, log_payoffs
 from tests.live.loop import LOGITS, STUDY, collect, day_of, decided, filled, policy_in, project_on
@@ -35,7 +35,7 @@ def test_all_alarms_together_are_rarely_false_in_200_days(unit, images, budget):
     for _ in range(DRAWS):
         bundle = bundle_for(random, budget, unit, images)
         false.append(
-            bool(watching.alarms(bundle, traffic(random, 200, 11, unit, images=images), 0.01))
+            bool(watches.alarms(bundle, traffic(random, 200, 11, unit, images=images), 0.01))
         )
     assert at_most(false, 0.05)
 
@@ -47,7 +47,7 @@ def test_a_rise_from_two_to_six_percent_is_caught_within_twenty_days(quiet):
     risk, rises = np.where(day < quiet, 0.02, 0.06), []
     for _ in range(DRAWS):
         series = Series(1.0 * (random.random(len(day)) < risk), np.ones(len(day)), day, quiet + 20)
-        rises.append(first_rise(series, 0.02, watching.RISK_LEVEL))
+        rises.append(first_rise(series, 0.02, watches.RISK_LEVEL))
     assert np.mean([bool(rise) and rise.caught >= quiet for rise in rises]) > 0.5
     assert np.median([abs(rise.began - quiet) for rise in rises if rise]) <= 3
 
@@ -71,16 +71,16 @@ def test_a_bet_allows_for_the_largest_receipt_known_before_it():
     assert known[-1] == approx(np.log([1 - 0.9 / 50, 0.1, 1 - 0.9 / 50]))
     random = np.random.default_rng(0)
     bundle = bundle_for(random, Budget(10, 0.02, 0.95), "image", images=7)
-    (alarm, *_) = watching.alarms(bundle, traffic(random, 20, 50, "image", risk=0.5), 0.01)
+    (alarm, *_) = watches.alarms(bundle, traffic(random, 20, 50, "image", risk=0.5), 0.01)
     assert alarm.watch.series.most_rows == 7
 
 
 def test_the_overall_risk_is_watched_at_that_level_against_the_budget():
     random = np.random.default_rng(0)
     days = traffic(random, 140, 22, risk=np.repeat([0.02, 0.06], [100, 40]))
-    found = watching.alarms(bundle_for(random, Budget(10, 0.02, 0.95)), days, 0.01)
+    found = watches.alarms(bundle_for(random, Budget(10, 0.02, 0.95)), days, 0.01)
     (overall,) = [a.rise for a in found if (a.watch.kind, a.watch.source) == ("risk", None)]
-    assert overall == first_rise(days.risk(days.day >= 0), 0.02, watching.RISK_LEVEL)
+    assert overall == first_rise(days.risk(days.day >= 0), 0.02, watches.RISK_LEVEL)
 
 
 @pytest.fixture

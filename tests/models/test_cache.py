@@ -11,7 +11,7 @@ import pytest
 from PIL import Image
 
 from demur.inputs.dataset import Dataset
-from demur.inputs.store import ImageStore
+from demur.inputs.image_store import ImageStore
 from demur.models import load_model
 from demur.models.formats import Network
 from demur.models.inference import Runner

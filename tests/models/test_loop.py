@@ -8,8 +8,8 @@ import pandas as pd
 import pytest
 
 from demur.demo.days import answer_queue, render_day
+from demur.inputs.image_store import ImageStore
 from demur.inputs.images import decode
-from demur.inputs.store import ImageStore
 from demur.models import load_model
 from tests.live.loop import as_text, project_on
 from tests.models.folders import SMALL, dumped, model_folder, pictures_run

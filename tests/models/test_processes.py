@@ -15,7 +15,7 @@ import torch
 from PIL import Image
 
 from demur import InputError
-from demur.inputs.store import ImageStore
+from demur.inputs.image_store import ImageStore
 from demur.models import engines
 from demur.models.degrading import Degradation
 from demur.models.formats import Network
@@ -109,7 +109,7 @@ def test_an_error_in_a_process_reaches_the_caller(receipts, monkeypatch):
 WAITING = f"""
 import sys, time
 from pathlib import Path
-from demur.inputs.store import ImageStore
+from demur.inputs.image_store import ImageStore
 from demur.models.preprocessing import Preprocessing
 from demur.models.processes import open_processes
 try:

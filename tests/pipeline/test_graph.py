@@ -30,7 +30,7 @@ def test_dvc_yaml_is_the_declared_graph():
 
 
 @pytest.mark.parametrize(
-    ("stage", "spared"), [("configure", "numpy"), ("report", "pyarrow"), ("score", "PIL")]
+    ("stage", "spared"), [("configure", "pyarrow"), ("report", "pyarrow"), ("score", "PIL")]
 )
 def test_a_stage_starts_without_what_it_does_not_use(stage, spared):
     code = "import runpy, sys; runpy.run_path(sys.argv[1]); print(*sys.modules)"
@@ -38,12 +38,6 @@ def test_a_stage_starts_without_what_it_does_not_use(stage, spared):
     assert {"demur.pipeline.stage", spared, "mlflow", "torch"}.intersection(
         loaded.decode().split()
     ) == {"demur.pipeline.stage"}
-
-
-def test_a_users_own_script_keeps_its_garbage_collector(tmp_path):
-    (script := tmp_path / "stages/mine.py").parent.mkdir()
-    script.write_text("import gc, demur.project.stage; print(gc.isenabled())")
-    assert subprocess.check_output([sys.executable, script], text=True) == "True\n"
 
 
 def files_in(folder):

@@ -7,7 +7,7 @@ import pandas as pd
 import pytest
 from pytest import approx
 
-from demur.sections import flatten
+from demur.config_base import flatten
 from tests.live.loop import STUDY, project_on
 from tests.samples import demur_says, read_json
 from tests.stored.unpack import FORMAT_2

@@ -13,8 +13,8 @@ from sklearn.calibration import calibration_curve
 
 import demur
 from demur.statistics.intervals import Share, holm
-from demur.statistics.ranking import risk_coverage
 from demur.statistics.reliability import reliability
+from demur.statistics.risk_coverage import risk_coverage
 from demur.statistics.softmax import score_rows
 from tests.simulation import overconfident
 

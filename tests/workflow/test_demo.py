@@ -7,7 +7,7 @@ import pytest
 from mlflow import MlflowClient
 from safetensors.numpy import load_file, save_file
 
-from demur.sections import flatten
+from demur.config_base import flatten
 from tests.samples import read_json
 from tests.workflow.projects import Project, assert_all_decide_alike, free_port, how_to
 

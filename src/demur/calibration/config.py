@@ -5,7 +5,7 @@ from typing import Literal
 
 from pydantic import PositiveFloat, PositiveInt
 
-from demur.sections import Section
+from demur.config_base import Section
 
 Method = Literal["temperature", "bias", "vector", "matrix", "auto"]
 

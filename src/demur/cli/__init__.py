@@ -6,25 +6,22 @@ import os
 import sys
 from collections.abc import Sequence
 
+from demur.cli import (
+    audit,
+    collect,
+    compare,
+    decide,
+    init,
+    monitor,
+    promote,
+    rank,
+    ui,
+    upgrade,
+    verify,
+)
 from demur.errors import InputError
 from demur.secrets import redact
-from demur.startup import long_lived
 from demur.version import __version__
-
-with long_lived():
-    from demur.cli import (
-        audit,
-        collect,
-        compare,
-        decide,
-        init,
-        monitor,
-        promote,
-        rank,
-        ui,
-        upgrade,
-        verify,
-    )
 
 COMMANDS = (audit, decide, collect, monitor, compare, rank, promote, verify, init, upgrade, ui)
 LAYOUT = argparse.RawDescriptionHelpFormatter

@@ -6,8 +6,6 @@ Exits 1 when the budget cannot be met.
 from argparse import ArgumentParser, Namespace
 from pathlib import Path
 
-from demur.startup import long_lived, share_memory_with_numpy
-
 EXAMPLE = "demur audit predictions.csv --out audit policy.reviews_per_100=15 policy.max_risk=0.03"
 
 
@@ -20,9 +18,7 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 
 def run(arguments: Namespace) -> bool:
-    share_memory_with_numpy()
-    with long_lived():
-        from demur.pipeline.audit import audit
+    from demur.pipeline.audit import audit
 
     summary, met = audit(arguments.predictions, arguments.out, arguments.overrides)
     print(f"{summary}\nReport: {arguments.out / 'report.html'}")

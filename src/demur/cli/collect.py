@@ -19,10 +19,10 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 
 def run(arguments: Namespace) -> bool:
-    from demur.live.folder import DecidedBatch
+    from demur.live.collect.collecting import collect
+    from demur.live.decide.batch_folder import DecidedBatch
     from demur.pipeline.editing import editing_receipts
     from demur.reporting.loop import collected_text
-    from demur.steps.collect import collect
 
     batch = DecidedBatch.load(arguments.batch)
     with editing_receipts() as config:

@@ -7,7 +7,7 @@ worse by more than chance explains, misses or breaks its budget, or is wrong mor
 from argparse import ArgumentParser, Namespace
 from pathlib import Path
 
-from demur.cli.runs import add_margin, load_contender
+from demur.cli.run_arguments import add_margin, load_contender
 from demur.files import write_text
 
 EXAMPLE = "demur compare @champion results --markdown comparison.md"

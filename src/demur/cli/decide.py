@@ -11,14 +11,14 @@ from argparse import ArgumentParser, Namespace
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from demur.cli.policies import NamedPolicy, load_policy
-from demur.cli.records import add_record_arguments, decide_records, read_overrides
+from demur.cli.policy_argument import NamedPolicy, load_policy
+from demur.cli.record_arguments import add_record_arguments, decide_records, read_overrides
 from demur.errors import InputError
 from demur.serving.decisions import COLUMNS, Decisions, decision_columns
 from demur.spreadsheets import csv_lines
 
 if TYPE_CHECKING:
-    from demur.live.deciding import Day
+    from demur.live.decide.day import Day
 
 EXAMPLE = """demur decide @champion incoming/monday --out batches/monday
   demur decide results/bundle.json results/records.parquet > decisions.csv"""
@@ -41,7 +41,7 @@ def _print(decisions: Decisions, as_json_lines: bool) -> None:
 
 
 def _from_images(policy: NamedPolicy, arguments: Namespace) -> "Day":
-    from demur.live.deciding import decide_folder
+    from demur.live.decide.day import decide_folder
     from demur.pipeline.stage import CACHE, engine_config
 
     ours = [word for word in arguments.overrides if word.lstrip("+").startswith("engine")]
@@ -61,8 +61,8 @@ def run(arguments: Namespace) -> bool:
         decisions = decide_records(policy.bundle, arguments)[2]
         _print(decisions, arguments.jsonl)
     else:
-        from demur.live.deciding import Day
-        from demur.live.writing import require_room, write_batch
+        from demur.live.decide.day import Day
+        from demur.live.decide.writing import require_room, write_batch
         from demur.reporting.loop import decided_text
 
         require_room(out)

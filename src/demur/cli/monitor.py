@@ -8,12 +8,12 @@ checks. Exits 1 on an alarm.
 from argparse import ArgumentParser, Namespace
 from pathlib import Path
 
-from demur.cli.policies import NamedPolicy, load_policy
-from demur.cli.records import add_record_arguments, decide_records
-from demur.cli.runs import logged_run
+from demur.cli.policy_argument import NamedPolicy, load_policy
+from demur.cli.record_arguments import add_record_arguments, decide_records
+from demur.cli.run_arguments import logged_run
 from demur.errors import InputError
 from demur.files import write_json, write_text
-from demur.live.monitor import TOLERATED_SHARE, monitor
+from demur.live.monitor.one_batch import TOLERATED_SHARE, monitor
 from demur.reporting.monitoring import render
 
 EXAMPLE = """demur monitor @champion batches/*
@@ -40,8 +40,8 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 
 def _over_time(policy: NamedPolicy, arguments: Namespace) -> bool:
-    from demur.live.folder import DecidedBatch
-    from demur.live.trends import trends
+    from demur.live.decide.batch_folder import DecidedBatch
+    from demur.live.monitor.over_time import trends
     from demur.reporting.trends import as_data, page, summary
 
     folders = [arguments.records, *map(Path, arguments.overrides)]
@@ -64,7 +64,7 @@ def _over_time(policy: NamedPolicy, arguments: Namespace) -> bool:
 
 
 def run(arguments: Namespace) -> bool:
-    from demur.live.batch import live_batch
+    from demur.live.monitor.from_file import live_batch
 
     if not 0 <= arguments.tolerate <= 1:
         raise InputError(f"--tolerate is {arguments.tolerate}. Give a share from 0 to 1.")

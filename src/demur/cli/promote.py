@@ -9,7 +9,7 @@ from argparse import ArgumentParser, Namespace
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from demur.cli.runs import add_margin
+from demur.cli.run_arguments import add_margin
 from demur.errors import InputError, require_extra
 
 if TYPE_CHECKING:

@@ -7,7 +7,7 @@ fit to promote.
 from argparse import ArgumentParser, Namespace
 from pathlib import Path
 
-from demur.cli.runs import load_contender
+from demur.cli.run_arguments import load_contender
 from demur.files import write_text
 
 EXAMPLE = "demur rank @champion results audits/v3 --markdown ranking.md"

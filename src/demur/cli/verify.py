@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from demur.errors import require_extra
-from demur.reporting.text import grid
+from demur.reporting.grid import Grid
 
 if TYPE_CHECKING:
     from demur.pipeline.verify import Verification
@@ -50,7 +50,7 @@ def run(arguments: Namespace) -> bool:
     result = verify(Path.cwd())
     if result.committed.revision is None:
         print("dvc.lock is not committed, so the workspace's result was checked.\n")
-    print(grid([(check.stage, check.status, check.detail) for check in result.checks]))
+    print(Grid.of((), ((each.stage, each.status, each.detail) for each in result.checks)).as_text())
     print(f"\n{_conclusion(result)}")
     if arguments.record:
         print(_record(result))

@@ -146,8 +146,8 @@ def wrong_accepts(policy: PolicyFigures, unit: str) -> Share:
 
 def _degraded(champion: Contender, challenger: Contender) -> list[DegradedChange]:
     """The runs keep only totals of these, so the test is Fisher's, unpaired and Holm-adjusted."""
-    unit, old, new = challenger.bundle.unit, champion.degraded, challenger.degraded
-    names = [name for name in new if name in old and champion.bundle.unit == unit]
+    unit, old, new = challenger.bundle.policy.unit, champion.degraded, challenger.degraded
+    names = [name for name in new if name in old and champion.bundle.policy.unit == unit]
     p_values = [
         wrong_accepts(new[n], unit).p_above_share(wrong_accepts(old[n], unit)) for n in names
     ]

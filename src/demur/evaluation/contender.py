@@ -11,7 +11,7 @@ import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
 from demur.errors import InputError
-from demur.evaluation.answers import class_figures
+from demur.evaluation.effects import class_figures
 from demur.evaluation.figures import PolicyFigures, policy_figures
 from demur.evaluation.gate import Objection, objections
 from demur.files import read_json
@@ -80,10 +80,12 @@ class Contender:
         if not len(rows):
             return []
         outcomes = outcomes_of(rows, Grouping(codes(rows["receipt_id"]), codes(rows["group"])))
-        predicted = np.asarray(pc.index_in(rows["predicted"], pa.array(bundle.classes)), np.intp)
-        classes = class_figures(bundle.policy, bundle.classes, predicted, outcomes)
-        return objections(bundle, policy_figures(outcomes, bundle.unit), classes)
+        predicted = np.asarray(
+            pc.index_in(rows["predicted"], pa.array(bundle.contract.classes)), np.intp
+        )
+        classes = class_figures(bundle.policy, bundle.contract.classes, predicted, outcomes)
+        return objections(bundle, policy_figures(outcomes, bundle.policy.unit), classes)
 
     @property
     def sound(self) -> bool:
-        return self.bundle.budget_met and not self.objections
+        return self.bundle.policy.budget_met and not self.objections

@@ -9,8 +9,8 @@ from demur.statistics.arrays import Floats, Ints, sum_by
 from demur.statistics.clumping import TAIL, dot, student
 from demur.statistics.intervals import Estimate, Mean, Share
 from demur.statistics.outcomes import Outcomes
-from demur.statistics.ranking import CurvePoint, aurc_influence
 from demur.statistics.reliability import Bin, bin_index, reliability
+from demur.statistics.risk_coverage import CurvePoint, aurc_influence
 from demur.statistics.softmax import RowScores
 from demur.statistics.units import Units
 

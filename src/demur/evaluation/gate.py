@@ -4,7 +4,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Literal
 
-from demur.evaluation.answers import ClassFigures
+from demur.evaluation.effects import ClassFigures
 from demur.evaluation.figures import PolicyFigures
 from demur.serving.bundle import Bundle
 from demur.statistics.intervals import Estimate
@@ -26,13 +26,13 @@ def objections(
     bundle: Bundle, policy: PolicyFigures, classes: Iterable[ClassFigures]
 ) -> list[Objection]:
     """A met budget is broken where the whole 95% interval lies above it."""
-    budget, risk, found = bundle.budget, policy.selective_risk, []
+    budget, risk, found = bundle.policy.budget, policy.selective_risk, []
     promises = [
         ("reviews", policy.reviews_per_100, budget.reviews_per_100, None),
         ("risk", risk, budget.max_risk, None),
         *(("risk", each.selective_risk, each.max_risk, each.name) for each in classes),
     ]
-    for kind, estimate, limit, name in promises if bundle.budget_met else ():
+    for kind, estimate, limit, name in promises if bundle.policy.budget_met else ():
         if estimate and limit is not None and estimate.low > limit:
             found.append(Objection("risk" if kind == "risk" else "reviews", estimate, limit, name))
     if risk and risk.value > HALF:

@@ -78,13 +78,13 @@ class Side:
     def of(cls, bundle: Bundle, every: Sequence[Bundle], rows: Any, grouping: Grouping) -> "Side":
         own, costs = bundle.policy, None
         any_fused = any(each.policy.screening.fusion for each in every)
-        if any_fused and not own.screening.fusion and bundle.unit == "receipt":
+        if any_fused and not own.screening.fusion and bundle.policy.unit == "receipt":
             rows = _one_answer(rows, grouping)
         if own.costs and all(each.policy.costs == own.costs for each in every):
             predicted = categories(rows["predicted"])
             costs = class_costs(own.costs, predicted.names)[predicted.codes]
         dearest = max([1.0, *(own.costs or {}).values()])
-        return cls(bundle.unit, outcomes_of(rows, grouping), rows, costs, dearest)
+        return cls(bundle.policy.unit, outcomes_of(rows, grouping), rows, costs, dearest)
 
     def figures(
         self, rows: Ints | None = None, counting: str | None = None

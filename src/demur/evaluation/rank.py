@@ -14,7 +14,7 @@ from demur.statistics.intervals import Estimate
 
 
 @dataclass(frozen=True)
-class Entry:
+class Ranked:
     """`deciding` has an interval that holds for all runs at once, and so for the one picked.
 
     A run has no `standing` if it is unfit to promote, or if the runs are not comparable.
@@ -34,7 +34,7 @@ class Ranking:
     receipts: int
     deciding: str
     comparable: bool
-    entries: list[Entry]
+    entries: list[Ranked]
     notes: list[str]
 
 
@@ -60,7 +60,7 @@ def rank(runs: Sequence[Contender]) -> Ranking:
     }
     placed = dict(zip(ranked, standings([*ranked.values()]) if ranked else [], strict=True))
     entries = [
-        Entry(
+        Ranked(
             run,
             {name: figure.value if figure else None for name, figure in figures[index].items()},
             _own_interval(paired.sides[index], paired.deciding, TAIL / len(runs)),

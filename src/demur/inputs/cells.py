@@ -23,7 +23,7 @@ IsHeader = Callable[[Sequence[str]], bool]
 
 
 @dataclass(frozen=True)
-class Fault:
+class BrokenRow:
     """A row that is not data, with the pieces of text that it holds."""
 
     problem: str
@@ -37,7 +37,7 @@ class Cells:
     header: list[str]
     columns: list[Any]
     numbers: Ints
-    faults: dict[int, Fault] = field(default_factory=dict)
+    faults: dict[int, BrokenRow] = field(default_factory=dict)
     class_names: list[str] | None = None
 
 
@@ -139,7 +139,7 @@ def under_header(
     width = max(index + 1 for index, name in enumerate(header) if name.strip())
     limits.check_columns(width, path)
     chunks: list[list[Any]] = [[] for _ in range(width)]
-    faults: dict[int, Fault] = {}
+    faults: dict[int, BrokenRow] = {}
     for numbers, columns in parts:
         overfull = np.zeros(len(numbers), np.bool_)
         for column in columns[width:]:
@@ -148,7 +148,7 @@ def under_header(
             problem = "more cells than the header has; quote cells with a separator"
             rows = zip(*(column.filter(overfull).to_pylist() for column in columns), strict=True)
             faults |= {
-                n: Fault(problem, row)
+                n: BrokenRow(problem, row)
                 for n, row in zip(numbers[overfull].tolist(), rows, strict=True)
             }
         blank = pa.chunked_array([pa.repeat("", len(numbers) if len(columns) < width else 0)])

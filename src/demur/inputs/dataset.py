@@ -1,7 +1,6 @@
 """Labelled logits on disk: the form in which one stage hands data to the next."""
 
-from collections.abc import Collection, Iterable, Iterator
-from contextlib import contextmanager
+from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
@@ -20,7 +19,6 @@ from demur.statistics.categories import Categories
 from demur.statistics.units import Grouping
 
 REPEATING = ("source", "split", "label", "_label", "predicted", "model_revision", "preprocessing")
-_rows_in_memory: dict[Path, Any] = {}
 
 
 def categories(column: Any) -> Categories:
@@ -112,9 +110,8 @@ class Dataset:
     @classmethod
     def load(cls, folder: Path) -> "Dataset":
         """The logits are memory-mapped, not read."""
-        if (rows := _rows_in_memory.pop(folder, None)) is None:
-            with pq.ParquetFile(folder / "rows.parquet") as file:
-                rows = file.read()
+        with pq.ParquetFile(folder / "rows.parquet") as file:
+            rows = file.read()
         signature = read_json(folder / "signature.json", Signature)
         return cls(map_logits(folder / "logits.npy"), rows, signature)
 
@@ -133,22 +130,8 @@ def write_logits(path: Path, blocks: Iterable[Array], shape: tuple[int, ...], dt
             file.write(np.ascontiguousarray(block, dtype).data)
 
 
-@contextmanager
-def read_once(folders: Collection[Path]) -> Iterator[None]:
-    """The datasets in these folders are loaded once, by this process, so rows need no file."""
-    _rows_in_memory.update(dict.fromkeys(folders))
-    try:
-        yield
-    finally:
-        for folder in folders:
-            _rows_in_memory.pop(folder, None)
-
-
 def _write_rows(folder: Path, rows: Any) -> None:
     rows = pa.table([roomy(column) for column in rows.columns], rows.column_names).combine_chunks()
-    if folder in _rows_in_memory:
-        _rows_in_memory[folder] = rows
-        return
     # Trying a dictionary on ids and numbers takes longer than writing them.
     repeating = [name for name in REPEATING if name in rows.column_names]
     pq.write_table(rows, folder / "rows.parquet", use_dictionary=repeating, write_statistics=False)

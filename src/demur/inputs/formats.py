@@ -12,7 +12,7 @@ import pyarrow.parquet as pq
 
 from demur import limits
 from demur.errors import InputError
-from demur.inputs.cells import Cells, Fault, IsHeader, NoHeader, cell_text, read_utf8, roomy
+from demur.inputs.cells import BrokenRow, Cells, IsHeader, NoHeader, cell_text, read_utf8, roomy
 from demur.inputs.delimited import read_delimited
 from demur.inputs.workbook import read_xlsx
 
@@ -39,7 +39,7 @@ def read_json_lines(path: Path, is_header: IsHeader) -> Cells:
         if (record := _object(line)) is None:
             problem = "not a JSON object; JSON Lines holds one whole object a line"
             text = line.decode()
-            faults[number] = Fault(problem, [*text.split('"'), *re.split("[:,}]", text)])
+            faults[number] = BrokenRow(problem, [*text.split('"'), *re.split("[:,}]", text)])
         records.append(record or {})
     header = list({key: None for record in records for key in record})
     if not is_header(header):

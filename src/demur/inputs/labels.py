@@ -11,7 +11,7 @@ import pyarrow as pa
 
 from demur.errors import InputError, listing
 from demur.inputs.header import ONE_HOT_PREFIX, one_hot_columns
-from demur.inputs.scores import first_cells, list_matrix
+from demur.inputs.score_columns import first_cells, list_matrix
 from demur.inputs.table import Table
 from demur.serving.names import plain
 from demur.serving.reading import Columns, LabelKind, Reading, column_key

@@ -6,10 +6,10 @@ from typing import Any
 
 from demur.errors import InputError
 from demur.inputs.formats import READERS
+from demur.inputs.image_store import ImageStore as ImageStore
 from demur.inputs.labels import Labels, read_labels
 from demur.inputs.quality import MEASURES
 from demur.inputs.rows import image_rows
-from demur.inputs.store import ImageStore as ImageStore
 from demur.inputs.table import Table, read_table
 from demur.serving.reading import Columns, LabelKind, Reading
 

@@ -5,19 +5,21 @@ from pathlib import Path
 
 import numpy as np
 
+from demur import limits
 from demur.errors import InputError
 from demur.inputs.formats import JSON_LINES
-from demur.inputs.scores import Scores, Uneven, table_scores
+from demur.inputs.score_columns import Scores, UnevenScores, table_scores
 from demur.inputs.table import SCORES, Table, read_table
-from demur.serving.batch import Batch, Breach, Fault, Rejection
 from demur.serving.bundle import Bundle
+from demur.serving.checked import Breach, Checked, Fault, Rejection
 from demur.serving.contract import Contract
 from demur.serving.decisions import Decisions
 from demur.serving.names import is_score
-from demur.serving.reading import DECLARED, FIELDS, Columns
+from demur.serving.reading import DECLARED, FIELDS, Columns, respellings
+from demur.statistics.categories import Categories
 
 
-def _one_by_one(contract: Contract, table: Table, faults: dict[int, Rejection]) -> Batch:
+def _one_by_one(contract: Contract, table: Table, faults: dict[int, Rejection]) -> Checked:
     """For rows that differ in which scores they hold."""
     used = (*FIELDS, *DECLARED, *contract.measures)
     names = [name for name in table.columns if name in used or is_score(name)]
@@ -42,7 +44,7 @@ def _declaration_faults(contract: Contract, table: Table) -> dict[int, Rejection
 
 def _by_column(
     contract: Contract, table: Table, scores: Scores, faults: dict[int, Rejection]
-) -> Batch:
+) -> Checked:
     values = scores.values
     if faults:
         # What a broken row holds is no evidence of what the other rows are.
@@ -58,14 +60,14 @@ def _by_column(
     )
     measures = [name for name in contract.measures if name in table.columns]
     quality = dict(zip(measures, table.numbers_in(measures).T, strict=True))
-    batch = Batch(arranged.logits, rejections, receipt_ids, sources, images)
+    batch = Checked(arranged.logits, rejections, receipt_ids, sources, images)
     return contract.complete(batch, quality)
 
 
 def _matrix(contract: Contract, table: Table) -> Scores | None:
     try:
         scores = table_scores(table, contract.classes) if len(table) else None
-    except Uneven:
+    except UnevenScores:
         return None
     # In JSON Lines each record has keys of its own, and an odd one must not sink the rest.
     own_keys = table.path.suffix.lower() in JSON_LINES
@@ -89,3 +91,14 @@ def decide_file(bundle: Bundle, path: Path, names: Columns) -> tuple[Table, Deci
         batch = _one_by_one(contract, table, faults)
     suspects = {piece.strip() for fault in table.faults.values() for piece in fault.pieces}
     return table, bundle.decide_checked(replace(batch, suspects=frozenset(suspects)))
+
+
+def spelt_sources(bundle: Bundle, table: Table) -> Categories:
+    """Spelt as they were for deciding."""
+    given, known = table.categories("source"), bundle.contract.sources
+    remedy = "A source is a device or a channel."
+    limits.check_limit(len(given.names), limits.SLICE_VALUES, "sources", table.path, remedy)
+    usual = respellings(given.names, known) if known else {}
+    spelt = [usual.get(name, name) for name in given.names]
+    code = {name: code for code, name in enumerate(dict.fromkeys(spelt))}
+    return Categories(np.array([code[name] for name in spelt])[given.codes], list(code))

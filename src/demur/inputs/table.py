@@ -12,12 +12,20 @@ import pyarrow.compute as pc
 
 from demur import limits
 from demur.errors import InputError
-from demur.inputs.arrays import read_npz
-from demur.inputs.cells import Cells, Fault, NoHeader, as_strings, cell_text, encoded, is_numeric
+from demur.inputs.cells import (
+    BrokenRow,
+    Cells,
+    NoHeader,
+    as_strings,
+    cell_text,
+    encoded,
+    is_numeric,
+)
 from demur.inputs.cells import flags as flags
 from demur.inputs.formats import READERS
 from demur.inputs.header import SCORES as SCORES
 from demur.inputs.header import Wanted, unreadable_kind
+from demur.inputs.npz import read_npz
 from demur.inputs.numbers import number_matrix
 from demur.serving.names import SCORE_COLUMN, is_score, plain
 from demur.serving.reading import FIELDS, Columns, Reading
@@ -38,7 +46,7 @@ class Table:
     path: Path
     columns: dict[str, Any]
     numbers: Ints
-    faults: dict[int, Fault]
+    faults: dict[int, BrokenRow]
     class_names: list[str] | None = None
     notes: list[str] = field(default_factory=list)
     own_names: Sequence[str] = ()
@@ -171,5 +179,7 @@ def read_table(
     for number, fault in cells.faults.items():
         table.faults[int(np.searchsorted(table.numbers, number))] = fault
     if len(table) and not table.is_npz and _total_row(table):
-        table.faults[len(table) - 1] = Fault("this looks like a total row, not an image; delete it")
+        table.faults[len(table) - 1] = BrokenRow(
+            "this looks like a total row, not an image; delete it"
+        )
     return replace(table, own_names=cells.header, standard_names=[*columns])

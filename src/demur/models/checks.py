@@ -15,7 +15,7 @@ from demur.models.inference import Inferred
 from demur.models.loading import Model
 from demur.statistics.arrays import Array, Bools
 from demur.statistics.blocks import spans
-from demur.statistics.judgement import LONE_SIGMOID, SIGMOIDS, SOFTMAX, misreading
+from demur.statistics.misreading import LONE_SIGMOID, SIGMOIDS, SOFTMAX, misreading
 
 
 def trained_rows(ids: Any, model: Model) -> Any:

@@ -16,8 +16,8 @@ from demur.inputs.quality import MEASURES
 from demur.models.inference import Inferred, Runner
 from demur.models.loading import Model, load_model
 from demur.models.preparing import Preparer, content_digest
-from demur.serving.batch import Fault, Ids, Rejection
 from demur.serving.bundle import Bundle
+from demur.serving.checked import Fault, Ids, Rejection
 from demur.serving.decisions import Decisions
 
 Given = str | PathLike[str] | bytes | bytearray | memoryview | Image.Image

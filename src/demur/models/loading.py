@@ -15,7 +15,7 @@ from demur.files import digest, folder_digest
 from demur.models.card import read_card, trained_receipts
 from demur.models.formats import Network
 from demur.statistics.arrays import Array, with_zero_column
-from demur.statistics.judgement import SOFTMAX, misreading
+from demur.statistics.misreading import SOFTMAX, misreading
 
 
 def cause_of(error: BaseException) -> str:

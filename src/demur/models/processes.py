@@ -19,7 +19,7 @@ from queue import SimpleQueue
 import numpy as np
 
 from demur.errors import InputError
-from demur.inputs.store import ImageStore
+from demur.inputs.image_store import ImageStore
 from demur.models.cache import KEPT
 from demur.models.degrading import Degradation
 from demur.models.preparing import Batches, Prepared, Preparer, decoders, in_order

@@ -4,20 +4,16 @@ import runpy
 import shutil
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
-from importlib import import_module
 from pathlib import Path
 from tempfile import TemporaryDirectory
-from threading import Thread
 
 from filelock import FileLock
 
 from demur.errors import InputError
 from demur.files import visible_files
-from demur.inputs.dataset import read_once
 from demur.pipeline.graph import COMPUTING, INTERMEDIATE
 from demur.pipeline.template import template_root
 from demur.serving.bundle import Bundle
-from demur.startup import defer_numpy_tools, spare_pandas
 from demur.steps.configure import from_overrides
 from demur.steps.preflight import check_options
 from demur.steps.results import Results
@@ -45,18 +41,13 @@ def audit(predictions: Path, out: Path, overrides: Sequence[str]) -> tuple[str, 
         raise InputError(f"{predictions} is not a file. Give a table or an .npz of predictions.")
     if out.is_file():
         raise InputError(f"--out {out} is a file. Give a folder for the results.")
-    spare_pandas()
-    defer_numpy_tools()
-    # Reading waits on Arrow, which leaves the interpreter free for this slow import.
-    Thread(target=import_module, args=["scipy.special"]).start()
     check_options(config)
     out.mkdir(parents=True, exist_ok=True)
     with _scratch(out) as scratch:
         results = Results(scratch)
         results.write_config(config)
-        with read_once([results / folder for folder in INTERMEDIATE]):
-            for stage in COMPUTING:
-                runpy.run_path(str(template_root() / stage.script))["main"](results)
+        for stage in COMPUTING:
+            runpy.run_path(str(template_root() / stage.script))["main"](results)
         dropped = tuple(f"{folder}/" for folder in INTERMEDIATE)
         names = [name for name in visible_files(results.root) if not name.startswith(dropped)]
         if any((out / name).resolve() == predictions.resolve() for name in names):
@@ -64,4 +55,5 @@ def audit(predictions: Path, out: Path, overrides: Sequence[str]) -> tuple[str, 
         for name in names:
             (out / name).parent.mkdir(parents=True, exist_ok=True)
             shutil.move(results / name, out / name)
-    return (out / "summary.txt").read_text("utf-8"), Bundle.load(out / "bundle.json").budget_met
+    policy = Bundle.load(out / "bundle.json").policy
+    return (out / "summary.txt").read_text("utf-8"), policy.budget_met

@@ -11,8 +11,8 @@ from demur.errors import InputError
 from demur.files import write_text
 from demur.inputs.receipts import read_manifest
 from demur.models.card import unfilled_lines
+from demur.models.drafting.card_text import draft
 from demur.models.drafting.facts import Facts, facts_of, weight_files
-from demur.models.drafting.text import draft
 from demur.serving.reading import Columns
 
 FOLDER = "model"

@@ -1,7 +1,5 @@
 """What every DVC stage script shares: where results lie, and what happens on failure."""
 
-import atexit
-import gc
 import os
 import platform
 import sys
@@ -15,7 +13,6 @@ from demur.pipeline.pin import mismatch
 from demur.pipeline.template import template_root
 from demur.secrets import redact
 from demur.source import source_digest
-from demur.startup import defer_numpy_tools, finish_starting, spare_pandas
 from demur.steps.config import EngineConfig, TrackingConfig
 from demur.steps.results import Results as Results
 from demur.version import __version__
@@ -72,7 +69,6 @@ def _log_failure(name: str, message: str, details: str) -> None:
 @contextmanager
 def stage(name: str) -> Iterator[Results]:
     """A failure is printed, and logged as a FAILED run. Only a bug shows a traceback."""
-    finish_starting()
     try:
         if warning := mismatch(Path()):
             print(f"Warning: {warning}", file=sys.stderr)
@@ -89,10 +85,6 @@ def stage(name: str) -> Iterator[Results]:
 
 def run_stage(name: str, main: Callable[[Results], str | None]) -> None:
     """Run a script's `main` on results/, and print what it has to say."""
-    if "pyarrow" in sys.modules:
-        spare_pandas()
-        defer_numpy_tools()
-    atexit.register(gc.freeze)  # spares a last search for garbage
     with stage(name) as results:
         if said := main(results):
             print(said)

@@ -9,9 +9,9 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 
+from demur.config_base import flatten
 from demur.files import visible_files
 from demur.inputs.dataset import map_logits
-from demur.sections import flatten
 from demur.statistics.blocks import spans
 
 # Processors differ in the last bits of float32 logits, and all later figures inherit that.

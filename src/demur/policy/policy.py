@@ -10,7 +10,7 @@ from pydantic import BeforeValidator
 
 from demur.parts import REMARK
 from demur.policy.budget import Budget
-from demur.policy.screening import Screening
+from demur.policy.screening import Screening, Unit
 from demur.statistics.arrays import Bools
 from demur.statistics.scaled import Answers
 
@@ -39,6 +39,10 @@ class Policy:
     class_thresholds: dict[str, Threshold] | None = None
     costs: dict[str, float] | None = field(default=None, metadata=REMARK)
     max_images: int | None = field(default=None, metadata=REMARK)
+
+    @property
+    def unit(self) -> Unit:
+        return self.screening.unit
 
 
 def below_threshold(

@@ -6,6 +6,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 
 from demur.reporting.findings import Findings
+from demur.reporting.grid import Cell, Grid, Row
 from demur.reporting.text import shown
 from demur.statistics.paired import Difference
 from demur.steps.outputs.plan import Advice
@@ -35,29 +36,16 @@ def setting(key: str, value: object) -> str:
 
 
 @dataclass(frozen=True)
-class Row:
-    setting: str
-    wrong: str
-    reviews: str
-    outcome: str
-    helps: bool
-
-
-@dataclass(frozen=True)
-class Table:
+class OptionsTried:
     caption: str
-    header: list[str]
-    rows: list[Row]
+    grid: Grid
     notes: list[str]
 
-    @property
-    def cells(self) -> list[list[str]]:
-        return [self.header, *([r.setting, r.wrong, r.reviews, r.outcome] for r in self.rows)]
 
-
-def _change(change: Difference, digits: int) -> str:
+def _change(change: Difference, digits: int) -> Cell:
     ends = (f"{value:+.{digits}f}" for value in (change.low, change.high))
-    return f"from {change.a:.{digits}f} to {change.b:.{digits}f} ({' to '.join(ends)})"
+    said = f"from {change.a:.{digits}f} to {change.b:.{digits}f} ({' to '.join(ends)})"
+    return Cell(said, style="words")
 
 
 def _outcome(advice: Advice, met_now: bool, buys_reviews: bool) -> tuple[str, bool]:
@@ -83,20 +71,16 @@ def does_harm(found: Findings, key: str, value: object) -> bool:
     return any(_outcome(each, trials.budget_met, buys_reviews)[0] == HARM for each in tried)
 
 
-def advice_table(found: Findings) -> Table | None:
+def advice_table(found: Findings) -> OptionsTried | None:
     trials, policy = found.plan.trials, found.bundle.policy
     if not (trials and trials.options):
         return None
     buys_reviews = policy.budget.risk_sets_threshold(trials.budget_met)
-    rows = [
-        Row(
-            setting(each.key, each.value),
-            _change(each.wrong, 2),
-            _change(each.reviews, 1),
-            *_outcome(each, trials.budget_met, buys_reviews),
-        )
-        for each in trials.options
-    ]
+    rows = []
+    for each in trials.options:
+        outcome, helps = _outcome(each, trials.budget_met, buys_reviews)
+        changes = _change(each.wrong, 2), _change(each.reviews, 1)
+        rows.append(Row(setting(each.key, each.value), [*changes, outcome], style="chosen" * helps))
     sample = "a sample of " * (trials.receipts < found.split.sides["validation"].receipts)
     caption = (
         f"What each option would buy at this budget, per 100 receipts, on {sample}"
@@ -104,4 +88,4 @@ def advice_table(found: Findings) -> Table | None:
     )
     header = ["in params.yaml", "cost of wrong accepts" if policy.costs else "wrong accepts"]
     notes = [REMARKS[each.key] for each in trials.options if each.key in REMARKS]
-    return Table(caption, [*header, "reviews", "verdict"], rows, notes)
+    return OptionsTried(caption, Grid([*header, "reviews", "verdict"], rows), notes)

@@ -2,8 +2,8 @@
 
 from dataclasses import dataclass
 
-from demur.live.trends import Trends
-from demur.live.watching import Alarm
+from demur.live.monitor.over_time import Trends
+from demur.live.monitor.watches import Alarm
 from demur.reporting.advice import setting
 from demur.reporting.text import shown
 
@@ -63,7 +63,7 @@ def _cause(alarm: Alarm, unit: str) -> str:
 def _hold(source: str, found: Trends) -> str:
     bundle, (own,) = found.bundle, (each for each in found.by_source if each.source == source)
     steps = setting("policy.review_sources", [*bundle.policy.screening.sources.reviewed, source])
-    if bundle.budget.reviews_per_100 is not None:
+    if bundle.policy.budget.reviews_per_100 is not None:
         share = sum(own.receipts) / sum(found.overall.receipts)
         steps += f", and raise `reviews_per_100` to cover its {share:.0%} of the receipts"
     return f"put {steps}. Then run `dvc repro` and `demur promote --allow-unclear`"
@@ -94,7 +94,7 @@ def alarm_texts(found: Trends) -> list[AlarmText]:
             source=alarm.watch.source,
             began=found.batches[alarm.rise.began],
             caught=found.batches[alarm.rise.caught],
-            message=_cause(alarm, found.bundle.unit),
+            message=_cause(alarm, found.bundle.policy.unit),
             next_step=_next_step(alarm, found),
         )
         for alarm in found.alarms

@@ -18,10 +18,10 @@ def _scalings(found: Findings) -> list[tuple[str, ConfidenceAudit, str]]:
 
 
 def _risk_plot(canvas: Canvas, found: Findings, risks: Iterable[float]) -> Axis:
-    limit = found.bundle.budget.max_risk
+    limit = found.bundle.policy.budget.max_risk
     if limit is not None:
         canvas.legend("your error budget", ALERT, DASHED)
-    place = canvas.reserve(f"Share wrong among accepted {found.bundle.unit}s", 190)
+    place = canvas.reserve(f"Share wrong among accepted {found.bundle.policy.unit}s", 190)
     y = from_zero([*risks, limit or 0], *place)
     canvas.rows(y.ticks())
     if limit is not None:
@@ -76,7 +76,7 @@ def _risk_coverage(found: Findings) -> Canvas:
 
 
 def _capacity(found: Findings) -> Canvas:
-    canvas, limit = Canvas(), found.bundle.budget.reviews_per_100
+    canvas, limit = Canvas(), found.bundle.policy.budget.reviews_per_100
     levels = [(each.capacity, r) for each in found.plan.capacity if (r := each.selective_risk)]
     canvas.legend("on validation, with the 95% interval", AFTER)
     if limit is not None:
@@ -132,5 +132,5 @@ def charts(found: Findings) -> dict[str, str]:
         drawn["slices"] = _slices(found)
     if conditions := found.stress.conditions:
         rows = [(each.name, each.policy, each.confidently_wrong) for each in conditions]
-        drawn["operating_limit"] = _risk_bars(rows, found.bundle.unit)
+        drawn["operating_limit"] = _risk_bars(rows, found.bundle.policy.unit)
     return {name: str(canvas) for name, canvas in drawn.items()}

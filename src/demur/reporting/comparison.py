@@ -3,8 +3,8 @@
 from demur.evaluation.compare import Comparison, wrong_accepts
 from demur.evaluation.contender import Contender
 from demur.reporting import text
+from demur.reporting.grid import Grid, document
 from demur.reporting.objections import faults
-from demur.reporting.text import Block
 from demur.statistics.paired import Difference
 
 FIGURES = {
@@ -29,14 +29,14 @@ def _change(change: Difference | None, style: str) -> str:
 
 
 def terms_of(run: Contender) -> str:
-    budget = run.bundle.budget
+    budget = run.bundle.policy.budget
     assurance = "no" if budget.assurance is None else f"{100 * budget.assurance:g}%"
-    return f"{text.budget_text(budget)}, by {run.bundle.unit}, {assurance} assurance"
+    return f"{text.budget_text(budget)}, by {run.bundle.policy.unit}, {assurance} assurance"
 
 
 def _who(role: str, run: Contender) -> list[str]:
     broken = any(each.kind != "mostly_wrong" for each in run.objections)
-    met = "BROKEN ON TEST" if broken else "yes" if run.bundle.budget_met else "NO"
+    met = "BROKEN ON TEST" if broken else "yes" if run.bundle.policy.budget_met else "NO"
     return [role, run.name, terms_of(run), met]
 
 
@@ -84,7 +84,7 @@ def conclusion(result: Comparison, *, overlook_faults: bool = False) -> str:
     return " ".join([*lines, *_next_steps(result), f"Verdict: {verdict or result.verdict}"])
 
 
-def _slices(result: Comparison, most: int | None) -> list[Block]:
+def _slices(result: Comparison, most: int | None) -> list[str | Grid]:
     ordered = sorted(result.slices, key=lambda part: part.verdict == "cannot tell")[:most]
     if not ordered or result.verdict is None:
         return []
@@ -98,14 +98,14 @@ def _slices(result: Comparison, most: int | None) -> list[Block]:
         f"These are the changes in {len(ordered)} of {len(result.slices)} slices, counted in "
         f"images. The advice is on {FIGURES[result.deciding][0]}. It allows for the number of "
         "slices, and does not affect the verdict.",
-        rows,
+        Grid.of(rows[0], rows[1:]),
     ]
 
 
-def _degraded(result: Comparison) -> list[Block]:
+def _degraded(result: Comparison) -> list[str | Grid]:
     if not result.degraded:
         return []
-    unit = result.challenger.bundle.unit
+    unit = result.challenger.bundle.policy.unit
     rows = [["images", f"wrongly accepted per 100 {unit}s", "reviews per 100 receipts", "advice"]]
     for each in result.degraded:
         both = (each.champion, each.challenger)
@@ -114,12 +114,12 @@ def _degraded(result: Comparison) -> list[Block]:
         rows.append([each.name, " to ".join(wrong), " to ".join(reviews), "WORSE" * each.worse])
     return [
         "On degraded images, from champion to challenger. This does not affect the verdict.",
-        rows,
+        Grid.of(rows[0], rows[1:]),
     ]
 
 
-def _regressions(result: Comparison, most: int | None) -> list[Block]:
-    listed, unit = result.regressions[:most], result.challenger.bundle.unit
+def _regressions(result: Comparison, most: int | None) -> list[str | Grid]:
+    listed, unit = result.regressions[:most], result.challenger.bundle.policy.unit
     units = text.counted(len(result.regressions), unit)
     line = f"{units} went from right or reviewed to wrongly accepted."
     if len(listed) < len(result.regressions):
@@ -129,7 +129,7 @@ def _regressions(result: Comparison, most: int | None) -> list[Block]:
         for r in listed
     ]
     header = ["receipt", "image", "was", "label", "predicted", "confidence"]
-    return [line, [header, *rows]] if rows else [line]
+    return [line, Grid.of(header, rows)] if rows else [line]
 
 
 def render(result: Comparison, *, markdown: bool, everything: bool) -> str:
@@ -140,14 +140,14 @@ def render(result: Comparison, *, markdown: bool, everything: bool) -> str:
         values = (text.number(value, style) for value in result.alone[key])
         overall.append([name, *values, _change(result.figures[key], style) if paired else ""])
     runs = (_who("champion", result.champion), _who("challenger", result.challenger))
-    blocks: list[Block] = [
-        [["", "run", "budget", "met"], *runs],
+    blocks: list[str | Grid] = [
+        Grid.of(["", "run", "budget", "met"], runs),
         *result.notes,
         f"The figures are on the same {result.receipts:,} {result.split} receipts. {TERMS}",
-        overall,
+        Grid.of(overall[0], overall[1:]),
         *_slices(result, None if everything else MOST_SLICES),
         *_degraded(result),
         *_regressions(result, None if everything else MOST_UNITS),
         conclusion(result),
     ]
-    return text.document(blocks, as_markdown=markdown)
+    return document(blocks, as_markdown=markdown)

@@ -2,11 +2,11 @@
 
 import numpy as np
 
-from demur.live.folder import DecidedBatch
-from demur.live.sample import Uneven
-from demur.live.writing import load_of
+from demur.live.collect.collecting import Collected
+from demur.live.collect.sample import Uneven
+from demur.live.decide.batch_folder import DecidedBatch
+from demur.live.decide.writing import load_of
 from demur.reporting.text import counted, shown
-from demur.steps.collect import Collected
 
 NO_SAMPLE = (
     "This policy draws no fair sample, so no answer can join the study or measure live risk. To "
@@ -16,7 +16,7 @@ KINDS = {"decision": "with the decision", "source": "from the source", "predicte
 
 
 def decided_text(batch: DecidedBatch, new: bool) -> str:
-    load, unit, folder = load_of(batch), batch.bundle.unit, batch.folder
+    load, unit, folder = load_of(batch), batch.bundle.policy.unit, batch.folder
     lines = [] if new else [f"{folder} holds this batch already, and was left as it is."]
     lines.append(
         f"Decided {counted(load.receipts, 'receipt')} with {counted(load.images, 'image')}. The "
@@ -39,7 +39,7 @@ def decided_text(batch: DecidedBatch, new: bool) -> str:
             f"Warning: The receipt '{shown(name)}' has {sizes.max():,} images, but `max_images` is "
             f"{most:,}, and the guarantee rests on that. Raise it, rerun and promote."
         )
-    lines += [] if batch.bundle.spot_check_share else [f"Note: {NO_SAMPLE}"]
+    lines += [] if batch.bundle.policy.spot_checks.share else [f"Note: {NO_SAMPLE}"]
     lines.append(
         f"Fill in the column `label` of {folder / 'queue.csv'}, or import "
         f"{folder / 'label-studio'} into Label Studio. Then run `demur collect`."
@@ -72,6 +72,6 @@ def collected_text(batch: DecidedBatch, done: Collected, receipts: str) -> str:
         *(f"  {n:,} {place}" for place, n in places.items() if n or place in (first, last)),
         *map(_uneven, done.uneven),
     ]
-    lines += [] if batch.bundle.spot_check_share else [f"Note: {NO_SAMPLE}"]
+    lines += [] if batch.bundle.policy.spot_checks.share else [f"Note: {NO_SAMPLE}"]
     lines += ["Run `dvc repro` to use them."] if done.added or done.corrected else []
     return "\n".join(lines)

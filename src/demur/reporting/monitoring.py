@@ -1,7 +1,8 @@
 """What `demur monitor` prints."""
 
-from demur.live.monitor import LiveFigures, Monitoring
-from demur.reporting.text import COUNT, PERCENT, grid, number, shown, with_interval
+from demur.live.monitor.one_batch import LiveFigures, Monitoring
+from demur.reporting.grid import Grid
+from demur.reporting.text import COUNT, PERCENT, number, shown, with_interval
 
 HEADER = [
     "source",
@@ -51,5 +52,5 @@ def render(result: Monitoring) -> str:
             f"{sum(unknown.values()):,} labels name no class and were not used: {counts}. "
             "If those receipts are the hard ones, the real risk is higher than shown."
         )
-    table = grid([HEADER, *map(_row, [result.overall, *result.by_source])])
+    table = Grid.of(HEADER, map(_row, [result.overall, *result.by_source])).as_text()
     return "\n\n".join(["\n".join(alarms) or "No alarm.", table, "\n".join(notes + result.notes)])

@@ -20,12 +20,12 @@ def objection_text(objection: Objection, unit: str) -> str:
 
 def faults(run: "Contender", subject: str) -> list[str]:
     """Whole sentences about `subject`, such as "The challenger"."""
-    lines = [] if run.bundle.budget_met else [f"{subject} misses its budget."]
+    lines = [] if run.bundle.policy.budget_met else [f"{subject} misses its budget."]
     for each in run.objections:
         what = (
             "is wrong more often than right"
             if each.kind == "mostly_wrong"
             else "breaks its budget on the test split, by more than chance explains"
         )
-        lines.append(f"{subject} {what}: {objection_text(each, run.bundle.unit)}.")
+        lines.append(f"{subject} {what}: {objection_text(each, run.bundle.policy.unit)}.")
     return lines

@@ -1,15 +1,15 @@
 """A ranking as text for a terminal, or as Markdown."""
 
-from demur.evaluation.rank import Entry, Ranking
+from demur.evaluation.rank import Ranked, Ranking
 from demur.reporting import text
 from demur.reporting.comparison import FIGURES, TERMS, terms_of
+from demur.reporting.grid import Grid, document
 from demur.reporting.objections import faults
-from demur.reporting.text import Block
 
 BESIDE = ("selective_risk", "reviews_per_100", "coverage", "accuracy")
 
 
-def _place(entry: Entry, ranking: Ranking) -> str:
+def _place(entry: Ranked, ranking: Ranking) -> str:
     if not ranking.comparable:
         return terms_of(entry.run)
     if not entry.standing:
@@ -49,13 +49,13 @@ def render(ranking: Ranking, *, markdown: bool) -> str:
                 _place(entry, ranking),
             ]
         )
-    blocks: list[Block] = [
+    blocks: list[str | Grid] = [
         *ranking.notes,
         f"The figures are on the same {ranking.receipts:,} {ranking.split} receipts. {TERMS} The "
         f"intervals in a column hold together with a chance of 95%, which allows for picking the "
         f"best of {len(ranking.entries)} runs.",
-        rows,
+        Grid.of(rows[0], rows[1:]),
         *(line for entry in ranking.entries for line in faults(entry.run, entry.run.name)),
         _conclusion(ranking),
     ]
-    return text.document(blocks, as_markdown=markdown)
+    return document(blocks, as_markdown=markdown)

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 from demur.reporting.advice import setting
 from demur.reporting.findings import Findings
-from demur.reporting.options import class_ways_out, holds_text
+from demur.reporting.option_notes import class_ways_out, holds_text
 
 
 @dataclass(frozen=True)
@@ -18,11 +18,15 @@ class Remedies:
 
 def _reviewers(found: Findings, needed: float | None, steps: list[str], in_vain: list[str]) -> None:
     bundle, validation = found.bundle, found.split.sides["validation"]
-    if (capacity := bundle.budget.reviews_per_100) is None:
+    if (capacity := bundle.policy.budget.reviews_per_100) is None:
         return
-    everything = 100 * (validation.images / validation.receipts if bundle.unit == "image" else 1)
+    everything = 100 * (
+        validation.images / validation.receipts if bundle.policy.unit == "image" else 1
+    )
     if needed is None or needed >= 0.99 * everything:
-        in_vain.append(f"More reviewers would not do, short of reviewing every {bundle.unit}.")
+        in_vain.append(
+            f"More reviewers would not do, short of reviewing every {bundle.policy.unit}."
+        )
         return
     steps.append(
         f"Add reviewers: this needs {needed:g} reviews per 100 receipts. That is "
@@ -32,7 +36,7 @@ def _reviewers(found: Findings, needed: float | None, steps: list[str], in_vain:
 
 
 def _labels(found: Findings, more: int | None, steps: list[str], in_vain: list[str]) -> None:
-    budget, sides = found.bundle.budget, found.split.sides
+    budget, sides = found.bundle.policy.budget, found.split.sides
     if more:
         total = sum(count.receipts for count in sides.values())
         in_all = float(f"{more * total / sides['validation'].receipts:.2g}")
@@ -49,11 +53,12 @@ def _labels(found: Findings, more: int | None, steps: list[str], in_vain: list[s
 
 def remedies(found: Findings) -> Remedies:
     ways, steps, in_vain = found.plan.ways_out, list[str](), list[str]()
+    unit = found.bundle.policy.unit
     if ways:
         _reviewers(found, ways.reviews_per_100_needed, steps, in_vain)
         if (risk := ways.risk_within_reach) is not None:
             steps.append(
-                f"Accept more risk: allow {100 * risk:g}% of the accepted {found.bundle.unit}s to "
+                f"Accept more risk: allow {100 * risk:g}% of the accepted {unit}s to "
                 f"be wrong, or about {max(1000 * risk, 1):,.0f} in every 1,000. Put "
                 f"{setting('policy.max_risk', risk)}."
             )

@@ -7,14 +7,15 @@ from pathlib import Path
 
 from demur.evaluation.slices import THIN_RECEIPTS
 from demur.files import write_text
+from demur.inputs.image_store import ImageStore
 from demur.inputs.images import decode
-from demur.inputs.store import ImageStore
 from demur.reporting.advice import advice_table
 from demur.reporting.charts import charts
+from demur.reporting.csv_files import plots, tables
 from demur.reporting.findings import Findings
-from demur.reporting.layout import render_page
-from demur.reporting.sections import bin_tables, single_tables, slice_tables
-from demur.reporting.tables import as_csv, plots, tables
+from demur.reporting.grid import Grid
+from demur.reporting.pages import render_page
+from demur.reporting.report_tables import bin_tables, single_tables, slice_tables
 from demur.reporting.verdict import summary, verdict
 from demur.reporting.warnings import degraded_text
 from demur.steps.config import ReportConfig
@@ -63,5 +64,5 @@ def report(results: Results, receipts: Path, config: ReportConfig) -> str:
         write_text(results / f"figures/{name}.svg", svg)
     for folder, files in (("tables", tables(found)), ("plots", plots(found))):
         for name, rows in files.items():
-            write_text(results / f"{folder}/{name}.csv", as_csv(rows))
+            write_text(results / f"{folder}/{name}.csv", Grid.of_records(rows).as_csv())
     return short

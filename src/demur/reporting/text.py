@@ -2,13 +2,11 @@
 
 import math
 import re
-from collections.abc import Iterable, Sequence
 
 from demur.policy.budget import Budget
 from demur.statistics.intervals import Estimate
 
 PERCENT, COUNT, SCORE = ".2%", ".1f", ".4f"
-Block = str | list[list[str]]
 
 
 def number(value: Estimate | float | None, style: str) -> str:
@@ -66,21 +64,3 @@ def shown(name: str) -> str:
 
 def markdown(text: str) -> str:
     return re.sub(r"([\\`*_\[\]<>|$~&#@!])", r"\\\1", shown(text)) if text else ""
-
-
-def grid(rows: Sequence[Sequence[str]]) -> str:
-    """Aligned columns. The first row is the header."""
-    cells = [[shown(cell) if cell else "" for cell in row] for row in rows]
-    widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
-    return "\n".join("  ".join(map(str.ljust, row, widths)).rstrip() for row in cells)
-
-
-def markdown_grid(rows: Sequence[Sequence[str]]) -> str:
-    header, *body = ([markdown(cell) for cell in row] for row in rows)
-    return "\n".join(f"| {' | '.join(row)} |" for row in [header, ["---"] * len(header), *body])
-
-
-def document(blocks: Iterable[Block], *, as_markdown: bool) -> str:
-    """Paragraphs and tables, for a terminal or as Markdown."""
-    line, table = (markdown, markdown_grid) if as_markdown else (shown, grid)
-    return "\n\n".join(line(b) if isinstance(b, str) else table(b) for b in blocks) + "\n"

@@ -5,12 +5,13 @@ from dataclasses import asdict
 from typing import Any
 
 from demur.errors import listing
-from demur.live.trends import POOLED_LABELS, Trend, Trends
+from demur.live.monitor.over_time import POOLED_LABELS, Trend, Trends
 from demur.reporting.alarms import alarm_texts
 from demur.reporting.charts import AFTER, ALERT, DASHED, GUIDE
-from demur.reporting.layout import Row, Table, render_page
+from demur.reporting.grid import Grid, Row
+from demur.reporting.pages import render_page
 from demur.reporting.svg import LEFT, RIGHT, Axis, Canvas, from_zero
-from demur.reporting.text import PERCENT, counted, grid, number, shown, with_interval
+from demur.reporting.text import PERCENT, counted, number, shown, with_interval
 from demur.statistics.intervals import Estimate
 
 MOST_CHARTED = 8
@@ -25,7 +26,7 @@ HEADINGS = (
 
 
 def _usual_reviews(found: Trends, trend: Trend) -> float | None:
-    past = found.bundle.validation
+    past = found.bundle.baseline
     known = past and (past.overall if trend.source is None else past.by_source.get(trend.source))
     return 100 * known.reviews.estimate().value if known else None
 
@@ -55,7 +56,7 @@ def _notes(found: Trends) -> list[str]:
             f"{counted(found.unanswered, 'receipt')} of the fair sample got no answer, or "
             "'unsure'. The risk leaves them out, so it is too low if they are the hard ones."
         )
-    if not found.bundle.spot_check_share:
+    if not found.bundle.policy.spot_checks.share:
         lines.append(
             "This policy draws no fair sample, so answers that are confident and wrong cannot be "
             "seen. Set `spot_check_share` under policy, rerun and promote."
@@ -75,8 +76,8 @@ def _headline(found: Trends) -> str:
 
 def summary(found: Trends) -> str:
     lines = [_headline(found), *(f"ALARM: {alarm}" for alarm in alarm_texts(found))]
-    table = grid([HEADINGS, *(_cells(found, each) for each in (found.overall, *found.by_source))])
-    return "\n\n".join(filter(None, ["\n".join(lines), table, "\n".join(_notes(found))]))
+    table = Grid.of(HEADINGS, (_cells(found, t) for t in (found.overall, *found.by_source)))
+    return "\n\n".join(filter(None, ["\n".join(lines), table.as_text(), "\n".join(_notes(found))]))
 
 
 def as_data(found: Trends) -> dict[str, Any]:
@@ -130,7 +131,7 @@ def _chart(
 
 
 def _charts(found: Trends, trend: Trend) -> list[str]:
-    budget, whole = found.bundle.budget, trend.source is None
+    budget, whole = found.bundle.policy.budget, trend.source is None
     began = {
         alarm.watch.kind: alarm.rise.began
         for alarm in found.alarms
@@ -139,7 +140,7 @@ def _charts(found: Trends, trend: Trend) -> list[str]:
     reviews = ("in validation", _usual_reviews(found, trend))
     if whole and budget.reviews_per_100 is not None:
         reviews = ("your capacity", budget.reviews_per_100)
-    wrong = f"Share wrong among accepted {found.bundle.unit}s"
+    wrong = f"Share wrong among accepted {found.bundle.policy.unit}s"
     return [
         _chart("Reviews per 100 receipts", trend.reviews_per_100, reviews, began.get("reviews")),
         _chart(wrong, trend.risk, ("your error budget", budget.max_risk), began.get("risk")),
@@ -173,8 +174,8 @@ def page(found: Trends, policy: str) -> str:
         headline=_headline(found),
         alarms=[str(alarm) for alarm in alarm_texts(found)],
         notes=_notes(found),
-        totals=Table(HEADINGS, totals),
+        totals=Grid(HEADINGS, totals),
         charts={each.source: _charts(found, each) for each in (whole, *sources[:MOST_CHARTED])},
-        days=Table(["batch", "receipts", "reviews per 100", "rejected", "wrong / checked"], days),
+        days=Grid(["batch", "receipts", "reviews per 100", "rejected", "wrong / checked"], days),
         pooled=POOLED_LABELS,
     )

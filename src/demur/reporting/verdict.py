@@ -8,15 +8,15 @@ from demur.errors import listing
 from demur.evaluation.gate import Objection, objections
 from demur.reporting.advice import advice_table, setting
 from demur.reporting.findings import Findings
+from demur.reporting.grid import Grid
 from demur.reporting.objections import objection_text
-from demur.reporting.options import option_notes
+from demur.reporting.option_notes import option_notes
 from demur.reporting.remedies import Remedies, remedies
 from demur.reporting.text import (
     COUNT,
     PERCENT,
     budget_text,
     counted,
-    grid,
     shown,
     threshold_text,
     with_interval,
@@ -43,21 +43,21 @@ class Verdict:
 
 def _headline(found: Findings, against: list[Objection]) -> str:
     bundle, risk = found.bundle, found.scored.policy.selective_risk
-    budget, unit = budget_text(bundle.budget), bundle.unit
+    budget, unit = budget_text(bundle.policy.budget), bundle.policy.unit
     if broken := [objection_text(each, unit) for each in against if each.kind != "mostly_wrong"]:
         return f"BUDGET BROKEN on the {found.audit.scored} split: {'; '.join(broken)}."
     rate = f" {risk.value:.1%} of the accepted {unit}s are wrong." if risk else ""
-    if not bundle.budget_met:
+    if not bundle.policy.budget_met:
         return f"BUDGET NOT MET. {found.plan.reason}{rate}"
     if against:
         return f"MOST ACCEPTED ANSWERS ARE WRONG.{rate} Only the budget is met: {budget}."
-    if (assurance := bundle.budget.assurance) is None:
+    if (assurance := bundle.policy.budget.assurance) is None:
         return f"Budget met on the validation data, with no guarantee: {budget}.{rate}"
     return f"Budget met: {budget}, at {100 * assurance:g}% assurance.{rate}"
 
 
 def _outcome(found: Findings) -> str:
-    policy, unit = found.scored.policy, found.bundle.unit
+    policy, unit = found.scored.policy, found.bundle.policy.unit
     units = policy.images if unit == "image" else policy.receipts
     tried = f"Of {units:,} {found.audit.scored} {unit}s"
     if not (risk := policy.selective_risk):
@@ -83,7 +83,7 @@ def _staffing(found: Findings, reviews_per_person: int) -> str:
 
 
 def _decision(found: Findings, against: list[Objection], warned: int) -> str:
-    if not found.bundle.budget_met:
+    if not found.bundle.policy.budget_met:
         return "This needs a decision."
     if any(each.kind != "mostly_wrong" for each in against):
         return (
@@ -101,24 +101,28 @@ def _decision(found: Findings, against: list[Objection], warned: int) -> str:
 
 def _guarantee(found: Findings) -> str:
     bundle, group = found.bundle, found.split.group
-    if bundle.guarantee == "none":
+    if bundle.policy.guarantee == "none":
         return (
             "No guarantee: the empirical rule fits the validation split exactly, so the true rate "
             "passes the budget about half of the time."
         )
-    if bundle.guarantee == "exact":
+    if bundle.policy.guarantee == "exact":
         kind = "exact"
-    elif bundle.budget.class_max_risk:
+    elif bundle.policy.budget.class_max_risk:
         kind = "approximate, since a class's threshold is chosen on the same labels"
     elif group != "receipt_id":
         kind = f"approximate, since it clusters on {shown(group)}"
-    elif bundle.unit == "image":
+    elif bundle.policy.unit == "image":
         kind = "approximate, since a receipt can have several images, which are dependent"
     else:
         kind = "approximate, since receipts that share an image are clustered"
-    if bundle.guarantee == "exact" and bundle.unit == "image" and bundle.policy.max_images:
+    if (
+        bundle.policy.guarantee == "exact"
+        and bundle.policy.unit == "image"
+        and bundle.policy.max_images
+    ):
         kind += f" while no receipt has more than {bundle.policy.max_images} images"
-    subject = "The guarantee" if bundle.budget_met else "The test of the budget"
+    subject = "The guarantee" if bundle.policy.budget_met else "The test of the budget"
     return (
         f"{subject} is {kind}. It is about the long-run rate on receipts like these: a new device "
         "or a changed mix of receipts voids it."
@@ -142,14 +146,14 @@ def _notes(found: Findings) -> list[str]:
         )
     if unseen := found.audit.unseen_sources:
         lines.append(f"Sources seen only in the test split: {listing(unseen)}.")
-    if bundle.spot_check_share:
+    if share := bundle.policy.spot_checks.share:
         lines.append(
-            f"Spot checks of {100 * bundle.spot_check_share:g}% of accepted receipts come on top "
+            f"Spot checks of {100 * share:g}% of accepted receipts come on top "
             "of the reviews counted here. The number to staff for includes them."
         )
     if (
-        bundle.unit == "image"
-        and bundle.guarantee == "approximate"
+        bundle.policy.unit == "image"
+        and bundle.policy.guarantee == "approximate"
         and not bundle.policy.max_images
     ):
         lines.append(
@@ -164,9 +168,15 @@ def _notes(found: Findings) -> list[str]:
 def verdict(found: Findings, reviews_per_person: int) -> Verdict:
     bundle, policy, warned = found.bundle, found.scored.policy, warnings(found)
     against, risk = objections(bundle, policy, found.audit.classes), policy.selective_risk
-    unbudgeted = bundle.budget.max_risk is None and risk is not None and risk.value > HIGH_RISK
+    unbudgeted = (
+        bundle.policy.budget.max_risk is None and risk is not None and risk.value > HIGH_RISK
+    )
     return Verdict(
-        state="missed" if against or not bundle.budget_met else "wary" if unbudgeted else "met",
+        state="missed"
+        if against or not bundle.policy.budget_met
+        else "wary"
+        if unbudgeted
+        else "met",
         headline=_headline(found, against),
         outcome=_outcome(found),
         staffing=_staffing(found, reviews_per_person),
@@ -181,14 +191,17 @@ def verdict(found: Findings, reviews_per_person: int) -> Verdict:
 def summary(found: Findings, said: Verdict) -> str:
     """The short form for a terminal."""
     bundle, policy, remedy = found.bundle, found.scored.policy, said.remedies
-    own = sum(source.own for source in bundle.sources.values())
-    accepted = f"{policy.wrongly_accepted:,} wrong of {policy.accepted:,} accepted {bundle.unit}s"
+    own = sum(source.own for source in bundle.calibrator.sources.values())
+    accepted = (
+        f"{policy.wrongly_accepted:,} wrong of {policy.accepted:,} accepted {bundle.policy.unit}s"
+    )
     figures = [
         (
             "temperature",
-            f"{bundle.temperature:#.4g}" + (f" ({own} sources have their own)" if own else ""),
+            f"{bundle.calibrator.temperature:#.4g}"
+            + (f" ({own} sources have their own)" if own else ""),
         ),
-        ("threshold", threshold_text(bundle.threshold)),
+        ("threshold", threshold_text(bundle.policy.threshold)),
         ("scored on", f"{policy.receipts:,} {found.audit.scored} receipts, with 95% intervals"),
         ("coverage", f"{with_interval(policy.coverage, PERCENT)}, the share accepted"),
         ("selective risk", f"{with_interval(policy.selective_risk, PERCENT)}, {accepted}"),
@@ -205,9 +218,9 @@ def summary(found: Findings, said: Verdict) -> str:
     steps = [*(f"- {step}" for step in remedy.steps), *remedy.in_vain]
     blocks = [
         "\n".join([said.headline, f"{said.decision} {remedy.lead}".strip(), *steps]),
-        grid(figures),
+        Grid.of((), figures).as_text(),
         f"{said.staffing}\n{said.guarantee}",
         "\n".join([*(f"Warning: {w}" for w in said.warnings), *(f"Note: {n}" for n in said.notes)]),
-        "\n".join([table.caption, grid(table.cells), *table.notes]) if table else "",
+        "\n".join([table.caption, table.grid.as_text(), *table.notes]) if table else "",
     ]
     return "\n\n".join(filter(None, blocks)) + "\n"

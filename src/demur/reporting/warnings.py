@@ -22,7 +22,7 @@ def slice_risk(part: Slice) -> float:
 
 def over_capacity(part: Slice, found: Findings) -> bool:
     """More receipts from such a source would take the whole over its capacity."""
-    capacity = found.bundle.budget.reviews_per_100
+    capacity = found.bundle.policy.budget.reviews_per_100
     by_source = part.column == "source" and capacity is not None
     return by_source and part.policy.reviews_per_100.low > (capacity or 0)
 
@@ -36,14 +36,15 @@ def _error_rate(found: Findings) -> Iterator[str]:
     bundle, policy = found.bundle, found.scored.policy
     if not (risk := policy.selective_risk) or risk.value <= HIGH_RISK:
         return
-    if bundle.budget.max_risk is None:
+    if bundle.policy.budget.max_risk is None:
         yield (
-            f"{risk.value:.0%} of the accepted {bundle.unit}s are wrong, and no error budget says "
-            "whether that is too many. State the most that you can bear as `max_risk` under policy."
+            f"{risk.value:.0%} of the accepted {bundle.policy.unit}s are wrong, and no error "
+            "budget says whether that is too many. State the most that you can bear as `max_risk` "
+            "under policy."
         )
     images_wrong = 1 - policy.accuracy.value
     if (
-        bundle.unit == "receipt"
+        bundle.policy.unit == "receipt"
         and risk.value > 2 * images_wrong
         and policy.images > policy.receipts
     ):
@@ -74,7 +75,7 @@ def _slice_remedy(parts: Sequence[Slice], found: Findings) -> str:
         held = [*policy.screening.sources.reviewed, *(part.value for part in named)]
         if does_harm(found, "policy.review_sources", held):
             return " Reviewing all of it would do more harm than good at this budget."
-        by_image = found.bundle.unit == "image"
+        by_image = found.bundle.policy.unit == "image"
         units = sum(part.policy.images if by_image else part.policy.receipts for part in named)
         return (
             f" To review all of it, {100 * units / found.scored.policy.receipts:.1f} per 100 "
@@ -109,10 +110,10 @@ def _slices(found: Findings) -> Iterator[str]:
             yield (
                 f"More answers are wrong than {against}, by more than chance explains, for the "
                 f"{COLUMN_NAMES.get(column, shown(column))} "
-                f"{_named([_slice_figures(part, found.bundle.unit) for part in parts])}."
+                f"{_named([_slice_figures(part, found.bundle.policy.unit) for part in parts])}."
                 + _slice_remedy(parts[:MOST_NAMED], found)
             )
-    held = found.bundle.policy.screening.sources.held_among([*found.bundle.sources])
+    held = found.bundle.policy.screening.sources.held_among([*found.bundle.calibrator.sources])
     busy = [p for p in found.audit.slices if over_capacity(p, found) and p.value not in held]
     if busy:
         busy.sort(key=lambda part: -part.policy.reviews_per_100.value)
@@ -130,11 +131,13 @@ def _workload(policy: PolicyFigures) -> str:
 def degraded_text(found: Findings) -> str:
     if found.stress.skipped:
         return f"Degraded images were not tested: {found.stress.skipped}."
-    conditions, unit = found.stress.conditions[1:], found.bundle.unit
+    conditions, unit = found.stress.conditions[1:], found.bundle.policy.unit
     busiest = max(conditions, key=lambda each: each.policy.reviews_per_100.value)
     workload = f"The workload is highest under {busiest.name}, at {_workload(busiest.policy)}."
     if not (failing := [each for each in conditions if each.confidently_wrong]):
-        budgeted = found.bundle.budget_met and found.bundle.budget.max_risk is not None
+        budgeted = (
+            found.bundle.policy.budget_met and found.bundle.policy.budget.max_risk is not None
+        )
         limit = "the budget" if budgeted else "that on clean images"
         return f"No tested degradation took the error rate clearly above {limit}. {workload}"
     worst = max(failing, key=lambda each: each.policy.wrongly_accepted)

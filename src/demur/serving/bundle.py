@@ -17,7 +17,7 @@ from demur.parts import deciding_digest
 from demur.policy.budget import Budget
 from demur.policy.policy import Policy
 from demur.policy.screening import Unit
-from demur.serving.batch import Batch
+from demur.serving.checked import Checked
 from demur.serving.contract import Contract
 from demur.serving.decisions import Decision, Decisions, ReceiptDecision, decide
 from demur.serving.migrations import FLAT_FIELDS, Content, with_flat_fields
@@ -102,7 +102,12 @@ class Bundle:
     def decides_like(self, other: "Bundle") -> bool:
         """The same model, decisions and spot checks, whatever budgets led to them."""
         mine, theirs = (
-            (each.model_revision, each.classes, each.policy_digest, each.policy.spot_checks)
+            (
+                each.contract.model_revision,
+                each.contract.classes,
+                each.policy_digest,
+                each.policy.spot_checks,
+            )
             for each in (self, other)
         )
         return mine == theirs
@@ -149,6 +154,6 @@ class Bundle:
         batch = self.contract.check_array(logits, classes, declared, *columns, quality=quality)
         return self.decide_checked(batch)
 
-    def decide_checked(self, batch: Batch) -> Decisions:
+    def decide_checked(self, batch: Checked) -> Decisions:
         """Decide what the contract has checked. This is for demur's own readers."""
         return decide(self.contract.classes, self.calibrator, self.policy, batch)

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from demur.errors import DemurWarning, InputError, listing
-from demur.serving.batch import Batch, Breach, Fault, Ids, Rejection
+from demur.serving.checked import Breach, Checked, Fault, Ids, Rejection
 from demur.serving.mappings import Layout, scores_of, standardised
 from demur.serving.names import KINDS, SCORE_COLUMN, match_classes
 from demur.serving.reading import QUALITY_PREFIX as QUALITY_PREFIX
@@ -25,7 +25,7 @@ from demur.statistics.arrays import (
     with_zero_column,
 )
 from demur.statistics.blocks import spans
-from demur.statistics.judgement import Kind, are_percentages, are_probabilities, misreading
+from demur.statistics.misreading import Kind, are_percentages, are_probabilities, misreading
 
 ARRAY_COLUMNS = ("receipt_ids", "sources", "images")
 IMPROPER = Rejection(Fault.BAD_PROBABILITIES, "they must be numbers from 0 to 1 that sum to 1")
@@ -190,7 +190,7 @@ class Contract:
             raise Breach(Fault.WRONG_LABEL_MAP, f"{listing(names)}, not {listing(self.classes)}")
         return names
 
-    def check_records(self, records: Iterable[Mapping[str, Any]]) -> Batch:
+    def check_records(self, records: Iterable[Mapping[str, Any]]) -> Checked:
         if isinstance(records, Mapping | str) or hasattr(records, "columns"):
             raise InputError(
                 f"records is a {type(records).__name__}. Give a list of mappings, one an image; "
@@ -207,7 +207,7 @@ class Contract:
 
     def check_standard(
         self, records: Sequence[Mapping[str, Any]], rejections: dict[int, Rejection], place: object
-    ) -> Batch:
+    ) -> Checked:
         """Check records whose keys are demur's names. `rejections` are those known already."""
         blocks: dict[Layout, dict[int, Array]] = {}
         for row, record in enumerate(records):
@@ -231,7 +231,7 @@ class Contract:
             for field in ("receipt_id", "source", "image")
         )
         quality = {name: [as_number(each.get(name)) for each in records] for name in self.measures}
-        return self.complete(Batch(logits, rejections, receipt_ids, sources, images), quality)
+        return self.complete(Checked(logits, rejections, receipt_ids, sources, images), quality)
 
     def check_array(
         self,
@@ -240,7 +240,7 @@ class Contract:
         declared: Mapping[str, Any],
         *columns: Any,
         quality: Any = None,
-    ) -> Batch:
+    ) -> Checked:
         """`columns` are the receipt ids, the sources and the image names."""
         scores = as_numbers(logits, "logits")
         if scores.ndim == 1 and (self.lone_score or not len(scores)):
@@ -262,7 +262,7 @@ class Contract:
         receipt_ids, sources, images = (
             _ids(column, name, rows) for column, name in zip(columns, ARRAY_COLUMNS, strict=True)
         )
-        return self.complete(Batch(scores, rejections, receipt_ids, sources, images), quality)
+        return self.complete(Checked(scores, rejections, receipt_ids, sources, images), quality)
 
     def _quality(self, columns: Any, rows: int) -> Floats | None:
         """NaN stands for a measure that is absent or no number."""
@@ -277,7 +277,7 @@ class Contract:
                 )
         return quality
 
-    def _finite_logits(self, batch: Batch) -> Array:
+    def _finite_logits(self, batch: Checked) -> Array:
         logits, broken = batch.logits, []
         for span in spans(logits):
             if not (finite := np.isfinite(logits[span])).all():
@@ -297,7 +297,7 @@ class Contract:
         usual = respellings(dict.fromkeys(sources), self.sources)
         return [usual.get(name, name) for name in sources] if usual else sources
 
-    def complete(self, batch: Batch, quality_columns: Any = None) -> Batch:
+    def complete(self, batch: Checked, quality_columns: Any = None) -> Checked:
         """Reject each row that lacks a required id or measure, or has a non-finite logit."""
         rows, rejections = len(batch.logits), batch.rejections
         for field, values in (("receipt_id", batch.receipt_ids), ("source", batch.sources)):

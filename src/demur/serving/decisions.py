@@ -13,7 +13,7 @@ from demur.policy.guard import Guard
 from demur.policy.policy import Policy, SpotChecks, below_threshold
 from demur.policy.reasons import Reason
 from demur.policy.screening import Screened
-from demur.serving.batch import Batch, Ids, Rejection
+from demur.serving.checked import Checked, Ids, Rejection
 from demur.statistics.arrays import Array, Bools, Floats, Ints, recode
 from demur.statistics.categories import Categories
 from demur.statistics.splitting import lottery
@@ -77,7 +77,7 @@ class Decisions:
     _classes: Sequence[str]
     _low_confidence: Bools
     _screened: Screened
-    _batch: Batch
+    _batch: Checked
     _guard: Guard | None
 
     def __len__(self) -> int:
@@ -164,7 +164,7 @@ def _whole_receipts(held: Bools, ids: Ids, suspects: frozenset[str]) -> Bools:
     return held | np.frombuffer(bytes(map(held_ids.__contains__, ids)), np.bool_)
 
 
-def _spot_checks(checks: SpotChecks, batch: Batch, accepted: Bools, confidence: Floats) -> Bools:
+def _spot_checks(checks: SpotChecks, batch: Checked, accepted: Bools, confidence: Floats) -> Bools:
     marked = np.zeros(len(accepted), np.bool_)
     if checks.share:
         keys = (
@@ -176,7 +176,7 @@ def _spot_checks(checks: SpotChecks, batch: Batch, accepted: Bools, confidence: 
 
 
 def decide(
-    classes: Sequence[str], calibrator: Calibrator, policy: Policy, batch: Batch
+    classes: Sequence[str], calibrator: Calibrator, policy: Policy, batch: Checked
 ) -> Decisions:
     sources, rejected = _categories(batch.sources), np.zeros(len(batch.logits), np.bool_)
     rejected[list(batch.rejections)] = True
@@ -186,7 +186,7 @@ def decide(
     predicted, confidence = screened.answers.predicted, screened.answers.confidence
     low = below_threshold(screened.answers, policy.threshold, policy.class_thresholds, classes)
     held = np.any([rejected, low, *screened.holds.values()], axis=0)
-    if policy.screening.unit == "receipt" and batch.receipt_ids is not None:
+    if policy.unit == "receipt" and batch.receipt_ids is not None:
         held = _whole_receipts(held, batch.receipt_ids, batch.suspects)
     predicted[rejected], confidence[rejected] = -1, np.nan
     marked = _spot_checks(policy.spot_checks, batch, ~held, confidence)

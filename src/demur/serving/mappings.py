@@ -7,12 +7,12 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from demur.serving.batch import Breach, Fault
+from demur.serving.checked import Breach, Fault
 from demur.serving.names import KINDS, PACKED, SCORE_COLUMN, plain
 from demur.serving.reading import Reading
 from demur.serving.scores import as_number, is_word, unpacked
 from demur.statistics.arrays import Array, as_array, as_text
-from demur.statistics.judgement import Kind
+from demur.statistics.misreading import Kind
 
 
 class Layout(NamedTuple):

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
-    from demur.statistics.judgement import Kind
+    from demur.statistics.misreading import Kind
 
 # One separator follows the prefix. Further marks belong to the class, as in logit_-1.
 SCORE_COLUMN = re.compile(r"(logit|prob)(?:(?:\s+[_-]\s+|[_-]\s*|\s+)(.+))?", re.I | re.DOTALL)

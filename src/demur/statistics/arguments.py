@@ -16,7 +16,7 @@ from demur.statistics.arrays import (
     refuse_first,
     with_zero_column,
 )
-from demur.statistics.judgement import misreading
+from demur.statistics.misreading import misreading
 
 
 def as_logits(values: Any) -> Array:

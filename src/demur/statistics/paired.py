@@ -9,7 +9,7 @@ import scipy
 from demur.statistics.arrays import Floats, sum_by
 from demur.statistics.clumping import TAIL, student
 from demur.statistics.outcomes import Outcomes
-from demur.statistics.ranking import aurc_influence
+from demur.statistics.risk_coverage import aurc_influence
 from demur.statistics.units import Units
 
 POWER = 0.8

@@ -6,7 +6,7 @@ from functools import cached_property
 import numpy as np
 
 from demur.statistics.arrays import Array, Bools, Floats, Ints, recode, sum_by
-from demur.statistics.ranking import Curve, risk_coverage
+from demur.statistics.risk_coverage import Curve, risk_coverage
 
 # In place of a confidence: below every threshold, so always reviewed.
 HELD = -1.0

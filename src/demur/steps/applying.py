@@ -6,6 +6,7 @@ import numpy as np
 
 from demur.errors import InputError
 from demur.inputs.dataset import Dataset
+from demur.policy.wrong import are_wrong
 from demur.serving.bundle import Bundle
 from demur.serving.decisions import Decisions
 from demur.statistics.outcomes import Outcomes
@@ -37,5 +38,5 @@ def apply_bundle(bundle: Bundle, data: Dataset) -> tuple[Decisions, Outcomes]:
             f"Row {data.rows['_row'][row]}: the bundle would reject it ({rejection}), so it "
             "cannot be scored. Fill in what is missing, or delete the row."
         )
-    wrong = decisions.predicted_index != data.labels
+    wrong = are_wrong(decisions.predicted_index, data.labels)
     return decisions, Outcomes(wrong, decisions.accepted, data.grouping)

@@ -5,33 +5,11 @@ from typing import Annotated, Literal, Self
 from pydantic import Field, PositiveInt, field_validator, model_validator
 
 from demur.calibration.config import CalibratorConfig as CalibratorConfig
+from demur.config_base import Fraction, Number, Section
+from demur.inputs.config import InputsConfig as InputsConfig
+from demur.inputs.config import SplitConfig as SplitConfig
 from demur.models.config import EngineConfig as EngineConfig
 from demur.policy.budget import Budget, check_costs
-from demur.sections import Fraction, Number, Section
-from demur.serving.reading import Columns, LabelKind
-
-
-class InputsConfig(Section):
-    model: str
-    receipts: str
-    columns: Columns
-    labels: LabelKind
-    probability_floor: Fraction | None
-    skip_unreadable: bool
-
-
-class SplitConfig(Section):
-    calibration: Fraction
-    validation: Fraction
-    test: Fraction
-    salt: str
-    group: str
-
-    @model_validator(mode="after")
-    def _whole(self) -> Self:
-        if abs((total := self.calibration + self.validation + self.test) - 1) > 1e-6:
-            raise ValueError(f"calibration, validation and test sum to {total:g}; make it 1")
-        return self
 
 
 class PolicyConfig(Section):

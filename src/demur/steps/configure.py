@@ -13,8 +13,8 @@ from omegaconf import DictConfig, OmegaConf
 from omegaconf.errors import OmegaConfBaseException
 from pydantic import ValidationError
 
+from demur.config_base import flatten as flatten
 from demur.errors import InputError, explain
-from demur.sections import flatten as flatten
 from demur.steps import named_options
 from demur.steps.config import Config, PolicyConfig
 from demur.steps.quoting import quoted, require_quotes

@@ -6,7 +6,7 @@ from demur.errors import InputError
 from demur.files import write_json
 from demur.models.config import EngineConfig
 from demur.steps.config import InputsConfig
-from demur.steps.saved import dump_predictions
+from demur.steps.dump_saved import dump_predictions
 
 
 def dump(
@@ -24,7 +24,7 @@ def dump(
     if receipts.is_file():
         provenance = dump_predictions(config, out)
     else:
-        from demur.steps.images import dump_images  # saved predictions need none of this
+        from demur.steps.dump_images import dump_images  # saved predictions need none of this
 
         provenance = dump_images(config, engine, out, work)
     write_json(provenance_out, provenance)

@@ -8,9 +8,13 @@ from demur.inputs.dataset import categories, codes
 from demur.inputs.predictions import read_predictions
 from demur.inputs.receipts import manifest_rows, read_manifest
 from demur.models.card import read_card
-from demur.startup import spare_pandas
 from demur.steps.config import Config
-from demur.steps.options import check_names, check_rows, require_few_images, require_one_label
+from demur.steps.policy_options import (
+    check_names,
+    check_rows,
+    require_few_images,
+    require_one_label,
+)
 
 
 def _classes(model: Path) -> list[str]:
@@ -28,7 +32,6 @@ def _classes(model: Path) -> list[str]:
 
 
 def check_pictures(config: Config) -> None:
-    spare_pandas()
     policy, classes = config.policy, _classes(Path(config.inputs.model))
     check_method(config.calibrator.method, len(classes))
     manifest = read_manifest(Path(config.inputs.receipts), config.inputs.columns)
@@ -42,7 +45,6 @@ def check_pictures(config: Config) -> None:
 
 
 def check_predictions(config: Config) -> None:
-    spare_pandas()
     inputs = config.inputs
     path = Path(inputs.receipts)
     data = read_predictions(path, inputs.columns, inputs.labels, inputs.probability_floor)

@@ -2,7 +2,6 @@
 
 import hashlib
 from collections.abc import Mapping
-from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
@@ -10,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from demur import limits
-from demur.evaluation.answers import (
+from demur.evaluation.effects import (
     Confusion,
     changes,
     class_figures,
@@ -28,6 +27,7 @@ from demur.files import write_json
 from demur.inputs.cells import encoded
 from demur.inputs.dataset import Dataset, categories
 from demur.policy.costs import class_costs
+from demur.policy.wrong import are_wrong
 from demur.serving.bundle import Bundle
 from demur.serving.decisions import Decisions, screened_behind
 from demur.serving.reading import column_key
@@ -39,8 +39,8 @@ from demur.statistics.softmax import RowScores, losses, score_rows
 from demur.steps.applying import apply_bundle
 from demur.steps.config import AuditConfig
 from demur.steps.exports import prediction_rows, write_predictions, write_records
-from demur.steps.options import require_one_label
 from demur.steps.outputs.audit import Audit, ConfidentMistakes, Mistake, SplitAudit
+from demur.steps.policy_options import require_one_label
 from demur.steps.results import FORMAT_VERSION, Results
 from demur.steps.split import named_column
 
@@ -140,13 +140,18 @@ class _Decided:
 
     def audit(self) -> SplitAudit:
         bundle, outcomes, labels = self.bundle, self.outcomes, self.data.labels
-        unit, screened, cost, changed = bundle.unit, screened_behind(self.decisions), None, None
+        unit, screened, cost, changed = (
+            bundle.policy.unit,
+            screened_behind(self.decisions),
+            None,
+            None,
+        )
         if bundle.policy.costs:
-            costs = class_costs(bundle.policy.costs, bundle.classes)
+            costs = class_costs(bundle.policy.costs, bundle.contract.classes)
             cost = cost_per_100(outcomes, costs, screened.answers.predicted, unit)
         if bundle.calibrator.can_change_answers:
             changed = changes(self.raw, screened.own.predicted, labels)
-        raw = replace(outcomes, wrong=self.raw != labels)
+        raw = replace(outcomes, wrong=are_wrong(self.raw, labels))
         return SplitAudit(
             policy=policy_figures(outcomes, unit),
             before=audit_confidence(self.before, raw, unit, self.bins),
@@ -162,10 +167,10 @@ class _Decided:
             self.outcomes,
             self.before,
             self.after,
-            unit=self.bundle.unit,
-            max_risk=self.bundle.budget.max_risk,
+            unit=self.bundle.policy.unit,
+            max_risk=self.bundle.policy.budget.max_risk,
             bins=self.bins,
-            wrong_before=self.raw != self.data.labels,
+            wrong_before=are_wrong(self.raw, self.data.labels),
         )
 
     def confusions(self) -> list[Confusion]:
@@ -174,7 +179,7 @@ class _Decided:
             firsts = np.unique(self.outcomes.grouping.receipt, return_index=True)[1]
             counted = counted & (np.bincount(firsts, minlength=len(counted)) > 0)
         predicted = self.decisions.predicted_index
-        return confusions(self.data.labels, predicted, counted, self.bundle.classes)
+        return confusions(self.data.labels, predicted, counted, self.bundle.contract.classes)
 
 
 def _earlier_side(
@@ -194,45 +199,36 @@ def score(bundle: Bundle, sides: Mapping[str, Dataset], config: AuditConfig, out
     """The last of `sides` is the one scored in full: test, or validation in a sweep."""
     (*earlier, scored), bins = sides, config.bins
     data = sides[scored]
-    # numpy and Arrow release the interpreter lock, so a second thread takes the side jobs.
-    with ThreadPoolExecutor(1) as pool:
-        others = {
-            name: pool.submit(_earlier_side, bundle, name, sides[name], bins) for name in earlier
-        }
-        last = _Decided.of(bundle, data, bins)
-        rows = last.rows(scored)
-
-        def write_rows() -> None:
-            every = [*(future.result()[0] for future in others.values()), rows]
-            write_predictions(out / "predictions.parquet", every)
-
-        written = pool.submit(write_rows)
-        audited, slices = last.audit(), last.slices(config.slices)
-        mistakes = _mistakes(rows, last.outcomes, config.high_confidence)
-        write_records(out / "records.parquet", data)
-        test_set, confused = _fingerprint(data) if scored == "test" else None, last.confusions()
-        written.result()
-    splits = {name: found for name in others if (found := others[name].result()[1])}
-    splits[scored] = audited
+    others = {name: _earlier_side(bundle, name, sides[name], bins) for name in earlier}
+    last = _Decided.of(bundle, data, bins)
+    rows = last.rows(scored)
+    write_predictions(out / "predictions.parquet", [*(each for each, _ in others.values()), rows])
+    write_records(out / "records.parquet", data)
+    splits = {name: found for name, (_, found) in others.items() if found} | {scored: last.audit()}
     audit = Audit(
         format_version=FORMAT_VERSION,
         scored=scored,
-        test_set=test_set,
+        test_set=_fingerprint(data) if scored == "test" else None,
         splits=splits,
-        slices=slices,
-        mistakes=mistakes,
-        unseen_sources=sorted({*(data.sources.names if data.sources else ())} - {*bundle.sources}),
-        confusions=confused,
+        slices=last.slices(config.slices),
+        mistakes=_mistakes(rows, last.outcomes, config.high_confidence),
+        unseen_sources=sorted(
+            {*(data.sources.names if data.sources else ())} - {*bundle.calibrator.sources}
+        ),
+        confusions=last.confusions(),
         classes=[
             *class_figures(
-                bundle.policy, bundle.classes, last.decisions.predicted_index, last.outcomes
+                bundle.policy,
+                bundle.contract.classes,
+                last.decisions.predicted_index,
+                last.outcomes,
             )
         ],
     )
     metrics = {
-        "temperature": bundle.temperature,
-        "threshold": bundle.threshold,
-        "budget_met": bundle.budget_met,
+        "temperature": bundle.calibrator.temperature,
+        "threshold": bundle.policy.threshold,
+        "budget_met": bundle.policy.budget_met,
         **{name: _metrics(figures) for name, figures in reversed(splits.items())},
     }
     write_json(out / "metrics.json", metrics)

@@ -1,6 +1,5 @@
 """The split step: calibration, validation and test, with no receipt on two sides."""
 
-from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import Any
 
@@ -142,13 +141,10 @@ def split(data: Dataset, config: SplitConfig, out: Path) -> SplitSummary:
                 "Add receipts that the model has not seen, or change the split column or shares."
             )
 
-    def write(index: int) -> None:
+    for index, name in enumerate(SIDES):
         part = Subset(data.logits, np.flatnonzero(side == index))
         blocks = (part[span] for span in spans(part, 1))
-        write_dataset(out / SIDES[index], blocks, part.dtype, rows.take(part.rows), data.signature)
-
-    with ThreadPoolExecutor() as pool:
-        list(pool.map(write, range(len(SIDES))))
+        write_dataset(out / name, blocks, part.dtype, rows.take(part.rows), data.signature)
     summary = SplitSummary(counts, trained, config.group, notes)
     write_json(out / "summary.json", summary)
     return summary

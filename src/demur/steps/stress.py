@@ -5,7 +5,7 @@ from pathlib import Path
 import pyarrow as pa
 
 from demur.errors import InputError
-from demur.evaluation.answers import held_units
+from demur.evaluation.effects import held_units
 from demur.evaluation.figures import policy_figures
 from demur.files import read_json, write_json
 from demur.inputs.dataset import Dataset, map_logits
@@ -44,19 +44,19 @@ def stress(bundle: Bundle, data: Dataset, degraded: Path, out: Path) -> None:
         write_json(out, Stress([], made.skipped))
         return
     sample = Dataset(data.logits[made.rows], data.rows.take(made.rows), data.signature)
-    budget, guarded = bundle.budget, bundle.policy.screening.guard is not None
+    budget, guarded = bundle.policy.budget, bundle.policy.screening.guard is not None
     copies = [_degraded_copy(sample, degraded, i, guarded) for i in range(len(made.conditions))]
     applied = [apply_bundle(bundle, each) for each in (sample, *copies)]
-    clean, *risks = (outcomes.tally(bundle.unit).risk for _, outcomes in applied)
-    limit = budget.max_risk if bundle.budget_met else None
+    clean, *risks = (outcomes.tally(bundle.policy.unit).risk for _, outcomes in applied)
+    limit = budget.max_risk if bundle.policy.budget_met else None
     p_values = [r.p_above_share(clean) if limit is None else r.p_above(limit) for r in risks]
     conditions = []
     for name, (decisions, outcomes), p_value in zip(
         ["clean", *made.conditions], applied, [1.0, *holm(p_values)], strict=True
     ):
-        policy, capacity = policy_figures(outcomes, bundle.unit), budget.reviews_per_100
+        policy, capacity = policy_figures(outcomes, bundle.policy.unit), budget.reviews_per_100
         over = capacity is not None and policy.reviews_per_100.low > capacity
         confidence = float(decisions.confidence.mean())
-        held = _guarded(decisions, outcomes, bundle.unit)
+        held = _guarded(decisions, outcomes, bundle.policy.unit)
         conditions.append(Condition(name, confidence, policy, p_value <= ALPHA, over, held))
     write_json(out, Stress(conditions, ""))

@@ -1,12 +1,11 @@
 """The threshold step, which writes the bundle. The test split never reaches it."""
 
-from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 from pathlib import Path
 
 from demur.calibration.by_source import source_gains
 from demur.calibration.calibrator import Calibrator
-from demur.evaluation.answers import held_units
+from demur.evaluation.effects import held_units
 from demur.files import write_json
 from demur.inputs.dataset import Dataset, Signature
 from demur.policy.planning import capacity_table, missed_classes, ways_out
@@ -17,9 +16,10 @@ from demur.serving.bundle import Bundle
 from demur.serving.contract import Contract
 from demur.statistics.paired import Difference
 from demur.statistics.profile import Reference, reference
-from demur.steps.advice import try_options
 from demur.steps.config import PolicyConfig
-from demur.steps.options import (
+from demur.steps.outputs.calibration import Calibrated
+from demur.steps.outputs.plan import Plan
+from demur.steps.policy_options import (
     check_names,
     check_rows,
     fit_screening,
@@ -27,8 +27,7 @@ from demur.steps.options import (
     selector_of,
     source_rule,
 )
-from demur.steps.outputs.calibration import Calibrated
-from demur.steps.outputs.plan import Plan
+from demur.steps.trials import try_options
 
 
 def _contract(signature: Signature, calibrator: Calibrator, screening: Screening) -> Contract:
@@ -112,21 +111,18 @@ def threshold(
     check_rows(config, validation)
     rule = source_rule(config, fitted, calibrator)
     screening = fit_screening(config, rule, calibrator, calibration)
-    # numpy releases the interpreter lock, so a second thread takes a side job.
-    with ThreadPoolExecutor(1) as pool:
-        gains = pool.submit(_would_gain, fitted, validation)
-        screened = screen(calibrator, screening, validation)
-        selector = selector_of(config, screened, validation)
-        selection = selector.select(config.budget)
-        baseline = _baseline(selector, selection, validation)
-        plan, study = _plan(config, selector, selection), (config, fitted, calibrator, screening)
-        trials = try_options(*study, calibration, validation) if calibration else None
+    screened = screen(calibrator, screening, validation)
+    selector = selector_of(config, screened, validation)
+    selection = selector.select(config.budget)
+    plan, study = _plan(config, selector, selection), (config, fitted, calibrator, screening)
+    trials = try_options(*study, calibration, validation) if calibration else None
     Bundle(
         contract=_contract(signature, calibrator, screening),
         calibrator=calibrator,
         policy=_policy(config, screening, selection),
-        baseline=baseline,
+        baseline=_baseline(selector, selection, validation),
     ).save(bundle_out)
     held = held_units(screened, validation.grouping, config.unit)
     holds = {reason: 100 * n / selection.chooser.units.receipts for reason, n in held.items()}
-    write_json(plan_out, replace(plan, would_gain=gains.result(), holds=holds, trials=trials))
+    gains = _would_gain(fitted, validation)
+    write_json(plan_out, replace(plan, would_gain=gains, holds=holds, trials=trials))

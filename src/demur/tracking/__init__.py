@@ -2,8 +2,6 @@
 
 import os
 
-from demur.startup import defer_numpy_tools, long_lived
-
 # MLflow reads some of these when it is imported. The last two are seconds to wait for an answer.
 for _name, _value in {
     "MLFLOW_DISABLE_TELEMETRY": "true",
@@ -15,7 +13,3 @@ for _name, _value in {
     "PGCONNECT_TIMEOUT": "20",
 }.items():
     os.environ.setdefault(_name, _value)
-
-with long_lived():
-    defer_numpy_tools()
-    import mlflow  # noqa: F401

@@ -4,10 +4,10 @@ import re
 from collections.abc import Iterator, Mapping
 from typing import Any
 
+from demur.config_base import flatten
 from demur.evaluation.figures import PolicyFigures
 from demur.files import digest
 from demur.reporting.findings import Findings
-from demur.sections import flatten
 from demur.statistics.intervals import Estimate
 from demur.tracking.view import HEADLINE
 

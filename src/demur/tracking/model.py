@@ -24,23 +24,27 @@ TEXT_FIELDS = ("image", "receipt_id", "source", "model_revision", "preprocessing
 
 def _example(bundle: Bundle) -> pd.DataFrame:
     record: dict[str, object] = {"image": "example.jpg", "receipt_id": "example"}
-    if bundle.sources:
-        record["source"] = next(iter(bundle.sources))
-    if bundle.model_revision is not None:
-        record["model_revision"] = bundle.model_revision
-    if bundle.preprocessing is not None:
-        record["preprocessing"] = json.dumps(bundle.preprocessing)
-    logits = {f"logit_{name}": 4.5 if i == 0 else 0.5 for i, name in enumerate(bundle.classes)}
+    if bundle.calibrator.sources:
+        record["source"] = next(iter(bundle.calibrator.sources))
+    if bundle.contract.model_revision is not None:
+        record["model_revision"] = bundle.contract.model_revision
+    if bundle.contract.preprocessing is not None:
+        record["preprocessing"] = json.dumps(bundle.contract.preprocessing)
+    logits = {
+        f"logit_{name}": 4.5 if i == 0 else 0.5 for i, name in enumerate(bundle.contract.classes)
+    }
     guard = bundle.policy.screening.guard
     quality = dict(zip(guard.measures, guard.centre, strict=True)) if guard else {}
     return pd.DataFrame([record | logits | quality])
 
 
 def _signature(bundle: Bundle) -> ModelSignature:
-    inputs = [ColSpec("double", f"logit_{name}") for name in bundle.classes]
+    inputs = [ColSpec("double", f"logit_{name}") for name in bundle.contract.classes]
     # Optional here, so that a record without its measures gets a reject of its own.
     inputs += [ColSpec("double", name, required=False) for name in bundle.contract.measures]
-    inputs += [ColSpec("string", f, required=f in bundle.required_fields) for f in TEXT_FIELDS]
+    inputs += [
+        ColSpec("string", f, required=f in bundle.contract.required_fields) for f in TEXT_FIELDS
+    ]
     outputs = [ColSpec("double" if name == "confidence" else "string", name) for name in COLUMNS]
     return ModelSignature(Schema([*inputs]), Schema([*outputs]))
 

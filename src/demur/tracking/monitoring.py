@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from mlflow.entities import Metric, Run
 
 from demur.files import digest
-from demur.live.trends import Trends
+from demur.live.monitor.over_time import Trends
 from demur.reporting.alarms import alarm_texts
 from demur.reporting.text import markdown
 from demur.tracking.metrics import Point, key_part

@@ -94,7 +94,7 @@ def _against_champion(
 def _judge(
     store: Store, challenger: Contender, champion: ModelVersion | None, terms: Terms
 ) -> tuple[bool, str]:
-    if not challenger.bundle.budget_met:
+    if not challenger.bundle.policy.budget_met:
         return False, "It misses its budget."
     objections = " ".join(faults(challenger, "It"))
     if objections and not terms.force:

@@ -13,14 +13,14 @@ import yaml
 from mlflow.entities import Dataset, DatasetInput, InputTag, Metric, Param, Run
 from mlflow.exceptions import MlflowException
 
+from demur.config_base import flatten
 from demur.errors import InputError
 from demur.files import digest
 from demur.reporting.findings import Findings
-from demur.reporting.options import option_words
+from demur.reporting.option_notes import option_words
 from demur.reporting.text import markdown, shown
 from demur.reporting.verdict import verdict
 from demur.secrets import holds_secret, redact
-from demur.sections import flatten
 from demur.serving.bundle import Bundle
 from demur.steps.config import Config, ReportConfig
 from demur.steps.named_options import NAMED_KEYS
@@ -52,7 +52,7 @@ def _deciding_figure(found: Findings) -> str:
     """It leads the run's name, the one column that the UI shows under every view."""
     policy, cost = found.scored.policy, found.scored.cost_per_100
     if (
-        found.bundle.budget.risk_sets_threshold(found.bundle.budget_met)
+        found.bundle.policy.budget.risk_sets_threshold(found.bundle.policy.budget_met)
         or not policy.selective_risk
     ):
         return f"{policy.reviews_per_100.value:.1f} reviews"
@@ -60,12 +60,12 @@ def _deciding_figure(found: Findings) -> str:
 
 
 def _name(found: Findings, identity: str) -> str:
-    bundle, budget = found.bundle, found.bundle.budget
+    bundle, budget = found.bundle, found.bundle.policy.budget
     parts = [
         shown(found.provenance.model_name)[:60],
         "" if budget.reviews_per_100 is None else f"{budget.reviews_per_100:g} per 100",
         "" if budget.max_risk is None else f"risk {100 * budget.max_risk:g}%",
-        "by image" if bundle.unit == "image" else "",
+        "by image" if bundle.policy.unit == "image" else "",
         "empirical" if budget.assurance is None else "",
         "by source" if found.calibrated.by_source else "",
         *option_words(found),

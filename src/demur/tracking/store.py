@@ -23,7 +23,6 @@ from sqlalchemy.exc import SQLAlchemyError
 from demur.errors import InputError
 from demur.evaluation.contender import NEEDED, OPTIONAL, Contender, Incomparable
 from demur.secrets import redact
-from demur.startup import long_lived
 from demur.steps.config import TrackingConfig
 from demur.steps.results import FORMAT_VERSION
 from demur.tracking import connection
@@ -185,8 +184,7 @@ def _connect(address: Address, config: TrackingConfig) -> Store:
     for uri in {address.tracking, address.registry}:
         if is_database(uri) and not sqlite_file(uri):
             connection.try_database(uri)
-    with long_lived():  # the first client imports the rest of MLflow
-        store = Store(MlflowClient(address.tracking, address.registry), address, config)
+    store = Store(MlflowClient(address.tracking, address.registry), address, config)
     if artifacts := address.artifacts:
         mend_runs(store.client, address.tracking, store.experiments, artifacts)
         if address.registry != address.tracking and is_database(address.registry):

@@ -10,7 +10,7 @@ from typing import Any
 
 from demur.errors import InputError
 from demur.files import visible_files
-from demur.models.drafting.code import find_module
+from demur.models.drafting.class_search import find_module
 from demur.models.loading import cause_of
 
 SUFFIXES = (".pt", ".pth", ".ckpt", ".safetensors", ".bin", ".tar", ".pt2", ".ts", ".onnx")

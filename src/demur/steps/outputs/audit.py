@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass, field
 
-from demur.evaluation.answers import (
+from demur.evaluation.effects import (
     Changes,
     ClassFigures,
     Confusion,

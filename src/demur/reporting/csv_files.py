@@ -8,15 +8,14 @@ from typing import Any
 from demur.evaluation.figures import ConfidenceAudit
 from demur.reporting.findings import Findings
 from demur.reporting.warnings import over_capacity
-from demur.spreadsheets import csv_lines
 from demur.statistics.intervals import Estimate
 
-Row = dict[str, Any]
+Record = dict[str, Any]
 
 
-def cells(values: Mapping[str, Any], suffix: str = "") -> Row:
+def cells(values: Mapping[str, Any], suffix: str = "") -> Record:
     """Each estimate becomes three cells: its value, `_low` and `_high`."""
-    row: Row = {}
+    row: Record = {}
     for name, value in values.items():
         if isinstance(value, Estimate) or (value is None and name == "selective_risk"):
             for end, part in (("", "value"), ("_low", "low"), ("_high", "high")):
@@ -26,7 +25,7 @@ def cells(values: Mapping[str, Any], suffix: str = "") -> Row:
     return row
 
 
-def _scalars(audit: ConfidenceAudit) -> Row:
+def _scalars(audit: ConfidenceAudit) -> Record:
     others = {
         name: value for name, value in vars(audit).items() if isinstance(value, float | Estimate)
     }
@@ -37,7 +36,7 @@ def _scalings(found: Findings) -> Iterable[tuple[str, ConfidenceAudit]]:
     return (("before", found.scored.before), ("after", found.scored.after))
 
 
-def tables(found: Findings) -> dict[str, list[Row]]:
+def tables(found: Findings) -> dict[str, list[Record]]:
     return {
         "headline": [
             {"split": name}
@@ -64,7 +63,7 @@ def tables(found: Findings) -> dict[str, list[Row]]:
         ],
         "sources": [
             {"source": name} | vars(each) | {"correction": each.correction and each.correction.form}
-            for name, each in found.bundle.sources.items()
+            for name, each in found.bundle.calibrator.sources.items()
         ],
         "classes": [cells(vars(each)) for each in found.audit.classes],
         "confusion": [asdict(cell) for cell in found.audit.confusions],
@@ -84,14 +83,10 @@ def tables(found: Findings) -> dict[str, list[Row]]:
     }
 
 
-def plots(found: Findings) -> dict[str, list[Row]]:
+def plots(found: Findings) -> dict[str, list[Record]]:
     """One file a series, as `dvc plots` wants them."""
     series = {"capacity": [cells(vars(level)) for level in found.plan.capacity]}
     for scaling, audit in _scalings(found):
         series[f"reliability_{scaling}"] = [asdict(each) for each in audit.adaptive_bins]
         series[f"risk_coverage_{scaling}"] = [asdict(point) for point in audit.curve]
     return series
-
-
-def as_csv(rows: list[Row]) -> str:
-    return "".join(csv_lines([rows[0], *(row.values() for row in rows)])) if rows else ""

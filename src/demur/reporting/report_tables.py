@@ -4,9 +4,8 @@ from collections.abc import Iterator
 
 from demur.evaluation.figures import ConfidenceAudit, PolicyFigures
 from demur.evaluation.slices import Slice
-from demur.reporting.advice import advice_table
 from demur.reporting.findings import Findings
-from demur.reporting.layout import Cell, Row, Table, figure
+from demur.reporting.grid import Cell, Grid, Row, figure
 from demur.reporting.text import number, shown, threshold_text
 from demur.reporting.warnings import COLUMN_NAMES, over_capacity, slice_risk
 from demur.statistics.reliability import Bin
@@ -34,21 +33,7 @@ def _tags(**flags: bool) -> list[str]:
     return [name.replace("_", " ") for name, flag in flags.items() if flag]
 
 
-def _advice(found: Findings) -> Table | None:
-    if not (advice := advice_table(found)):
-        return None
-    rows = [
-        Row(
-            row.setting,
-            [Cell(row.wrong, style="words"), Cell(row.reviews, style="words"), row.outcome],
-            style="chosen" * row.helps,
-        )
-        for row in advice.rows
-    ]
-    return Table(advice.header, rows)
-
-
-def _capacity(found: Findings) -> Table:
+def _capacity(found: Findings) -> Grid:
     rows = [
         Row(
             f"{level.capacity:g} per 100",
@@ -59,27 +44,27 @@ def _capacity(found: Findings) -> Table:
                 Cell(f"{level.coverage:.1%}", [f"{level.accepted:,} accepted"]),
                 threshold_text(level.threshold),
             ],
-            style="chosen" * (level.threshold == found.bundle.threshold),
+            style="chosen" * (level.threshold == found.bundle.policy.threshold),
         )
         for level in found.plan.capacity
     ]
     staffing = f"staff for, in {found.plan.batch_receipts:,} receipts"
-    return Table(
+    return Grid(
         ["capacity", "selective risk", "reviews per 100", staffing, "coverage", "threshold"], rows
     )
 
 
-def _splits(found: Findings) -> Table:
+def _splits(found: Findings) -> Grid:
     splits = found.audit.splits.items()
     rows = [Row(name, [*_policy(each.policy), _sizes(each.policy)]) for name, each in splits]
-    return Table(["split", *POLICY, "receipts"], rows)
+    return Grid(["split", *POLICY, "receipts"], rows)
 
 
 def _scalings(found: Findings) -> list[tuple[str, ConfidenceAudit]]:
     return [("before", found.scored.before), ("after", found.scored.after)]
 
 
-def _confidence(found: Findings) -> Table:
+def _confidence(found: Findings) -> Grid:
     rows = [
         Row(
             name,
@@ -95,10 +80,10 @@ def _confidence(found: Findings) -> Table:
         for name, each in _scalings(found)
     ]
     errors = ("ECE", "adaptive ECE", "class-wise ECE")
-    return Table(["calibration", "NLL", "Brier", *errors, "AURC", "AUGRC"], rows)
+    return Grid(["calibration", "NLL", "Brier", *errors, "AURC", "AUGRC"], rows)
 
 
-def _classes(found: Findings) -> Table | None:
+def _classes(found: Findings) -> Grid | None:
     rows = [
         Row(
             shown(each.name),
@@ -115,12 +100,12 @@ def _classes(found: Findings) -> Table | None:
         for each in found.audit.classes
     ]
     headings = ["predicted class", *POLICY[:2], "cost", "risk limit", "threshold"]
-    return Table(headings, rows, "classes") if rows else None
+    return Grid(headings, rows, "classes") if rows else None
 
 
-def _confusion(found: Findings) -> Table | None:
+def _confusion(found: Findings) -> Grid | None:
     """Accepted answers by true and predicted class, or else only the commonest errors."""
-    cells, classes = found.audit.confusions, found.bundle.classes
+    cells, classes = found.audit.confusions, found.bundle.contract.classes
     longest = [max(map(len, shown(name).split() or [""])) for name in classes]
     if len(classes) > MATRIX_CLASSES or sum(longest) + max(longest) > MATRIX_LETTERS or not cells:
         errors = sorted((c for c in cells if c.label != c.predicted), key=lambda c: -c.accepted)
@@ -131,7 +116,7 @@ def _confusion(found: Findings) -> Table | None:
             )
             for each in errors[:MOST_CONFUSIONS]
         ]
-        return Table(["true class", "predicted class", "accepted"], rows) if rows else None
+        return Grid(["true class", "predicted class", "accepted"], rows) if rows else None
     counts = {(cell.label, cell.predicted): cell.accepted for cell in cells}
 
     def cell(true: str, said: str) -> Cell:
@@ -139,7 +124,7 @@ def _confusion(found: Findings) -> Table | None:
         return Cell(f"{count:,}", style="right" if true == said else "wrong" if count else "none")
 
     rows = [Row(shown(true), [cell(true, said) for said in classes]) for true in classes]
-    return Table(["true class", *map(shown, classes)], rows)
+    return Grid(["true class", *map(shown, classes)], rows)
 
 
 def _slice_row(part: Slice, found: Findings) -> Row:
@@ -162,18 +147,18 @@ def _slice_row(part: Slice, found: Findings) -> Row:
     return Row(shown(part.value), [*cells, _sizes(part.policy), *scores], tags, style)
 
 
-def slice_tables(found: Findings, most: int) -> Iterator[Table]:
+def slice_tables(found: Findings, most: int) -> Iterator[Grid]:
     """Sorted by risk. Where a column has more than `most` values, the flagged ones are kept."""
     for column in dict.fromkeys(part.column for part in found.audit.slices):
         parts = [part for part in found.audit.slices if part.column == column]
         parts.sort(key=lambda part: (not part.flagged, -part.policy.images))
         parts[:most] = sorted(parts[:most], key=slice_risk, reverse=True)
         headings = [COLUMN_NAMES.get(column, column), *POLICY, "receipts", "NLL", "Brier", "ECE"]
-        yield Table(headings, [_slice_row(part, found) for part in parts], "slices")
+        yield Grid(headings, [_slice_row(part, found) for part in parts], "slices")
 
 
-def _sources(found: Findings) -> Table | None:
-    sources, rows = found.bundle.sources, []
+def _sources(found: Findings) -> Grid | None:
+    sources, rows = found.bundle.calibrator.sources, []
     held = found.bundle.policy.screening.sources.held_among([*sources])
     for name, source in sources.items():
         own = f"; it has its own {source.correction.form} correction" if source.correction else ""
@@ -182,10 +167,10 @@ def _sources(found: Findings) -> Table | None:
             goes_to_review=name in held, would_gain_from_its_own=name in found.plan.would_gain
         )
         rows.append(Row(shown(name), [*cells, Cell(source.reason + own, style="words")], tags))
-    return Table(["source", "temperature", "which", "why"], rows, "sources") if rows else None
+    return Grid(["source", "temperature", "which", "why"], rows, "sources") if rows else None
 
 
-def _degraded(found: Findings) -> Table | None:
+def _degraded(found: Findings) -> Grid | None:
     guarded = bool(found.bundle.policy.screening.guard)
     rows = [
         Row(
@@ -201,10 +186,10 @@ def _degraded(found: Findings) -> Table | None:
         for each in found.stress.conditions
     ]
     headings = ["images", *POLICY, "mean confidence", *["held by the guard"] * guarded]
-    return Table(headings, rows) if rows else None
+    return Grid(headings, rows) if rows else None
 
 
-def _bins(bins: list[Bin]) -> Table:
+def _bins(bins: list[Bin]) -> Grid:
     rows = [
         Row(
             f"{threshold_text(each.low)} to {threshold_text(each.high)}",
@@ -212,10 +197,10 @@ def _bins(bins: list[Bin]) -> Table:
         )
         for each in bins
     ]
-    return Table(["bin", "images", "confidence", "accuracy"], rows)
+    return Grid(["bin", "images", "confidence", "accuracy"], rows)
 
 
-def bin_tables(found: Findings) -> dict[str, Table]:
+def bin_tables(found: Findings) -> dict[str, Grid]:
     return {
         f"{kind} bins, {name} calibration": _bins(bins)
         for name, each in _scalings(found)
@@ -223,7 +208,7 @@ def bin_tables(found: Findings) -> dict[str, Table]:
     }
 
 
-def single_tables(found: Findings) -> dict[str, Table | None]:
+def single_tables(found: Findings) -> dict[str, Grid | None]:
     """None where a table does not apply."""
-    makers = (_advice, _capacity, _splits, _confidence, _classes, _confusion, _sources, _degraded)
+    makers = (_capacity, _splits, _confidence, _classes, _confusion, _sources, _degraded)
     return {make.__name__.lstrip("_"): make(found) for make in makers}

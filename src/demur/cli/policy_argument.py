@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
-from demur.cli.runs import logged_run
+from demur.cli.run_arguments import logged_run
 from demur.errors import InputError
 from demur.serving.bundle import Bundle
 

@@ -12,6 +12,7 @@ from demur.policy.guard import fitted_guard
 from demur.policy.screening import Screened, Screening
 from demur.policy.selection import Selector, require_classes
 from demur.policy.sources import SourceRule
+from demur.policy.wrong import are_wrong
 from demur.statistics.arrays import Floats, Ints
 from demur.steps.calibrate import fold_draws
 from demur.steps.config import PolicyConfig
@@ -130,7 +131,7 @@ def screen(calibrator: Calibrator, screening: Screening, data: Dataset) -> Scree
 def selector_of(config: PolicyConfig, screened: Screened, data: Dataset) -> Selector:
     return Selector(
         answers=screened.answers,
-        wrong=screened.answers.predicted != data.labels,
+        wrong=are_wrong(screened.answers.predicted, data.labels),
         held=screened.held,
         grouping=data.grouping,
         unit=config.unit,

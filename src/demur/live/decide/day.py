@@ -8,16 +8,16 @@ import pyarrow as pa
 
 from demur.errors import InputError
 from demur.files import digest, file_digest
+from demur.inputs.image_store import ImageStore
 from demur.inputs.quality import MEASURES
 from demur.inputs.receipts import read_manifest, require_inside
 from demur.inputs.rows import image_names
-from demur.inputs.store import ImageStore
 from demur.inputs.table import Table
 from demur.models.config import EngineConfig
 from demur.models.loading import load_model, require_revision
 from demur.models.reuse import open_inference
-from demur.serving.batch import Fault, Rejection
 from demur.serving.bundle import Bundle
+from demur.serving.checked import Fault, Rejection
 from demur.serving.decisions import Decisions
 from demur.serving.reading import Columns
 
@@ -51,12 +51,12 @@ def decide_folder(
     manifest = read_manifest(receipts, names, ["image"], bundle.contract.reading)
     images = image_names(manifest).to_pylist()
     require_inside(manifest, images)
-    if bundle.model_revision is None:
+    if bundle.contract.model_revision is None:
         raise InputError(
             "This policy was made from saved predictions that name no model revision, so nothing "
             "shows that a model folder is its model. Give the day's saved predictions instead."
         )
-    require_revision(model_folder, bundle.model_revision)
+    require_revision(model_folder, bundle.contract.model_revision)
     model = load_model(model_folder, engine.device)
     with open_inference(model, receipts, engine, cache) as inference:
         found = inference.run(images)

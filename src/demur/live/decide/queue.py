@@ -28,7 +28,7 @@ class Entry:
 
 def _doubt(bundle: Bundle, decisions: Decisions) -> Floats:
     """A reject is the most doubtful, and a hold comes before any low confidence."""
-    costs = class_costs(bundle.policy.costs or {}, bundle.classes)
+    costs = class_costs(bundle.policy.costs or {}, bundle.contract.classes)
     doubt = costs[decisions.predicted_index] / costs.max() * (1 - decisions.confidence)
     held = np.any([decisions.rejected, *screened_behind(decisions).holds.values()], axis=0)
     return np.where(decisions.rejected, 3.0, doubt + held)
@@ -41,7 +41,7 @@ def queue_order(
     rows = np.flatnonzero(sample | ~decisions.accepted)
     if not len(rows):
         return rows
-    whole = sample[rows] | (bundle.unit == "receipt")
+    whole = sample[rows] | (bundle.policy.unit == "receipt")
     unit = recode(np.where(whole, receipt[rows], len(receipt) + rows))
     count = int(unit.max()) + 1
     doubt, drawn = np.zeros(count), np.zeros(count, np.bool_)

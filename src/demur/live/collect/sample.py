@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from demur.inputs.dataset import categories
-from demur.live.folder import DecidedBatch
+from demur.live.decide.batch_folder import DecidedBatch
 from demur.statistics.arrays import Bools, Ints, sum_by
 from demur.statistics.categories import Categories
 from demur.statistics.intervals import ALPHA, Share, holm
@@ -49,7 +49,7 @@ def unanswered(batch: DecidedBatch) -> int:
 def disagreeing(batch: DecidedBatch, answered: Ints) -> Iterator[str]:
     """Where photos are fused, a receipt has one label."""
     seen: dict[str, int] = {}
-    ids, classes = batch.column("receipt_id"), batch.bundle.classes
+    ids, classes = batch.column("receipt_id"), batch.bundle.contract.classes
     for row in np.flatnonzero(answered >= 0) if batch.bundle.policy.screening.fusion else ():
         if (first := seen.setdefault(ids[row], answered[row])) != answered[row]:
             both = f"{classes[first]!r} and {classes[answered[row]]!r}"

@@ -15,17 +15,18 @@ from demur.calibration.choice import choose_correction
 from demur.errors import InputError
 from demur.inputs.dataset import Dataset
 from demur.policy.costs import class_costs
-from demur.policy.fusing import odd_ones, surest_rows
+from demur.policy.fusing import odd_ones
 from demur.policy.screening import Screened, Screening
+from demur.policy.wrong import are_wrong, one_answer
 from demur.statistics.intervals import ALPHA, Share
 from demur.statistics.outcomes import Outcomes
 from demur.statistics.paired import Linearised, cost_ratio, difference, ratio
 from demur.statistics.splitting import evenly_spread
 from demur.steps.calibrate import fold_draws
 from demur.steps.config import PolicyConfig
-from demur.steps.options import fit_screening, screen, selector_of
 from demur.steps.outputs.calibration import Calibrated
 from demur.steps.outputs.plan import GUARD_SHARE, Advice, Trials, Value
+from demur.steps.policy_options import fit_screening, screen, selector_of
 
 # The most rows, and the most logits, of the calibration and of the validation sample.
 FITTING, JUDGING = (5_000, 500_000), (25_000, 2_000_000)
@@ -95,7 +96,8 @@ class _Study:
         data, capacity = self.calibration, self.config.budget.reviews_per_100
         if not data.sources or len(data.sources.names) < 2:
             return None
-        wrong = screen(self.calibrator, self.screening, data).answers.predicted != data.labels
+        answers = screen(self.calibrator, self.screening, data).answers
+        wrong = are_wrong(answers.predicted, data.labels)
         outcomes, p_values = Outcomes(wrong, np.ones(len(wrong), np.bool_), data.grouping), {}
         whole = outcomes.tally(self.config.unit)
         for name, rows in data.sources.groups():
@@ -134,13 +136,13 @@ def _alternatives(study: _Study) -> Iterator[tuple[str, Value, _Study]]:
         yield "policy.review_sources", [name], study.with_source_held(name)
 
 
-def _figures(study: _Study, tried: _Tried, one_answer: bool) -> list[Linearised | None]:
+def _figures(study: _Study, tried: _Tried, as_one: bool) -> list[Linearised | None]:
     """Wrong accepts, or their cost, and reviews."""
     unit, data, answers = study.config.unit, study.validation, tried.screened.answers
     predicted, costs = answers.predicted, class_costs(study.config.costs, data.signature.classes)
-    if one_answer:
-        predicted = predicted[surest_rows(answers.confidence, data.grouping.receipt)]
-    outcomes = replace(tried.outcomes, wrong=predicted != data.labels)
+    if as_one:
+        predicted = one_answer(answers, data.grouping.receipt)
+    outcomes = replace(tried.outcomes, wrong=are_wrong(predicted, data.labels))
     tally = outcomes.tally(unit)
     wrong = cost_ratio(outcomes, costs[predicted], float(costs.max()), unit)
     return [wrong, ratio(tally.reviewed, tally.receipts, 100)]

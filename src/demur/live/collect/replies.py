@@ -12,7 +12,7 @@ from demur.errors import InputError, listing
 from demur.inputs.cells import read_utf8
 from demur.inputs.labels import value_of
 from demur.inputs.table import read_table
-from demur.live.folder import DecidedBatch, item
+from demur.live.decide.batch_folder import DecidedBatch, item
 from demur.serving.names import plain
 from demur.serving.reading import Columns
 from demur.statistics.arrays import as_text
@@ -118,7 +118,7 @@ class _Queue:
 
 
 def read_reply(path: Path, batch: DecidedBatch) -> Reply:
-    queue, classes, reply = _Queue(batch), batch.bundle.classes, Reply({}, [])
+    queue, classes, reply = _Queue(batch), batch.bundle.contract.classes, Reply({}, [])
     places: dict[str, str] = {}
     for given in _from_json(path) if path.suffix.lower() == ".json" else _from_table(path):
         label = _class_of(given.label, classes)

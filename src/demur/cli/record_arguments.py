@@ -9,9 +9,9 @@ from typing import TYPE_CHECKING, Any
 
 from pydantic import ValidationError
 
-from demur.cli.policies import HELP
+from demur.cli.policy_argument import HELP
+from demur.config_base import Fraction, Section
 from demur.errors import InputError, explain
-from demur.sections import Fraction, Section
 from demur.serving.bundle import Bundle
 from demur.serving.decisions import Decisions
 from demur.serving.reading import Columns, LabelKind

@@ -44,7 +44,11 @@ def holds_text(per_100: dict[str, float]) -> str:
 
 
 def _calibrator(found: Findings) -> Iterator[str]:
-    fitted, changes, sources = found.calibrated, found.scored.changes, found.bundle.sources
+    fitted, changes, sources = (
+        found.calibrated,
+        found.scored.changes,
+        found.bundle.calibrator.sources,
+    )
     chose = "The calibrator auto chose" if fitted.method == "auto" else "The calibrator fitted"
     if fitted.overall.correction:
         yield f"{chose} {CORRECTIONS[fitted.overall.method]}, on top of the temperature."
@@ -107,5 +111,5 @@ def class_ways_out(found: Findings) -> Iterator[str]:
         if ways.risk_within_reach is None:
             yield f"For {which}, no looser limit would be enough by itself."
     if looser := {name: w.risk_within_reach for name, w in missed.items() if w.risk_within_reach}:
-        limits = (found.bundle.budget.class_max_risk or {}) | looser
+        limits = (found.bundle.policy.budget.class_max_risk or {}) | looser
         yield f"Accept more risk: put {setting('policy.class_max_risk', limits)}."

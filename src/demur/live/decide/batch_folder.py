@@ -31,7 +31,7 @@ class Label:
 
 
 @dataclass(frozen=True)
-class Answers:
+class ReviewAnswers:
     """answers.json: each answered image's class, or None for unsure.
 
     `joined` lists the receipts that were sent to the project's study.
@@ -92,17 +92,17 @@ class DecidedBatch:
         return self.folder / "images" / image
 
     @property
-    def answers(self) -> Answers:
+    def answers(self) -> ReviewAnswers:
         path = self.folder / "answers.json"
-        return read_json(path, Answers) if path.exists() else Answers()
+        return read_json(path, ReviewAnswers) if path.exists() else ReviewAnswers()
 
-    def save(self, answers: Answers) -> None:
+    def save(self, answers: ReviewAnswers) -> None:
         if answers != self.answers:
             write_json(self.folder / "answers.json", answers)
 
-    def answered(self, answers: Answers) -> Ints:
+    def answered(self, answers: ReviewAnswers) -> Ints:
         """Each row's class index, UNSURE or -1."""
-        index = {name: at for at, name in enumerate(self.bundle.classes)}
+        index = {name: at for at, name in enumerate(self.bundle.contract.classes)}
         given = {
             image: index[label] if label else UNSURE for image, label in answers.labels.items()
         }

@@ -7,6 +7,7 @@ import numpy as np
 
 from demur.policy.policy import Policy, Threshold
 from demur.policy.screening import Screened
+from demur.policy.wrong import are_wrong
 from demur.statistics.arrays import Bools, Ints
 from demur.statistics.intervals import Estimate, Share
 from demur.statistics.outcomes import Outcomes
@@ -48,9 +49,7 @@ def class_figures(
     costs, limits = policy.costs or {}, policy.budget.class_max_risk or {}
     for name in sorted({*costs, *limits}, key=classes.index):
         rows = np.flatnonzero(predicted == classes.index(name))
-        risk = (
-            outcomes.take(rows).tally(policy.screening.unit).risk if len(rows) else Share(0, 0, 1)
-        )
+        risk = outcomes.take(rows).tally(policy.unit).risk if len(rows) else Share(0, 0, 1)
         yield ClassFigures(
             name=name,
             cost=costs.get(name, 1.0),
@@ -64,7 +63,7 @@ def class_figures(
 
 def changes(raw: Ints, calibrated: Ints, labels: Ints) -> Changes:
     changed = raw != calibrated
-    counts = (changed, changed & (calibrated == labels), changed & (raw == labels))
+    counts = (changed, changed & ~are_wrong(calibrated, labels), changed & ~are_wrong(raw, labels))
     return Changes(*(int(np.count_nonzero(each)) for each in counts))
 
 

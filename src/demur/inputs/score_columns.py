@@ -16,12 +16,12 @@ from demur.inputs.table import Table
 from demur.serving.names import KINDS, PACKED, SCORE_COLUMN, plain
 from demur.serving.scores import as_number, is_word, stated_classes, unpacked
 from demur.statistics.arrays import Array, as_text
-from demur.statistics.judgement import Kind
+from demur.statistics.misreading import Kind
 
 ROWS_LOOKED_AT = 200
 
 
-class Uneven(InputError):
+class UnevenScores(InputError):
     """The rows do not all hold the same classes' scores, so they make no one matrix."""
 
 
@@ -61,8 +61,8 @@ def _holds_words(table: Table, name: str) -> bool:
     return bool(cells) and all(map(is_word, cells))
 
 
-def _uneven(table: Table, row: int, problem: str) -> Uneven:
-    return Uneven(f"{table.path}, row {table.numbers[row]}: {problem}")
+def _uneven(table: Table, row: int, problem: str) -> UnevenScores:
+    return UnevenScores(f"{table.path}, row {table.numbers[row]}: {problem}")
 
 
 def _same_length(table: Table, name: str, lengths: Array) -> int:
@@ -135,4 +135,4 @@ def table_scores(table: Table, classes: Collection[str] = ()) -> Scores:
             return _packed(table, kind, max(packed, key=len))
         if named:
             return Scores(kind, table.numbers_in([*named]), [*named.values()], [*named])
-    raise Uneven(f"{table.path}: give each class's scores a column of its own, {SCORES}.")
+    raise UnevenScores(f"{table.path}: give each class's scores a column of its own, {SCORES}.")

@@ -11,13 +11,13 @@ import scipy
 
 from demur.errors import InputError, listing
 from demur.files import replacing
-from demur.inputs.editing import write_edited
 from demur.inputs.header import SCORES, one_hot_columns
 from demur.inputs.labels import read_labels, whole_number
 from demur.inputs.predictions import read_predictions
 from demur.inputs.receipts import read_manifest
-from demur.inputs.scores import table_scores
+from demur.inputs.score_columns import table_scores
 from demur.inputs.table import Table, read_table
+from demur.live.collect.appending import write_edited
 from demur.serving.bundle import Bundle
 from demur.serving.names import is_score, match_classes
 from demur.serving.reading import DECLARED, Columns, LabelKind
@@ -43,7 +43,7 @@ class Study:
     def load(
         cls, path: Path, bundle: Bundle, names: Columns, kind: LabelKind, floor: float | None
     ) -> "Study":
-        classes, order = bundle.classes, list(range(len(bundle.classes)))
+        classes, order = bundle.contract.classes, list(range(len(bundle.contract.classes)))
 
         def read_manifest_file(file: Path) -> tuple[Table, Ints]:
             table = read_table(file, ["image", "receipt_id", "label"], names)
@@ -133,12 +133,12 @@ class Study:
 
 
 def _same_model(classes: list[str], revision: str | None, bundle: Bundle, path: Path) -> list[int]:
-    order = match_classes(bundle.classes, classes)
+    order = match_classes(bundle.contract.classes, classes)
     if order is None:
         raise InputError(f"{path} has the classes {listing(classes)}, which are not the batch's.")
-    if revision != bundle.model_revision:
+    if revision != (decided_by := bundle.contract.model_revision):
         raise InputError(
             f"{path} holds the scores of the model {revision or 'without a revision'}, and the "
-            f"batch those of {bundle.model_revision or 'one without'}. They cannot share a file."
+            f"batch those of {decided_by or 'one without'}. They cannot share a file."
         )
     return order

@@ -3,7 +3,7 @@
 import json
 from collections.abc import Iterator, Sequence
 
-from demur.models.drafting.code import UNKNOWN
+from demur.models.drafting.class_search import UNKNOWN
 from demur.models.drafting.facts import Facts
 
 COMMENT_COLUMN = 32

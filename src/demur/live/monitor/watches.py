@@ -7,7 +7,7 @@ from typing import Literal
 import numpy as np
 
 from demur.errors import InputError
-from demur.live.traffic import Traffic
+from demur.live.monitor.traffic import Traffic
 from demur.serving.bundle import Bundle
 from demur.statistics.arrays import sum_by
 from demur.statistics.intervals import Mean, Share
@@ -55,8 +55,8 @@ def _both_ways(watch: Watch, known: Share) -> Iterator[Watch]:
 
 def _risks(bundle: Bundle, past: Reference, traffic: Traffic) -> Iterator[Watch]:
     """The overall risk comes first."""
-    everything, budget = np.ones(len(traffic.day), np.bool_), bundle.budget
-    limit = budget.max_risk if bundle.budget_met else None
+    everything, budget = np.ones(len(traffic.day), np.bool_), bundle.policy.budget
+    limit = budget.max_risk if bundle.policy.budget_met else None
     yield Watch(
         "risk", traffic.risk(everything), limit, past.overall.risk if limit is None else None
     )
@@ -65,8 +65,8 @@ def _risks(bundle: Bundle, past: Reference, traffic: Traffic) -> Iterator[Watch]
         own = past.by_source.get(name)
         known = own.risk if own and own.risk.total else past.overall.risk if limit is None else None
         yield Watch("risk", traffic.risk(traffic.sources.codes == code), limit, known, name)
-    for name, most in (budget.class_max_risk or {}).items() if bundle.budget_met else ():
-        answers = traffic.predicted == bundle.classes.index(name)
+    for name, most in (budget.class_max_risk or {}).items() if bundle.policy.budget_met else ():
+        answers = traffic.predicted == bundle.contract.classes.index(name)
         yield Watch("risk", traffic.risk(answers), most, about=name)
 
 
@@ -83,7 +83,7 @@ def _signs(bundle: Bundle, past: Reference, traffic: Traffic, tolerated: float) 
         ~traffic.rejected,
         past.overall,
     )
-    capacity = bundle.budget.reviews_per_100 if bundle.budget_met else None
+    capacity = bundle.policy.budget.reviews_per_100 if bundle.policy.budget_met else None
     if capacity is None:
         yield Watch("reviews", traffic.reviews(everything), known=overall.reviews)
     else:
@@ -92,15 +92,18 @@ def _signs(bundle: Bundle, past: Reference, traffic: Traffic, tolerated: float) 
     for edge, share in zip(past.edges, overall.below, strict=True):
         series = traffic.counts(traffic.confidence < edge, valid)
         yield from _both_ways(Watch("confidence", series, about=edge), share)
-    counts = sum_by(traffic.predicted[valid], count=len(bundle.classes))
+    counts = sum_by(traffic.predicted[valid], count=len(bundle.contract.classes))
     for index in np.argsort(-counts, kind="stable")[:MOST_CLASSES].tolist():
-        series, name = traffic.counts(traffic.predicted == index, valid), bundle.classes[index]
+        series, name = (
+            traffic.counts(traffic.predicted == index, valid),
+            bundle.contract.classes[index],
+        )
         yield from _both_ways(Watch("classes", series, about=name), overall.predicted_share(index))
     for name, code in _largest_sources(traffic):
         rows, own = traffic.sources.codes == code, past.by_source.get(name)
         if own:
             yield Watch("reviews", traffic.reviews(rows), known=own.reviews, source=name)
-        elif name and bundle.sources and name not in bundle.sources:
+        elif name and bundle.calibrator.sources and name not in bundle.calibrator.sources:
             yield Watch("new_source", traffic.counts(rows, everything), tolerated, source=name)
 
 
@@ -115,7 +118,7 @@ def _one_of_each(alarms: list[Alarm]) -> list[Alarm]:
 
 def alarms(bundle: Bundle, traffic: Traffic, tolerated: float) -> list[Alarm]:
     """`tolerated` is the share of rejects, or of one new source, that raises no alarm."""
-    if (past := bundle.validation) is None:
+    if (past := bundle.baseline) is None:
         raise InputError("This bundle has no baseline to monitor against. Use one from a full run.")
     traffic = replace(traffic, most_images=bundle.policy.max_images or past.most_images or 1)
     risk, *parts = _risks(bundle, past, traffic)

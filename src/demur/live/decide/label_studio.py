@@ -13,7 +13,7 @@ from xml.sax.saxutils import quoteattr
 
 from demur.files import write_text
 from demur.inputs.images import Unreadable, decode
-from demur.live.queue import Entry
+from demur.live.decide.queue import Entry
 
 # Label Studio refuses an import of over 250 MB, and is slow well before that.
 FILE_BYTES = 50_000_000

@@ -7,6 +7,7 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from demur.errors import InputError
+from demur.policy.wrong import are_wrong
 from demur.serving.bundle import Bundle
 from demur.serving.decisions import Decisions
 from demur.statistics.arrays import Bools, Ints, recode, sum_by
@@ -107,7 +108,7 @@ def _tests(
 
     A poor device is always above the overall budget, so a source is held to its own past.
     """
-    budget, tests = bundle.budget, []
+    budget, tests = bundle.policy.budget, []
     reviews = f"{100 * live.reviews.estimate().value:.1f} reviews per 100 is above"
     if overall and budget.reviews_per_100 is not None:
         limit = budget.reviews_per_100
@@ -121,10 +122,10 @@ def _tests(
     classes = sorted({*live.predicted, *known.predicted})
     pairs = [(live.predicted_share(index), known.predicted_share(index)) for index in classes]
     p_value, at = _largest_shift(pairs)
-    name = bundle.classes[classes[at]]
+    name = bundle.contract.classes[classes[at]]
     tests.append((p_value, f"{name!r} is predicted for {_moved(*pairs[at])} in validation"))
     wrong = f"{risk.hits} of {risk.total} labelled accepts are wrong, which is above"
-    if risk.total and overall and budget.max_risk is not None and bundle.budget_met:
+    if risk.total and overall and budget.max_risk is not None and bundle.policy.budget_met:
         tests.append(
             (risk.p_above(budget.max_risk), f"{wrong} the budget of {budget.max_risk:.2%}")
         )
@@ -137,7 +138,7 @@ def _tests(
 def _risk_sample(bundle: Bundle, batch: LiveBatch) -> tuple[Bools, list[str]]:
     """The accepted rows whose labels measure risk without bias, and any caveats."""
     decisions, labelled, notes = batch.decisions, batch.label >= 0, []
-    if bundle.unit == "receipt":
+    if bundle.policy.unit == "receipt":
         labelled = (sum_by(batch.receipt, ~labelled) == 0)[batch.receipt]
     sample = decisions.accepted & labelled
     if unused := int((decisions.accepted & (batch.label >= 0) & ~labelled).sum()):
@@ -146,7 +147,7 @@ def _risk_sample(bundle: Bundle, batch: LiveBatch) -> tuple[Bools, list[str]]:
         notes.append("No accepted record has a label, so the real selective risk is unknown.")
     elif np.array_equal(sample, decisions.accepted):
         pass
-    elif bundle.spot_check_share:
+    elif bundle.policy.spot_checks.share:
         if extra := int((sample & ~decisions.spot_check).sum()):
             notes.append(
                 f"{extra} labels outside the spot checks were not used: they may be biased."
@@ -164,22 +165,22 @@ def _risk_sample(bundle: Bundle, batch: LiveBatch) -> tuple[Bools, list[str]]:
 
 def _outcomes(batch: LiveBatch, rows: Ints) -> Outcomes:
     receipt, decisions = recode(batch.receipt[rows]), batch.decisions
-    wrong = decisions.predicted_index[rows] != batch.label[rows]
+    wrong = are_wrong(decisions.predicted_index[rows], batch.label[rows])
     return Outcomes(wrong, decisions.accepted[rows], Grouping(receipt, receipt))
 
 
 def _class_alarms(bundle: Bundle, batch: LiveBatch, sample: Bools, level: float) -> Iterator[Alarm]:
     for name, limit in _class_limits(bundle).items():
-        answered = batch.decisions.predicted_index == bundle.classes.index(name)
+        answered = batch.decisions.predicted_index == bundle.contract.classes.index(name)
         if len(rows := np.flatnonzero(sample & answered)):
-            risk = _outcomes(batch, rows).tally(bundle.unit).risk
+            risk = _outcomes(batch, rows).tally(bundle.policy.unit).risk
             if risk.p_above(limit) <= level:
                 wrong = f"{risk.hits} of {risk.total} labelled accepts of {name!r} are wrong"
                 yield Alarm("risk", None, f"{wrong}, which is above its limit of {limit:.2%}")
 
 
 def _class_limits(bundle: Bundle) -> dict[str, float]:
-    return (bundle.budget.class_max_risk or {}) if bundle.budget_met else {}
+    return (bundle.policy.budget.class_max_risk or {}) if bundle.policy.budget_met else {}
 
 
 def monitor(
@@ -189,7 +190,7 @@ def monitor(
 
     Rejects and new sources need no test: they alarm above `tolerated_share` of the records.
     """
-    past, decisions = bundle.validation, batch.decisions
+    past, decisions = bundle.baseline, batch.decisions
     if past is None or not len(decisions):
         raise InputError("There is nothing to monitor. Give records, and a bundle from a full run.")
     sample, notes = _risk_sample(bundle, batch)
@@ -210,10 +211,16 @@ def monitor(
             figures.append(LiveFigures(*counts))
             continue
         outcomes, predicted = _outcomes(batch, valid), decisions.predicted_index[valid]
-        live = profile(outcomes, decisions.confidence[valid], predicted, past.edges, bundle.unit)
-        risk = _outcomes(batch, checked).tally(bundle.unit).risk if len(checked) else Share(0, 0, 1)
+        live = profile(
+            outcomes, decisions.confidence[valid], predicted, past.edges, bundle.policy.unit
+        )
+        risk = (
+            _outcomes(batch, checked).tally(bundle.policy.unit).risk
+            if len(checked)
+            else Share(0, 0, 1)
+        )
         known = past.overall if source is None else past.by_source.get(source)
-        tally = outcomes.tally(bundle.unit)
+        tally = outcomes.tally(bundle.policy.unit)
         figures.append(
             LiveFigures(
                 *counts,
@@ -233,8 +240,10 @@ def monitor(
                 level = {"reviews": REVIEWS_LEVEL, "risk": risk_level}.get(kind, OTHER_LEVEL)
                 if p_value <= (level if source is None else SOURCES_LEVEL / len(KINDS) / tested):
                     alarms.append(Alarm(kind, source, text))
-    new = [each for each in figures[1:] if each.source and each.source not in bundle.sources]
-    new = new if bundle.sources else []
+    new = [
+        each for each in figures[1:] if each.source and each.source not in bundle.calibrator.sources
+    ]
+    new = new if bundle.calibrator.sources else []
     if sum(each.records for each in new) > tolerated_share * len(decisions):
         text = "{:,} records come from a source that needs a calibration study"
         alarms += [Alarm("new_source", each.source, text.format(each.records)) for each in new]
@@ -243,8 +252,8 @@ def monitor(
     rejects = (str(rejection.fault) for _, rejection in sorted(decisions.rejections.items()))
     return Monitoring(
         alarms=alarms,
-        reviews_per_100_budget=bundle.budget.reviews_per_100,
-        max_risk=bundle.budget.max_risk,
+        reviews_per_100_budget=bundle.policy.budget.reviews_per_100,
+        max_risk=bundle.policy.budget.max_risk,
         overall=figures[0],
         by_source=figures[1:],
         new_sources=[str(each.source) for each in new],

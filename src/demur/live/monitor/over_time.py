@@ -6,10 +6,10 @@ from dataclasses import dataclass
 import numpy as np
 
 from demur.errors import InputError, listing
-from demur.live.folder import DecidedBatch
-from demur.live.sample import unanswered
-from demur.live.traffic import Traffic
-from demur.live.watching import MOST_SOURCES, Alarm, alarms
+from demur.live.collect.sample import unanswered
+from demur.live.decide.batch_folder import DecidedBatch
+from demur.live.monitor.traffic import Traffic
+from demur.live.monitor.watches import MOST_SOURCES, Alarm, alarms
 from demur.serving.bundle import Bundle
 from demur.statistics.arrays import Bools, sum_by
 from demur.statistics.intervals import Estimate, Share

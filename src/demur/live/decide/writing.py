@@ -17,13 +17,13 @@ import pyarrow.parquet as pq
 from demur.errors import InputError
 from demur.files import digest, write_json
 from demur.inputs.dataset import codes
+from demur.inputs.image_store import ImageStore
+from demur.inputs.records import spelt_sources
 from demur.inputs.rows import image_names
-from demur.inputs.store import ImageStore
-from demur.live.batch import spelt_sources
-from demur.live.deciding import Day
-from demur.live.folder import DecidedBatch, Label, item
-from demur.live.label_studio import write_tasks
-from demur.live.queue import SAMPLE, Entry, queue_order
+from demur.live.decide.batch_folder import DecidedBatch, Label, item
+from demur.live.decide.day import Day
+from demur.live.decide.label_studio import write_tasks
+from demur.live.decide.queue import SAMPLE, Entry, queue_order
 from demur.serving.bundle import Bundle
 from demur.serving.decisions import COLUMNS, decision_columns, in_fair_sample, logits_behind
 from demur.serving.names import is_score
@@ -56,13 +56,13 @@ class Load:
 
 def load_of(batch: DecidedBatch) -> Load:
     bundle, decision, sample = batch.bundle, batch.column("decision"), batch.column("sample")
-    unit = batch.receipt if bundle.unit == "receipt" else np.arange(len(decision))
+    unit = batch.receipt if bundle.policy.unit == "receipt" else np.arange(len(decision))
 
     def count(rows: Bools, of: Ints = unit) -> int:
         return len(np.unique(of[rows]))
 
     receipts, rejects = int(batch.receipt.max()) + 1, count(decision == "reject")
-    past = bundle.validation
+    past = bundle.baseline
     return Load(
         receipts=receipts,
         images=len(decision),
@@ -70,7 +70,9 @@ def load_of(batch: DecidedBatch) -> Load:
         rejects=rejects,
         sampled=count(sample & (decision == "accept")),
         sample_receipts=count(sample, batch.receipt),
-        staff_for=work_like(past.overall, receipts, bundle.spot_check_share) if past else None,
+        staff_for=work_like(past.overall, receipts, bundle.policy.spot_checks.share)
+        if past
+        else None,
     )
 
 
@@ -105,10 +107,13 @@ def _write_records(path: Path, bundle: Bundle, day: Day, rows: Any) -> None:
     own = [n for n in table.columns if n not in (*FIELDS, *DECLARED) and not is_score(n)]
     columns = {name: rows[name] for name in ("image", "receipt_id", "source")}
     columns |= {name: table.text(name) for name in own if not name.startswith("label_")}
-    preprocessing = bundle.preprocessing and json.dumps(bundle.preprocessing)
-    declared = {"model_revision": bundle.model_revision, "preprocessing": preprocessing}
+    preprocessing = bundle.contract.preprocessing and json.dumps(bundle.contract.preprocessing)
+    declared = {"model_revision": bundle.contract.model_revision, "preprocessing": preprocessing}
     columns |= {name: pa.repeat(value, len(rows)) for name, value in declared.items() if value}
-    fields, names = pa.table(columns | day.measured), [f"logit_{name}" for name in bundle.classes]
+    fields, names = (
+        pa.table(columns | day.measured),
+        [f"logit_{name}" for name in bundle.contract.classes],
+    )
     dtype = np.result_type(logits.dtype, np.float32)
     scores = pa.schema([(name, pa.from_numpy_dtype(dtype)) for name in names])
     with pq.ParquetWriter(path, pa.unify_schemas([fields.schema, scores])) as writer:
@@ -148,14 +153,16 @@ def _write_queue(folder: Path, bundle: Bundle, day: Day, entries: list[Entry]) -
     columns = {name: [getattr(entry, name) for entry in entries] for name in QUEUE_COLUMNS}
     columns |= {"label": [""] * len(entries), "item": [entry.item for entry in entries]}
     # Excel takes a file for UTF-8 only by its byte-order mark, and other readers trip over one.
-    text = "".join([*bundle.classes, *(e.image + e.receipt_id + e.source for e in entries)])
+    text = "".join(
+        [*bundle.contract.classes, *(e.image + e.receipt_id + e.source for e in entries)]
+    )
     encoding = "utf-8" if text.isascii() else "utf-8-sig"
     _write_csv(folder / "queue.csv", columns, encoding)
-    mixed = bundle.validation.mixed_labels if bundle.validation else None
-    by_receipt = bundle.unit == "receipt" if mixed is None else not mixed
+    mixed = bundle.baseline.mixed_labels if bundle.baseline else None
+    by_receipt = bundle.policy.unit == "receipt" if mixed is None else not mixed
     # The tasks read each of the queue's pictures once, and so copy them all.
     read = partial(_copied, day.store, folder / "images") if day.store else None
-    write_tasks(folder / "label-studio", entries, bundle.classes, read, by_receipt)
+    write_tasks(folder / "label-studio", entries, bundle.contract.classes, read, by_receipt)
 
 
 def require_room(out: Path) -> None:

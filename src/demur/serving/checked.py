@@ -37,7 +37,7 @@ class Breach(Exception):
 
 
 @dataclass(frozen=True)
-class Batch:
+class Checked:
     """Logits in the contract's class order, and the rejection of each row that has one.
 
     Ids are text, with "" for none, or an integer array. `quality` has a column for each of the

@@ -10,8 +10,9 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from demur.inputs.dataset import categories, codes
-from demur.live.folder import DecidedBatch
-from demur.live.sample import joining, whole_receipts
+from demur.live.collect.sample import joining, whole_receipts
+from demur.live.decide.batch_folder import DecidedBatch
+from demur.policy.wrong import are_wrong
 from demur.statistics.arrays import Array, Bools, Floats, Ints, recode, sum_by
 from demur.statistics.categories import Categories
 from demur.statistics.sequential import Series
@@ -61,9 +62,9 @@ class Traffic:
         kept = whole_receipts(recode(receipt), first == np.arange(len(day)))
         rows = rows.filter(kept)
         decision = np.asarray(rows["decision"])
-        predicted = pc.index_in(rows["predicted"], pa.array(bundle.classes)).fill_null(-1)
+        predicted = pc.index_in(rows["predicted"], pa.array(bundle.contract.classes)).fill_null(-1)
         return cls(
-            unit=bundle.unit,
+            unit=bundle.policy.unit,
             days=len(batches),
             day=day[kept],
             receipt=recode(receipt[kept]),
@@ -96,5 +97,5 @@ class Traffic:
 
     def risk(self, among: Bools) -> Series:
         checked = among & self.accepted & (self.label >= 0)
-        series = self.counts(self.predicted != self.label, checked)
+        series = self.counts(are_wrong(self.predicted, self.label), checked)
         return series if self.unit == "image" else self._for_each_receipt(series)

@@ -10,19 +10,19 @@ import numpy as np
 
 from demur.errors import InputError
 from demur.files import write_bytes_once
+from demur.inputs.config import InputsConfig, SplitConfig
+from demur.inputs.image_store import ImageStore
 from demur.inputs.images import Unreadable
 from demur.inputs.quality import MEASURES
-from demur.inputs.store import ImageStore
-from demur.live.answers import read_reply, refuse_unsettled
-from demur.live.folder import UNSURE, Answers, DecidedBatch
-from demur.live.sample import Uneven, disagreeing, joining, uneven_gaps, whole_receipts
-from demur.live.study import Study
+from demur.live.collect.replies import read_reply, refuse_unsettled
+from demur.live.collect.sample import Uneven, disagreeing, joining, uneven_gaps, whole_receipts
+from demur.live.collect.study import Study
+from demur.live.decide.batch_folder import UNSURE, DecidedBatch, ReviewAnswers
 from demur.models.preparing import content_digest
 from demur.serving.reading import column_key
 from demur.spreadsheets import exact_lines
 from demur.statistics.arrays import Bools, Ints
 from demur.statistics.splitting import SIDES, sides
-from demur.steps.config import InputsConfig, SplitConfig
 
 
 @dataclass(frozen=True)
@@ -41,7 +41,7 @@ class Collected:
     uneven: list[Uneven]
 
 
-def _merged(batch: DecidedBatch, path: Path, correct: bool) -> tuple[Answers, set[str]]:
+def _merged(batch: DecidedBatch, path: Path, correct: bool) -> tuple[ReviewAnswers, set[str]]:
     """The batch's answers with the new ones, and the images that the new ones are about."""
     reply, recorded = read_reply(path, batch), batch.answers
     for image, label in reply.labels.items():
@@ -50,7 +50,7 @@ def _merged(batch: DecidedBatch, path: Path, correct: bool) -> tuple[Answers, se
                 f"{image!r} was collected as {earlier!r} and is now {label or 'unsure'!r}; "
                 "add --correct if that is meant"
             )
-    merged = Answers(dict(sorted((recorded.labels | reply.labels).items())), recorded.joined)
+    merged = ReviewAnswers(dict(sorted((recorded.labels | reply.labels).items())), recorded.joined)
     refuse_unsettled(path, [*reply.problems, *disagreeing(batch, batch.answered(merged))])
     return merged, set(reply.labels)
 
@@ -101,7 +101,7 @@ def _records(batch: DecidedBatch, rows: Ints, pictured: bool) -> list[dict[str, 
 
 def _export(batch: DecidedBatch, rows: Ints, answered: Ints) -> None:
     """A receipts folder. Files of answers that were since withdrawn stay, unlisted."""
-    folder, classes = batch.folder / "training", batch.bundle.classes
+    folder, classes = batch.folder / "training", batch.bundle.contract.classes
     if not (len(rows) or folder.exists()):
         return
     listed = batch.rows.take(rows).select(["image", "receipt_id", "source"]).to_pylist()
@@ -146,7 +146,7 @@ def collect(
     rows = np.flatnonzero(fair & ((~known & ~present) | renewed))
     records = _records(batch, rows, pictured) if len(rows) else []
     _with_sides(records, study, split)
-    batch.save(Answers(answers.labels, sorted({*answers.joined, *ids[rows]})))
+    batch.save(ReviewAnswers(answers.labels, sorted({*answers.joined, *ids[rows]})))
     _export(batch, np.flatnonzero(training & ~known), answered)
     for record in records if pictured else ():
         write_bytes_once(receipts / record["image"], record["_picture"].read_bytes())

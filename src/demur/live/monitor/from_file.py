@@ -2,27 +2,14 @@
 
 import numpy as np
 
-from demur import limits
 from demur.inputs.labels import has_labels, read_labels
+from demur.inputs.records import spelt_sources
 from demur.inputs.rows import shared_placeholder
 from demur.inputs.table import Table
-from demur.live.monitor import LiveBatch
+from demur.live.monitor.one_batch import LiveBatch
 from demur.serving.bundle import Bundle
 from demur.serving.decisions import Decisions
-from demur.serving.reading import respellings
 from demur.statistics.arrays import recode
-from demur.statistics.categories import Categories
-
-
-def spelt_sources(bundle: Bundle, table: Table) -> Categories:
-    """Spelt as they were for deciding."""
-    given, known = table.categories("source"), bundle.contract.sources
-    remedy = "A source is a device or a channel."
-    limits.check_limit(len(given.names), limits.SLICE_VALUES, "sources", table.path, remedy)
-    usual = respellings(given.names, known) if known else {}
-    spelt = [usual.get(name, name) for name in given.names]
-    code = {name: code for code, name in enumerate(dict.fromkeys(spelt))}
-    return Categories(np.array([code[name] for name in spelt])[given.codes], list(code))
 
 
 def live_batch(bundle: Bundle, table: Table, decisions: Decisions) -> LiveBatch:

@@ -1,0 +1,1 @@
+"""Reviewers' answers, on their way to the batch and the study."""

@@ -1,0 +1,1 @@
+"""From images or predictions to decisions, the batch folder and its review queue."""

@@ -1,0 +1,1 @@
+"""Whether a policy keeps its promises on live receipts."""
