@@ -1,5 +1,5 @@
 # Each stage depends on its own sections of the config, so a new budget reruns nothing before
-# `threshold`, and on a digest of its own script and of the part of demur that this runs.
+# `threshold`, and on a digest of stages/ and of demur's code.
 stages:
   configure:
     cmd: python stages/configure.py

@@ -1,4 +1,4 @@
-"""A digest of the installed demur's own code, which tells two builds of one version apart."""
+"""Digests of code. Each takes whole folders, so that no import or template can be missed."""
 
 import hashlib
 from functools import cache
@@ -9,18 +9,23 @@ from demur.files import digest, visible_files
 PACKAGE = Path(__file__).parent
 
 
-def text_digest(path: Path) -> str:
-    """The same whatever line ends git gave the file."""
-    return hashlib.sha256(path.read_bytes().replace(b"\r\n", b"\n")).hexdigest()[:16]
+def _digests(folder: Path) -> dict[str, str]:
+    """The same whatever line ends git gave the files."""
+    return {
+        name: hashlib.sha256((folder / name).read_bytes().replace(b"\r\n", b"\n")).hexdigest()
+        for name in visible_files(folder)
+    }
 
 
 @cache
-def _digests() -> dict[str, str]:
-    """Only a wheel has the template inside the package, and a wheel and a checkout must agree."""
-    names = (name for name in visible_files(PACKAGE) if not name.startswith("template/"))
-    return {name: text_digest(PACKAGE / name) for name in names}
+def source_digest(without: tuple[str, ...] = ()) -> str:
+    """Of the installed demur, less these folders. It tells two builds of one version apart."""
+    # Only a wheel has the template inside the package, and a wheel and a checkout must agree.
+    left_out = ("template", *without)
+    files = _digests(PACKAGE).items()
+    return digest({name: each for name, each in files if name.split("/")[0] not in left_out})[:16]
 
 
-def source_digest(*within: str) -> str:
-    """Of the files whose path in the package starts with one of `within`, or else of them all."""
-    return digest({k: v for k, v in _digests().items() if k.startswith(within or "")})[:16]
+def code_digest() -> str:
+    """Of the installed demur and of the project's stages/: all the code behind a result."""
+    return digest([source_digest(), _digests(Path("stages"))])[:16]

@@ -3,12 +3,10 @@ import shutil
 import subprocess
 import sys
 
-import grimp
 import pytest
 import yaml
 
-from demur.pipeline.code import files_run_by
-from demur.pipeline.graph import COMPUTING, STAGES
+from demur.pipeline.graph import STAGES
 from demur.pipeline.init import init
 from demur.pipeline.template import template_root
 from demur.steps.results import Results
@@ -59,19 +57,3 @@ def test_each_stage_needs_only_its_inputs_and_writes_only_its_outputs(tmp_path, 
         assert all(name.startswith(stage.outputs) for name in files_in(alone) - given)
         assert all((alone / name).exists() for name in stage.outputs)
         shutil.copytree(alone, tmp_path / "all", dirs_exist_ok=True)
-
-
-@pytest.fixture(scope="module")
-def imports():
-    return grimp.build_graph("demur", cache_dir=None)
-
-
-@pytest.mark.parametrize("stage", COMPUTING, ids=lambda stage: stage.name)
-def test_a_stage_depends_on_all_the_code_that_it_imports(imports, stage):
-    files = files_run_by(ROOT / stage.script)
-    step = "demur.reporting.report" if stage.name == "report" else f"demur.steps.{stage.name}"
-    modules = {f"demur.{name[:-3]}".replace("/", ".").removesuffix(".__init__") for name in files}
-    assert {step, *imports.find_upstream_modules(step)} <= modules
-    assert ("reporting/report.css" in files) == (stage.name == "report")
-    assert ("models/formats/onnx.py" in files) == (stage.name in ("dump", "degrade"))
-    assert not [name for name in files if name.startswith(("tracking/", "cli/"))]

@@ -31,12 +31,8 @@ LIBRARIES = (
     *("numpy", "pillow", "pi-heif", "torch", "torchvision", "timm", "transformers"),
     *("onnxruntime", "onnxruntime-gpu"),
 )
-# demur's own code between an image's bytes and its results.
-SOURCE = (
-    *("inputs/images.py", "inputs/quality.py", "demo/cnn.py", "models/formats/"),
-    *("models/card.py", "models/degrading.py", "models/inference.py", "models/loading.py"),
-    *("models/preparing.py", "models/preprocessing.py", "models/processes.py"),
-)
+# The folders that this one may not import, and whose edits therefore leave the cache as it is.
+ABOVE = ("cli", "evaluation", "live", "pipeline", "project", "reporting", "steps", "tracking")
 
 
 class Inference:
@@ -68,7 +64,7 @@ class Inference:
     def _context(self) -> str:
         versions = {name: [each.version for each in distributions(name=name)] for name in LIBRARIES}
         model, network = self._model, self._model.network
-        code = [source_digest(*SOURCE), network.outside_code, versions]
+        code = [source_digest(without=ABOVE), network.outside_code, versions]
         return digest([model.revision, code, network.device_type, self._config.batch_size])
 
     def hash(self, name: str) -> tuple[str, str]:

@@ -36,7 +36,7 @@ class Stage:
 
     @property
     def inputs(self) -> tuple[str, ...]:
-        """A stage that does not depend on all of the source depends on a digest of its part."""
+        """A stage that does not depend on the source itself depends on its digest."""
         code = () if SOURCE in self.project else (f"config/code/{self.name}.txt",)
         return (*code, *(f"config/{name}.json" for name in self.sections), *self.reads)
 

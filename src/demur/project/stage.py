@@ -2,8 +2,9 @@
 
 from pathlib import Path
 
-from demur import version
+from demur.files import write_text
 from demur.pipeline.stage import CACHE, CONF, PARAMS, environment, stage
+from demur.source import source_digest
 
 __all__ = ["CONF", "PARAMS", "WORK", "environment", "link_library", "stage"]
 
@@ -11,6 +12,6 @@ WORK = CACHE.parent
 
 
 def link_library(path: Path) -> None:
-    """Link to the installed version.py, which is how those projects see an upgrade."""
+    """Their stages depend on this file, which 0.1.0 made as a link into its own install."""
     path.unlink(missing_ok=True)
-    path.symlink_to(version.__file__)
+    write_text(path, f"{source_digest()}\n")

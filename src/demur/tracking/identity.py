@@ -1,11 +1,10 @@
 """What makes two results, or two policies, the same."""
 
 from collections.abc import Callable
-from pathlib import Path
 
 from demur.files import digest, file_digest
 from demur.serving.bundle import Bundle
-from demur.source import source_digest, text_digest
+from demur.source import code_digest as code_digest
 from demur.steps.results import Results
 
 # Where and how fast a result was computed, and where it is logged, are not part of it.
@@ -34,9 +33,3 @@ def policy_digest(bundle: Bundle, model_hash: str) -> str:
 
 def workspace_digest(results: Results) -> str:
     return result_digest(lambda name: file_digest(results / name, "md5"))
-
-
-def code_digest() -> str:
-    """Of the installed demur and the project's stage scripts, which draw the report and serve."""
-    scripts = {path.name: text_digest(path) for path in Path("stages").glob("*.py")}
-    return digest([source_digest(), scripts])[:16]
