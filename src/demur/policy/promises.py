@@ -30,12 +30,16 @@ class Promise:
         """The p-value against `found` keeping the limit or, where there is none, the baseline."""
         if self.rate is not None:
             return found.p_above(self.rate) if found.total else 1.0
-        if not (baseline and baseline.total and found.total):
-            return 1.0
-        if isinstance(found, Share) and isinstance(baseline, Share):
-            return found.p_above_share(baseline)
-        assert isinstance(found, Mean) and isinstance(baseline, Mean)  # both follow one unit
-        return found.p_above_mean(baseline)
+        return p_above_baseline(found, baseline)
+
+
+def p_above_baseline(found: Share | Mean, baseline: Share | Mean | None) -> float:
+    if not (baseline and baseline.total and found.total):
+        return 1.0
+    if isinstance(found, Share) and isinstance(baseline, Share):
+        return found.p_above_share(baseline)
+    assert isinstance(found, Mean) and isinstance(baseline, Mean)  # both follow one unit
+    return found.p_above_mean(baseline)
 
 
 def _keeps_capacity(policy: Policy) -> bool:
