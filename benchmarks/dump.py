@@ -14,6 +14,7 @@ from tempfile import TemporaryDirectory, mkdtemp
 from unittest.mock import patch
 
 import numpy as np
+from torch.utils.data import DataLoader
 
 from benchmarks.timing import race
 from demur import confidences
@@ -43,8 +44,6 @@ class Images:
 
 
 def bare(model, folder, names, workers):
-    from torch.utils.data import DataLoader  # after load_model has set how torch's threads wait
-
     loader = DataLoader(Images(folder, names, model.network.prepare), 64, num_workers=workers)
     return [model.network.forward(batch.numpy()) for batch in loader]
 

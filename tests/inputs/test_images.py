@@ -123,3 +123,11 @@ def test_accented_names_in_a_zip_that_does_not_declare_utf8(tmp_path, form):
         archive.writestr("x" * len(name), b"content")
     (tmp_path / "a.zip").write_bytes(packed.getvalue().replace(b"x" * len(name), name))
     assert ImageStore(tmp_path).read("reçus/café 領収.png") == b"content"
+
+
+def test_heic_leaves_pillow_as_it_was_and_keeps_to_the_limit(monkeypatch):
+    pixels = np.prod(decode(HEIC.read_bytes()).size)
+    assert "HEIF" not in Image.OPEN
+    monkeypatch.setattr("demur.limits.PIXELS", pixels - 1)
+    with pytest.raises(Unreadable, match=f"{pixels:,} pixels is past"):
+        decode(HEIC.read_bytes())

@@ -6,7 +6,7 @@ import pytest
 
 from demur import InputError
 from demur.inputs.dataset import Dataset
-from demur.models import decide_images
+from demur.models import decide_images, load_model
 from demur.steps.split import split
 from tests.models.folders import SMALL, config_of, dumped, model_folder
 from tests.samples import bundle_of, read_json
@@ -91,3 +91,24 @@ def test_a_linked_subfolder_is_refused(model, loose, tmp_path, owner):
     manifest.assign(image="part/" + manifest.image).to_csv(loose / "manifest.csv")
     with pytest.raises(InputError, match="part is a link to a folder"):
         dumped(model, loose, tmp_path / "out")
+
+
+def test_threads_change_no_byte_of_a_dump(model, receipts, tmp_path):
+    def written(threads):
+        out = tmp_path / str(threads) / "dump"
+        dumped(model, receipts, out, "engine.batch_size=8", f"engine.decode_threads={threads}")
+        return {path.name: path.read_bytes() for path in out.iterdir()}
+
+    assert written(4) == written(0)
+
+
+@pytest.mark.parametrize(
+    "name", ["C:/weights.pt", "C:weights.pt", "\\weights.pt", "..\\weights.pt"]
+)
+def test_weights_outside_the_folder_are_refused_as_windows_spells_them(tmp_path, name):
+    folder = model_folder(tmp_path / "model", weights=name)
+    (folder / "C:").mkdir()
+    for place in (tmp_path / "weights.pt", folder / "C:/weights.pt", folder / "C:weights.pt"):
+        place.write_bytes((folder / "weights.pt").read_bytes())
+    with pytest.raises(InputError, match="inside the model folder"):
+        load_model(folder)

@@ -70,15 +70,6 @@ class ImageStore:
         paths = (os.path.join(self._folder, spelling) for spelling in _spellings(name))
         return next(filter(os.path.isfile, paths), None)
 
-    def read_index(self) -> None:
-        """Now, and not on first use."""
-        _ = self._packed
-
-    def reopen(self) -> None:
-        """For a forked process, which would share its place in the zip with the others."""
-        if self._zips:
-            self._archive.fp = self._zips[0].open("rb")
-
     def __contains__(self, name: str) -> bool:
         return bool(self._member(name) or self._loose(name))
 

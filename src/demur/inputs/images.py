@@ -2,7 +2,6 @@
 
 import io
 import re
-from functools import cache
 from importlib.util import find_spec
 
 import numpy as np
@@ -31,20 +30,23 @@ class Unreadable(Exception):
     """The message says why, without the image's name."""
 
 
-@cache
-def _register_heic() -> None:
-    from pi_heif import register_heif_opener
-
-    register_heif_opener(thumbnails=False)
+def _check_pixels(width: int, height: int) -> None:
+    if not width * height:
+        raise Unreadable("it has no pixels")
+    if width * height > limits.PIXELS:
+        raise _too_large(width * height)
 
 
 def _open(content: bytes) -> Image.Image:
     if content[4:8] != b"ftyp" or content[8:12] not in HEIC_BRANDS:
         return Image.open(io.BytesIO(content), formats=FORMATS)
-    if find_spec("pi_heif") is None:
+    if find_spec("pillow_heif") is None:
         raise Unreadable(NEEDS_HEIC)
-    _register_heic()
-    return Image.open(io.BytesIO(content), formats=["HEIF"])
+    from pillow_heif import open_heif
+
+    heic = open_heif(content)
+    _check_pixels(*heic.size)
+    return heic.to_pillow()
 
 
 def _seek_main_page(image: TiffImageFile) -> None:
@@ -102,10 +104,7 @@ def decode(content: bytes | Image.Image) -> Image.Image:
         image = content if isinstance(content, Image.Image) else _open(content)
         if image is not content and isinstance(image, TiffImageFile):
             _seek_main_page(image)
-        if not image.width * image.height:
-            raise Unreadable("it has no pixels")
-        if image.width * image.height > limits.PIXELS:
-            raise _too_large(image.width * image.height)
+        _check_pixels(*image.size)
         # Pillow turns a TIFF as it loads it, so the orientation is read afterwards.
         image.load()
         turn = TURNS.get(_orientation(image))

@@ -20,7 +20,6 @@ LONGEST_SIDE = 256
 # Fibonacci lattice, which covers it evenly and falls in step with no line of print.
 POINTS, LATTICE_STEP = 610, 377
 _PLACES = (np.outer([1, LATTICE_STEP], np.arange(POINTS)) % POINTS + 0.5) / POINTS
-AT_ONCE = 32  # more pictures would need fresh memory each time, which costs more than the sums
 # Grey levels, row by row, and the width and height.
 Grey = tuple[bytes, tuple[int, int]]
 
@@ -50,14 +49,9 @@ def measure(pictures: Sequence[Grey]) -> Array:
     second difference and of the mean gradient, both over the spread. All sums are of whole
     numbers, so a picture gets the same in any batch.
     """
-    if len(pictures) > AT_ONCE:
-        starts = range(0, len(pictures), AT_ONCE)
-        return np.concatenate([measure(pictures[at : at + AT_ONCE]) for at in starts])
     crosses = np.empty((len(pictures), 5, POINTS), np.int16)
-    for size in {size for _, size in pictures}:
-        rows = [row for row, (_, own) in enumerate(pictures) if own == size]
-        pixels = np.frombuffer(b"".join(pictures[row][0] for row in rows), np.uint8)
-        crosses[rows] = pixels.reshape(len(rows), -1).take(_crosses(*size), axis=1)
+    for row, (pixels, size) in enumerate(pictures):
+        crosses[row] = np.frombuffer(pixels, np.uint8).take(_crosses(*size))
     level, before, after = crosses[:, :1], crosses[:, 1::2], crosses[:, 2::2]
     changes = np.concatenate([before + after - 2 * level, after - before], axis=1)
     sizes = np.abs(changes, out=changes).sum(axis=2, dtype=np.int32) / POINTS

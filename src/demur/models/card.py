@@ -1,7 +1,7 @@
 """model.yaml: what a model folder says about its model."""
 
 import re
-from pathlib import Path
+from pathlib import Path, PureWindowsPath
 from typing import Annotated, Any, Literal, Self
 
 import yaml
@@ -107,9 +107,9 @@ def read_card(folder: Path) -> Card:
 
 def file_in(folder: Path, name: str | None, key: str) -> Path:
     """Outside the folder, a file could change without changing the model's revision."""
-    parts = Path(str(name).replace("\\", "/")).parts
-    path = folder.joinpath(*parts)
-    if any(part[0] in "./" for part in parts) or not path.is_file():
+    written = PureWindowsPath(str(name))  # which takes either slash, on every system
+    path = folder.joinpath(*written.parts)
+    if written.anchor or any(part[0] == "." for part in written.parts) or not path.is_file():
         raise InputError(
             f"{folder / 'model.yaml'}: {key} is {name!r}. Name a file that is inside the model "
             "folder and not hidden."

@@ -1,7 +1,7 @@
 """Run a model over named images."""
 
 import math
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from itertools import islice
 
@@ -10,10 +10,9 @@ import numpy as np
 from demur.inputs.quality import MEASURES
 from demur.models.degrading import Degradation
 from demur.models.loading import Model
-from demur.models.preparing import Batches, Prepared
+from demur.models.preparing import Prepared, Preparer
 from demur.statistics.arrays import Array
 
-Prepare = Callable[[Batches, Degradation | None], Iterator[Prepared]]
 Shards = Sequence[Sequence[str]]
 
 
@@ -32,7 +31,7 @@ class Runner:
     """With `padded`, an image's logits have the same bits whatever is run beside it."""
 
     model: Model
-    prepare: Prepare
+    prepare: Preparer
     batch_size: int = 64
     padded: bool = False
 

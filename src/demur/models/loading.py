@@ -1,7 +1,6 @@
 """A model folder, loaded and held to its label map."""
 
 import importlib
-import os
 from collections.abc import Sequence
 from dataclasses import dataclass
 from os import PathLike
@@ -82,8 +81,6 @@ def load_model(folder: str | PathLike[str], device: str = "auto") -> Model:
     """Load a model folder. It can run code, so trust it as you would code."""
     path = Path(folder)
     card, content = read_card(path), folder_digest(path)
-    # Threads that spin while they wait would take the cores from decoding and from other programs.
-    os.environ.setdefault("OMP_WAIT_POLICY", "PASSIVE")
     if card.format != "onnx":
         require_extra("workflow", "torch", "safetensors")
     try:

@@ -61,7 +61,7 @@ class Preprocessing(BaseModel):
         (left, right), (top, bottom) = box
         return left, top, right, bottom
 
-    def resized(self, image: Image.Image) -> Array:
+    def _resized(self, image: Image.Image) -> Array:
         """Bytes of shape (height, width, channels)."""
         mode = "L" if self.colour == "grey" else "RGB"
         image = image if image.mode == mode else image.convert(mode)
@@ -79,16 +79,11 @@ class Preprocessing(BaseModel):
             image = image.resize(size, method)
         return np.asarray(image).reshape(self.height, self.width, -1)
 
-    def scaled(self, resized: Array) -> Array:
-        """Of one resized image, or of a stack of them."""
+    def __call__(self, image: Image.Image) -> Array:
+        """A float32 array of shape (channels, height, width), or with the channels last."""
+        resized = self._resized(image)
         pixels = (resized[..., ::-1] if self.colour == "bgr" else resized).astype(np.float32)
         pixels /= 255 if self.pixels == "unit" else 1
         pixels -= np.array(self.mean, np.float32)
         pixels /= np.array(self.std, np.float32)
-        return (
-            pixels if self.layout == "channels_last" else pixels.swapaxes(-1, -2).swapaxes(-2, -3)
-        )
-
-    def __call__(self, image: Image.Image) -> Array:
-        """A float32 array of shape (channels, height, width), or with the channels last."""
-        return self.scaled(self.resized(image))
+        return pixels if self.layout == "channels_last" else pixels.transpose(2, 0, 1)

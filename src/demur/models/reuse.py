@@ -28,7 +28,7 @@ from demur.source import source_digest
 from demur.statistics.arrays import Array, Ints
 
 LIBRARIES = (
-    *("numpy", "pillow", "pi-heif", "torch", "torchvision", "timm", "transformers"),
+    *("numpy", "pillow", "pillow-heif", "torch", "torchvision", "timm", "transformers"),
     *("onnxruntime", "onnxruntime-gpu"),
 )
 # The folders that this one may not import, and whose edits therefore leave the cache as it is.

@@ -1,9 +1,6 @@
 """A torch module, built by Hydra, with a state dict or safetensors."""
 
-import importlib
 import sys
-from collections.abc import Iterator
-from contextlib import contextmanager
 from dataclasses import replace
 from pathlib import Path
 
@@ -16,23 +13,7 @@ from demur.models.formats import Network
 from demur.models.formats.checkpoint import read_checkpoint, weights_in, without_wrappers
 from demur.models.formats.running import forward_on, pick_device
 from demur.models.formats.training import BATCH_STATISTICS
-
-
-@contextmanager
-def _importable(folder: Path) -> Iterator[None]:
-    """Code in the folder can be a `_target_`. Two model versions may use one module name."""
-    root, before, bytecode = str(folder.resolve()), set(sys.modules), sys.dont_write_bytecode
-    sys.path.insert(0, root)
-    sys.dont_write_bytecode = True
-    importlib.invalidate_caches()
-    try:
-        yield
-    finally:
-        sys.path.remove(root)
-        sys.dont_write_bytecode = bytecode
-        for name in set(sys.modules) - before:
-            if str(vars(sys.modules[name]).get("__file__")).startswith(root):
-                del sys.modules[name]
+from demur.models.own_code import importable
 
 
 def _outside_code(module: torch.nn.Module) -> str:
@@ -52,7 +33,7 @@ def _outside_code(module: torch.nn.Module) -> str:
 
 def load(folder: Path, card: Card, device: str) -> Network:
     path, device = file_in(folder, card.weights, "weights"), pick_device(device)
-    with _importable(folder):
+    with importable(folder):
         module = instantiate(card.module, _convert_="all")
     state = weights_in(read_checkpoint(path), card.weights_key, path)
     module.load_state_dict(without_wrappers(state, module.state_dict()))
