@@ -4,6 +4,7 @@ from demur.errors import InputError
 
 ROWS = 50_000_000
 CLASSES = 10_000
+CLASS_NAME = 1000
 # A logit and a probability for every class, and the user's own columns.
 COLUMNS = 21_000
 ROW_BYTES = 16_000_000
@@ -12,6 +13,7 @@ SLICE_VALUES = 10_000
 # A packed file may always grow to its allowance, and past that to EXPANSION times its size.
 EXPANSION = 100
 UNPACKED_BYTES = 100_000_000
+UNPACKED_TEXT_BYTES = 200_000_000
 UNPACKED_BULK_BYTES = 2_000_000_000
 
 

@@ -1,19 +1,18 @@
-"""The table formats by their file endings, and the two that need little code."""
+"""The table formats by their file endings, and JSON Lines, which needs little code."""
 
 import json
 import re
 from collections.abc import Callable
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.parquet as pq
 
 from demur import limits
 from demur.errors import InputError
-from demur.inputs.cells import BrokenRow, Cells, IsHeader, NoHeader, cell_text, read_utf8, roomy
+from demur.inputs.cells import BrokenRow, Cells, IsHeader, NoHeader, cell_text, read_utf8
 from demur.inputs.delimited import read_delimited
+from demur.inputs.parquet import read_parquet
 from demur.inputs.workbook import read_xlsx
 
 JSON_LINES = (".jsonl", ".ndjson")
@@ -54,37 +53,6 @@ def read_json_lines(path: Path, is_header: IsHeader) -> Cells:
         for key in header
     ]
     return Cells(header, columns, np.array(list(lines), np.intp), faults)
-
-
-def _parquet_size(metadata: Any) -> int:
-    """Parquet stores a run of equal values in a few bytes, so the values are counted too."""
-    groups = map(metadata.row_group, range(metadata.num_row_groups))
-    return sum(max(4 * each.num_rows * each.num_columns, each.total_byte_size) for each in groups)
-
-
-def _filterable(column: Any) -> Any:
-    """Arrow cannot yet select rows from its view types."""
-    plain = {pa.string_view(): pa.large_string(), pa.binary_view(): pa.large_binary()}
-    return column.cast(plain[column.type]) if column.type in list(plain) else roomy(column)
-
-
-def read_parquet(path: Path, is_header: IsHeader) -> Cells:
-    packed, remedy = path.stat().st_size, "Use a random sample of the receipts."
-    try:
-        # By default Arrow would hold the whole packed file in memory beside the table.
-        with pq.ParquetFile(path, pre_buffer=False, buffer_size=1 << 20) as file:
-            names = file.schema_arrow.names
-            limits.check_shape(file.metadata.num_rows, 0, path)
-            if not is_header(names):
-                raise NoHeader(names)
-            limits.check_columns(len(names), path)
-            size = _parquet_size(file.metadata)
-            limits.check_expansion(size, packed, path, remedy, limits.UNPACKED_BULK_BYTES)
-            table = file.read()
-        table.validate(full=True)
-    except (pa.ArrowException, OSError, UnicodeError) as error:
-        raise InputError(f"{path} is not readable Parquet ({error}). Write it again.") from None
-    return Cells(names, [*map(_filterable, table.columns)], np.arange(1, len(table) + 1))
 
 
 READERS: dict[str, Callable[[Path, IsHeader], Cells]] = {

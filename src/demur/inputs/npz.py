@@ -81,6 +81,10 @@ def _cells(path: Path, arrays: dict[str, Array], names: Mapping[str, str]) -> Ce
         name, kind = names[key], values.dtype.kind
         if name in ("model_revision", "preprocessing") and values.size == 1:
             values = np.broadcast_to(values.ravel(), rows)
+            size, remedy = rows * len(as_text(values.item(0))), f"Shorten its {name}."
+            limits.check_expansion(
+                size, path.stat().st_size, path, remedy, limits.UNPACKED_TEXT_BYTES
+            )
         single = values.shape in ((rows,), (rows, 1)) and kind in "fiubUS"
         matrix = values.ndim == 2 and kind in "fiub" and (is_score(name) or name == "label")
         if name in CLASS_LISTS and (name == "class_names" or values.size != rows):

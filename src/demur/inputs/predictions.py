@@ -7,6 +7,7 @@ from pathlib import Path
 
 import numpy as np
 
+from demur import limits
 from demur.errors import InputError, listing
 from demur.inputs.dataset import Dataset, Signature
 from demur.inputs.header import ANSWER, TOP_ONLY, one_hot_columns
@@ -87,6 +88,8 @@ def _classes(table: Table, scores: Scores, labels: Sequence[str]) -> list[str]:
             f"{table.path}: {width} columns of scores have the classes {listing(classes)}. "
             "Give each column one name of its own."
         )
+    longest, what = max(map(len, classes)), "characters in a class's name"
+    limits.check_limit(longest, limits.CLASS_NAME, what, table.path, "Shorten it.")
     return classes
 
 

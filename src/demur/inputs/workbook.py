@@ -34,14 +34,15 @@ def _check_size(path: Path) -> None:
         parts = {m.filename: read_member(archive, m) for m in archive.infolist()}
     shared = b"".join(part for name, part in parts.items() if "sharedstrings" in name.lower())
     lengths = [len(text) for text in SHARED_TEXT.split(shared)[1:]]
+    size = 0
     for part in parts.values():
         letters, rows = set(), 0
         for cell in FILLED_CELL.finditer(part):
             letters.add(cell[1])
             rows = max(rows, int(cell[2]))
-        grid = CELL_BYTES * rows * max(map(_column_number, letters), default=0)
-        text = sum(lengths[at] for at in map(int, SHARED_CELL.findall(part)) if at < len(lengths))
-        limits.check_expansion(grid + text, packed, path, REMEDY)
+        size += CELL_BYTES * rows * max(map(_column_number, letters), default=0)
+        size += sum(lengths[at] for at in map(int, SHARED_CELL.findall(part)) if at < len(lengths))
+    limits.check_expansion(size, packed, path, REMEDY)
 
 
 def _table(path: Path, sheet: Sequence[Sequence[Any]], is_header: IsHeader) -> Cells:

@@ -1,0 +1,89 @@
+"""Parquet, which stores a repeated value once, so that a small file can fill the memory."""
+
+from collections import Counter
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+import pyarrow.parquet as pq
+
+from demur import limits
+from demur.errors import InputError
+from demur.inputs.cells import Cells, IsHeader, NoHeader, roomy
+
+
+def _spelt_out(values: Any) -> int:
+    """The bytes of an array once each use of a dictionary's entry has a copy of its own."""
+    if isinstance(values, pa.DictionaryArray):
+        return pc.sum(pc.binary_length(values.dictionary).take(values.indices)).as_py() or 0
+    if isinstance(values, pa.StructArray):
+        return sum(map(_spelt_out, values.flatten()))
+    return _spelt_out(values.values) if values.type.num_fields else int(values.nbytes)
+
+
+def _sizes(path: Path, file: Any, at: int) -> Iterator[int]:
+    """Of a column's parts in memory. Each step reads no more than the steps before vouch for."""
+    leaf = file.schema.column(at)
+    if "BYTE_ARRAY" not in leaf.physical_type and not leaf.max_repetition_level:
+        return
+    options = {"metadata": file.metadata, "arrow_extensions_enabled": False}
+    with pq.ParquetFile(path, read_dictionary=[at], **options) as coded:
+        for group in range(file.num_row_groups):
+            part = file.metadata.row_group(group).column(at)
+            # No value is longer than all that the part stores.
+            longest = max(part.total_uncompressed_size, 1)
+            yield part.num_values * max(leaf.length, 4)
+            if leaf.physical_type != "BYTE_ARRAY":
+                continue
+            if "DELTA_BYTE_ARRAY" not in part.encodings:
+                columns = coded.read_row_group(group, [leaf.path]).columns
+                yield sum(_spelt_out(chunk) for column in columns for chunk in column.chunks)
+            elif leaf.max_repetition_level:
+                yield part.num_values * longest
+            else:  # each value takes its start from the one before, so only reading tells
+                rows = limits.UNPACKED_TEXT_BYTES // longest + 1
+                yield from (each.nbytes for each in file.iter_batches(rows, [group], [leaf.path]))
+
+
+def _check_size(path: Path, file: Any) -> None:
+    packed, remedy = path.stat().st_size, "Use a random sample of the receipts."
+    groups = map(file.metadata.row_group, range(file.num_row_groups))
+    size = sum(max(4 * each.num_rows * each.num_columns, each.total_byte_size) for each in groups)
+    limits.check_expansion(size, packed, path, remedy, limits.UNPACKED_BULK_BYTES)
+    left = most = limits.most_unpacked(packed, limits.UNPACKED_TEXT_BYTES)
+    sizes = Counter[str]()
+    for at in range(file.metadata.num_columns):
+        for size in _sizes(path, file, at):
+            sizes[file.schema.column(at).path.partition(".list.")[0]] += size
+            if (left := left - size) < 0:
+                raise InputError(
+                    f"{path} would expand from {packed:,} bytes to more than the limit of "
+                    f"{most:,}, most of all in the column {sizes.most_common(1)[0][0]!r}. Leave "
+                    "that column out, or shorten its cells."
+                )
+
+
+def _filterable(column: Any) -> Any:
+    """Arrow cannot yet select rows from its view types."""
+    plain = {pa.string_view(): pa.large_string(), pa.binary_view(): pa.large_binary()}
+    return column.cast(plain[column.type]) if column.type in list(plain) else roomy(column)
+
+
+def read_parquet(path: Path, is_header: IsHeader) -> Cells:
+    try:
+        # By default Arrow would hold the whole packed file in memory beside the table.
+        with pq.ParquetFile(path, pre_buffer=False, buffer_size=1 << 20) as file:
+            names = file.schema_arrow.names
+            limits.check_shape(file.metadata.num_rows, 0, path)
+            if not is_header(names):
+                raise NoHeader(names)
+            limits.check_columns(len(names), path)
+            _check_size(path, file)
+            table = file.read()
+        table.validate(full=True)
+    except (pa.ArrowException, OSError, UnicodeError) as error:
+        raise InputError(f"{path} is not readable Parquet ({error}). Write it again.") from None
+    return Cells(names, [*map(_filterable, table.columns)], np.arange(1, len(table) + 1))
