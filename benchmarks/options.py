@@ -19,10 +19,9 @@ from probmetrics.calibrators import get_calibrator
 from scipy.special import softmax
 
 import demur
+from demur.evaluation.findings import Findings
 from demur.pipeline.graph import COMPUTING
 from demur.pipeline.template import template_root
-from demur.policy.fusing import surest_rows
-from demur.reporting.findings import Findings
 from demur.steps.configure import from_overrides
 from demur.steps.results import Results
 
@@ -54,7 +53,8 @@ def of_test(results, costs=None):
     decided = bundle.decide_batch(test.logits, receipt_ids=test.grouping.receipt, **declared)
     rows = np.arange(len(test))
     if bundle.unit == "receipt":
-        rows = np.unique(surest_rows(decided.confidence, test.grouping.receipt))
+        order = np.lexsort((decided.confidence, test.grouping.receipt))
+        rows = order[np.cumsum(np.bincount(test.grouping.receipt)) - 1]
     return per_100(decided.predicted_index[rows], test.labels[rows], decided.accepted[rows], costs)
 
 
@@ -93,10 +93,10 @@ def show(data, option, *figures):
 
 def degraded(data, model, receipts, stress, *overrides):
     """By image, with a tenth of the clean images to review."""
-    sides = Findings.load(run(model, receipts)).split.sides["validation"]
+    sides = Findings(run(model, receipts).root).split.sides["validation"]
     budget = ["policy.unit=image", f"policy.reviews_per_100={10 * sides.images / sides.receipts}"]
     found = [
-        Findings.load(run(model, receipts, *budget, stress, *overrides, *guard)).stress.conditions
+        Findings(run(model, receipts, *budget, stress, *overrides, *guard).root).stress.conditions
         for guard in ([], ["policy.guard=0.015"])
     ]
     for name, index in ((data, 1), ("the same pictures, clean", 0)):

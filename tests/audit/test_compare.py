@@ -2,7 +2,9 @@ import pandas as pd
 import pytest
 from pytest import approx
 
-from demur.evaluation.compare import Contender, compare
+from demur.evaluation.compare import compare
+from demur.evaluation.findings import Findings
+from demur.evaluation.gate import Terms
 from tests.samples import audit, demur_says, predictions, read_json
 
 GOOD, POOR = predictions(3000), predictions(3000, noise=0.9)
@@ -74,7 +76,7 @@ def test_refusals(runs, other, message):
 
 
 def test_the_figures_are_each_runs_own(runs):
-    result = compare(*(Contender.load(runs / name, name) for name in ("good", "poor")))
+    result = compare(Findings(runs / "good"), Findings(runs / "poor"), Terms())
     old, new = (read_json(runs / name / "metrics.json")["test"] for name in ("good", "poor"))
     for name, change in result.figures.items():
         assert (change.a, change.b) == approx((old[name], new[name]))

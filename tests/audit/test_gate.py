@@ -42,13 +42,16 @@ def crops():
     ],
 )
 def test_a_budget_that_the_test_split_shows_broken(tmp_path, table, budget, words):
-    assert audit(tmp_path / "good", GOOD, budget).out.startswith("Budget met")
-    headline = audit(tmp_path / "bad", table, budget).out.splitlines()[0]
+    good, bad = audit(tmp_path / "good", GOOD, budget), audit(tmp_path / "bad", table, budget)
+    assert (good.out[:10], good.status, bad.status) == ("Budget met", 0, 1)
+    headline = bad.out.splitlines()[0]
     assert (headline[:31], words in headline) == ("BUDGET BROKEN on the test split", True)
     assert read_json(tmp_path / "bad/metrics.json")["budget_met"]
     said = demur_says("compare", tmp_path / "good", tmp_path / "bad", "--margin", "0.1")
     assert (said.status, words in said.out) == (1, True)
     assert said.out.endswith("Verdict: unfit to promote\n")
+    (tmp_path / "bad/audit.json").unlink()
+    assert demur_says("compare", tmp_path / "good", tmp_path / "bad", "--margin", "0.1") == said
     ranked = demur_says("rank", tmp_path / "bad", tmp_path / "good").out
     assert ranked.endswith("good is the only run that is fit to promote.\n")
 
@@ -56,10 +59,14 @@ def test_a_budget_that_the_test_split_shows_broken(tmp_path, table, budget, word
 def test_a_policy_that_is_mostly_wrong_because_of_its_unit(tmp_path):
     said = audit(tmp_path, crops())
     risk = read_json(tmp_path / "metrics.json")["test"]["selective_risk"]
-    assert risk > 0.8
+    assert (risk > 0.8, said.status) == (True, 1)
     assert said.out.startswith(f"MOST ACCEPTED ANSWERS ARE WRONG. {risk:.1%} of the accepted")
     assert "put `unit: image` under policy" in said.out
     assert demur_says("compare", tmp_path, tmp_path).status == 1
+    assert demur_says("rank", tmp_path).status == 1
+    assert audit(tmp_path, crops(), "score.split=validation").status == 1
+    assert demur_says("compare", tmp_path, tmp_path).status == 1
+    assert audit(tmp_path, crops(), "policy.unit=image").status == 0
     assert "unit: image" not in audit(tmp_path, predictions(600, noise=3)).out
 
 
@@ -91,4 +98,4 @@ def test_each_remedy_is_in_whole_receipts_and_enough_by_itself(tmp_path):
         changed = budget | {key: value}
         assert audit(tmp_path, GOOD, *(f"policy.{k}={v}" for k, v in changed.items())).status == 0
     hopeless = audit(tmp_path, GOOD, "policy.max_risk=0.0001", "policy.reviews_per_100=5").out
-    assert "More reviewers would not do, short of reviewing every receipt" in hopeless
+    assert "no number of reviews can be shown to reach 0.01%, short of reviewing every" in hopeless

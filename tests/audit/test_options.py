@@ -11,6 +11,7 @@ from pytest import approx
 from scipy import stats
 
 import demur
+from demur.evaluation.outputs.calibration import Calibrated
 from demur.files import read_json as read_stored
 from demur.inputs.dataset import Dataset
 from demur.pipeline.template import template_root
@@ -18,7 +19,6 @@ from demur.reporting.advice import setting
 from demur.steps.calibrate import calibrate
 from demur.steps.configure import from_overrides, from_params
 from demur.steps.dump_saved import dump_predictions
-from demur.steps.outputs.calibration import Calibrated
 from demur.steps.results import Results
 from demur.steps.split import split
 from demur.steps.threshold import threshold
@@ -142,7 +142,7 @@ def test_the_advice_is_what_turning_the_option_on_gives(runs):
     assert next(line for line in summary.split("\n") if "calibrator: auto" in line).endswith(
         "helps"
     )
-    assert "risk now counts a receipt's one answer" in (runs / "fused/summary.txt").read_text()
+    assert "wrong only if its one answer is" in (runs / "fused/summary.txt").read_text()
 
 
 def test_a_bad_source_is_named_with_its_remedy(tmp_path):
@@ -168,7 +168,6 @@ def test_compare_decides_on_cost_and_counts_fused_runs_alike(runs):
     cost = read_json(runs / "auto costs/audit.json")["splits"]["test"]["cost_per_100"]["value"]
     assert "change in cost per 100" in said
     assert f" {cost:.1f} " in next(line for line in said.split("\n") if line.startswith("cost per"))
-    assert "cost is not compared" in demur_says("compare", runs / "plain", runs / "costs").out
     said = demur_says("compare", runs / "plain", runs / "fused").out
     surest = rows_of(runs / "plain").sort_values("confidence").groupby("receipt_id").last()
     assert "judged by one answer a receipt" in said

@@ -8,7 +8,9 @@ import numpy as np
 import pytest
 from pytest import approx
 
-from demur.evaluation.compare import Contender, compare
+from demur.evaluation.compare import compare
+from demur.evaluation.findings import Findings
+from demur.evaluation.gate import Terms
 from demur.evaluation.rank import rank
 from demur.statistics.best import standings
 from demur.statistics.paired import difference, growth_needed, ratio
@@ -25,6 +27,9 @@ def runs(tmp_path_factory):
         table = predictions(3000, noise=noise)
         audit(root / name, table[table.receipt_id >= "00100"] if name == "near" else table)
     audit(root / "other budget", predictions(3000), "policy.reviews_per_100=20")
+    audit(root / "other unit", predictions(3000), "policy.unit=image")
+    audit(root / "other receipts", table.assign(receipt_id="x" + table.receipt_id))
+    audit(root / "other classes", predictions(3000, classes=("food", "petrol", "travel")))
     return root
 
 
@@ -39,19 +44,48 @@ def test_a_ranking_says_which_runs_cannot_be_told_from_the_best(runs):
     assert (said.status, f"the same {shared:,} test receipts" in said.out) == (0, True)
     assert r"poor\|\* |" in (runs / "rank.md").read_text()
     assert "No ranking" in demur_says("rank", runs / "good", runs / "other budget").out
-    assert demur_says("rank", runs / "good").status == 2
+
+
+@pytest.mark.parametrize(
+    ("odd", "why"),
+    [
+        ("other budget", "different budgets or units"),
+        ("other unit", "different budgets or units"),
+        ("other receipts", "share no test receipts"),
+        ("other classes", "--label-map"),
+    ],
+)
+def test_one_odd_run_does_not_stop_the_others_from_being_ranked(runs, odd, why):
+    three = [runs / name for name in ("poor|*", "near", "good")]
+    table = demur_says("rank", *three).out.split("\n\n")[-2]
+    for named in ([runs / odd, *three], [*three, runs / odd]):
+        said = demur_says("rank", *named)
+        *_, ranked, apart, last = said.out.split("\n\n")
+        assert (said.status, ranked, "did best here" in last) == (0, table, True)
+        assert re.match(f"{runs / odd} .* is not ranked.*{why}", apart)
+
+
+def test_a_run_that_is_named_twice_is_listed_once_and_a_lone_run_is_no_error(runs, tmp_path):
+    good, copy = runs / "good", shutil.copytree(runs / "good", tmp_path / "copy")
+    once = demur_says("rank", good, runs / "poor|*").out
+    twice = demur_says("rank", good, runs / "poor|*", copy).out
+    assert twice == f"{copy} repeats a result, which is listed once.\n\n{once}"
+    for said in (demur_says("rank", good), demur_says("rank", good, good)):
+        assert (said.status, "cannot be told" in said.out) == (0, False)
+        assert said.out.endswith(f"{good} is the only run that is fit to promote.\n")
 
 
 def test_two_runs_rank_as_they_compare_and_more_widen_the_intervals(runs):
-    good, near, poor = (Contender.load(runs / name, name) for name in ("good", "near", "poor|*"))
-    change, behind = compare(good, poor).change, rank([good, poor]).entries[1].standing.behind
+    good, near, poor = (Findings(runs / name) for name in ("good", "near", "poor|*"))
+    change = compare(near, poor, Terms()).judgement.change
+    few, many = rank([near, poor], {}), rank([near, poor, good], {})
+    behind = few.entries[-1].standing.behind
     assert (behind.value, behind.low, behind.high) == approx(
         (change.change, change.low, change.high)
     )
-    few, many = (rank([good, *[poor] * n]).entries for n in (1, 5))
-    assert many[1].standing.behind.high > few[1].standing.behind.high
-    assert many[0].deciding.high > few[0].deciding.high
-    assert rank([near, good]).receipts == compare(near, good).receipts
+    assert many.entries[-1].deciding.high > few.entries[-1].deciding.high
+    assert many.entries[-1].standing.behind.high > behind.high
+    assert many.receipts == few.receipts == compare(near, good, Terms()).receipts
 
 
 def errors(random, rates, receipts):
@@ -90,8 +124,8 @@ def test_a_margin_passes_what_is_shown_to_be_no_worse_than_that(runs):
 
     assert re.search(r"About [\d,]+ more test receipts .* cannot tell\n$", said("near").out)
     assert "no practical number" in said("good").out
-    good, poor = (Contender.load(runs / name, name) for name in ("good", "poor|*"))
-    highest = compare(good, poor).change.high
+    result = compare(Findings(runs / "good"), Findings(runs / "poor|*"), Terms())
+    highest = result.judgement.change.high
     assert said("poor|*", "--margin", highest * 0.99).status == 1
     passed = said("poor|*", "--margin", f"{highest * 101}%")
     assert (passed.status, passed.out[-27:]) == (0, "Verdict: within the margin\n")
@@ -103,10 +137,11 @@ def test_a_challenger_that_is_worse_on_degraded_images_is_flagged(runs, tmp_path
     for name, wrong in (("old", (30, 100, 100)), ("new", (30, 300, 105))):
         conditions = [
             {"name": kind, "policy": policy | {"wrongly_accepted": count}}
+            | {"mean_confidence": 0.9, "confidently_wrong": False, "over_capacity": False}
             for kind, count in zip(("clean", "blur 8%", "dim"), wrong, strict=True)
         ]
         folder = shutil.copytree(runs / "good", tmp_path / name)
-        (folder / "stress.json").write_text(json.dumps({"conditions": conditions}))
+        (folder / "stress.json").write_text(json.dumps({"conditions": conditions, "skipped": ""}))
     out = demur_says("compare", tmp_path / "old", tmp_path / "new").out
     per_100 = [f"{100 * count / policy['receipts']:.1f}" for count in (100, 300)]
     assert re.search(f"blur 8% +{per_100[0]} to {per_100[1]} .* WORSE\ndim [^W]*\n\n", out)

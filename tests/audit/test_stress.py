@@ -5,12 +5,12 @@ import pyarrow as pa
 import pytest
 
 from demur import Bundle, fit_guard
+from demur.evaluation.outputs.degraded import Degraded
+from demur.evaluation.outputs.stress import Stress
 from demur.files import read_json, write_json
 from demur.inputs.dataset import Dataset, Signature
 from demur.inputs.quality import MEASURES
 from demur.policy.budget import Budget
-from demur.steps.outputs.degraded import Degraded
-from demur.steps.outputs.stress import Stress
 from demur.steps.stress import stress
 from tests.samples import bundle_of
 

@@ -1,6 +1,6 @@
 """Calibrate saved predictions, choose a threshold and score it, without DVC or MLflow.
 
-Exits 1 when the budget cannot be met.
+Exits 1 when the budget cannot be met, the test split breaks it, or most accepted answers are wrong.
 """
 
 from argparse import ArgumentParser, Namespace
@@ -20,6 +20,6 @@ def add_arguments(parser: ArgumentParser) -> None:
 def run(arguments: Namespace) -> bool:
     from demur.pipeline.audit import audit
 
-    summary, met = audit(arguments.predictions, arguments.out, arguments.overrides)
+    summary, fit = audit(arguments.predictions, arguments.out, arguments.overrides)
     print(f"{summary}\nReport: {arguments.out / 'report.html'}")
-    return met
+    return fit

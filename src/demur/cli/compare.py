@@ -7,7 +7,7 @@ worse by more than chance explains, misses or breaks its budget, or is wrong mor
 from argparse import ArgumentParser, Namespace
 from pathlib import Path
 
-from demur.cli.run_arguments import add_margin, load_contender
+from demur.cli.run_arguments import add_label_map, add_margin, load_run
 from demur.files import write_text
 
 EXAMPLE = "demur compare @champion results --markdown comparison.md"
@@ -19,15 +19,17 @@ def add_arguments(parser: ArgumentParser) -> None:
     parser.add_argument("--markdown", type=Path, metavar="FILE", help="also write it as Markdown")
     parser.add_argument("--all", action="store_true", help="list every slice and new mistake")
     add_margin(parser)
+    add_label_map(parser)
 
 
 def run(arguments: Namespace) -> bool:
     from demur.evaluation.compare import compare
+    from demur.evaluation.gate import Terms, passes
     from demur.reporting.comparison import render
 
-    champion, challenger = map(load_contender, (arguments.champion, arguments.challenger))
-    result = compare(champion, challenger, arguments.margin)
+    champion, challenger = map(load_run, (arguments.champion, arguments.challenger))
+    result = compare(champion, challenger, Terms(arguments.margin, dict(arguments.label_map)))
     print(render(result, markdown=False, everything=arguments.all), end="")
     if arguments.markdown:
         write_text(arguments.markdown, render(result, markdown=True, everything=arguments.all))
-    return not result.fails
+    return passes(challenger, result.judgement)

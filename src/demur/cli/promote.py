@@ -9,7 +9,7 @@ from argparse import ArgumentParser, Namespace
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from demur.cli.run_arguments import add_margin
+from demur.cli.run_arguments import add_label_map, add_margin
 from demur.errors import InputError, require_extra
 
 if TYPE_CHECKING:
@@ -27,6 +27,7 @@ def add_arguments(parser: ArgumentParser) -> None:
     )
     what.add_argument("--rollback", action="store_true", help="go back to the previous champion")
     add_margin(parser)
+    add_label_map(parser)
     parser.add_argument(
         "--allow-unclear",
         action="store_true",
@@ -59,6 +60,7 @@ def _run_of_results(store: "Store") -> "Run":
 
 def run(arguments: Namespace) -> bool:
     require_extra("workflow", "mlflow")
+    from demur.evaluation.gate import Terms
     from demur.pipeline.freshness import require_fresh
     from demur.pipeline.stage import RESULTS, tracking_config
     from demur.tracking import registry
@@ -78,7 +80,8 @@ def run(arguments: Namespace) -> bool:
             result = registry.roll_back(store)
         else:
             chosen = store.run(reference) if reference else _run_of_results(store)
-            terms = registry.Terms(arguments.margin, arguments.allow_unclear, arguments.force)
+            flags = (arguments.allow_unclear, arguments.force)
+            terms = Terms(arguments.margin, dict(arguments.label_map), *flags)
             result = registry.promote(store, chosen, terms, arguments.model)
     outcome = "is the champion" if result.holds else "is registered, but not promoted"
     print(f"Version {result.version} of {config.registered_model} {outcome}. {result.reason}")

@@ -1,4 +1,4 @@
-"""The arguments that name a run, and the margin by which one is judged."""
+"""The arguments that name a run, and the terms on which one is judged."""
 
 import math
 from argparse import ArgumentParser, ArgumentTypeError
@@ -12,7 +12,7 @@ from demur.errors import InputError, require_extra
 if TYPE_CHECKING:
     from mlflow.entities import Run
 
-    from demur.evaluation.contender import Contender
+    from demur.evaluation.findings import Findings
     from demur.tracking.store import Store
 
 
@@ -30,6 +30,24 @@ def add_margin(parser: ArgumentParser) -> None:
         metavar="AMOUNT",
         help="pass a challenger that is shown to be worse by no more than this: a share of risk, "
         "such as 0.005, or reviews or cost per 100 where those decide",
+    )
+
+
+def _renaming(typed: str) -> tuple[str, str]:
+    old, _, new = typed.partition("=")
+    if not (old and new):
+        raise ArgumentTypeError(f"{typed} is not OLD=NEW, such as date=other")
+    return old, new
+
+
+def add_label_map(parser: ArgumentParser) -> None:
+    parser.add_argument(
+        "--label-map",
+        type=_renaming,
+        action="append",
+        default=[],
+        metavar="OLD=NEW",
+        help="count the class OLD as NEW in every run's labels and answers; repeat it for more",
     )
 
 
@@ -51,12 +69,12 @@ def logged_run(reference: str) -> Iterator[tuple["Store", "Run"]]:
         raise InputError(f"There is no file or folder {reference}, nor a run. {error}") from None
 
 
-def load_contender(reference: str) -> "Contender":
-    from demur.evaluation.contender import Contender
+def load_run(reference: str) -> "Findings":
+    from demur.evaluation.findings import Findings
     from demur.pipeline.freshness import require_fresh
 
     if (folder := Path(reference)).exists():
         require_fresh(folder)
-        return Contender.load(folder, reference)
+        return Findings.to_compare(folder, reference)
     with logged_run(reference) as (store, run):
-        return store.contender(run)
+        return store.findings(run)

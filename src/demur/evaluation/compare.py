@@ -1,22 +1,20 @@
 """A champion and a challenger on the same receipts, paired by receipt."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 from typing import Literal
 
 import numpy as np
 import pyarrow as pa
 
-from demur.errors import InputError
-from demur.evaluation.contender import Contender as Contender
+from demur.evaluation import gate
 from demur.evaluation.figures import PolicyFigures
-from demur.evaluation.pairing import Side, pair
+from demur.evaluation.findings import Findings
+from demur.evaluation.pairing import Incomparable, Side, check_label_map, pair
 from demur.inputs.dataset import categories
 from demur.statistics.intervals import ALPHA, Share, holm
 from demur.statistics.paired import Difference, difference, growth_needed
 
-Verdict = Literal["better", "worse", "cannot tell"]
-LARGEST_RISK_MARGIN = 0.2
 MOST_GROWTH = 1000
 
 
@@ -28,7 +26,7 @@ class SliceChange:
     value: str
     receipts: int
     figures: dict[str, Difference | None]
-    verdict: Verdict = "cannot tell"
+    verdict: gate.Verdict = "cannot tell"
 
 
 @dataclass(frozen=True)
@@ -55,61 +53,28 @@ class DegradedChange:
 
 @dataclass(frozen=True)
 class Comparison:
-    """`verdict` is None when the two were held to different budgets or units.
+    """`alone` has each figure of the two runs, also where its change is undefined."""
 
-    `margin` is how much worse the challenger may be, on the scale of the deciding figure.
-    """
-
-    champion: Contender
-    challenger: Contender
+    champion: Findings
+    challenger: Findings
     split: str
     receipts: int
     figures: dict[str, Difference | None]
     alone: dict[str, tuple[float | None, float | None]]
-    deciding: str
-    verdict: Verdict | None
+    judgement: gate.Judgement
     slices: list[SliceChange]
     regressions: list[Regression]
     degraded: list[DegradedChange]
-    margin: float | None
     notes: list[str]
-
-    @property
-    def change(self) -> Difference | None:
-        return self.figures[self.deciding] if self.verdict else None
-
-    @property
-    def within_margin(self) -> bool:
-        return bool(self.change and self.margin is not None and self.change.high <= self.margin)
-
-    @property
-    def adds_hold(self) -> bool:
-        """A hold is paid for on the test split, but is meant for receipts that it may not have."""
-        old, new = (run.bundle.policy.screening for run in (self.champion, self.challenger))
-        return (
-            bool(new.guard and not old.guard)
-            or new.sources.holds_unseen > old.sources.holds_unseen
-            or not {*new.sources.reviewed} <= {*old.sources.reviewed}
-        )
-
-    @property
-    def fails(self) -> bool:
-        return (self.verdict == "worse" and not self.within_margin) or not self.challenger.sound
 
     @property
     def more_receipts(self) -> int | None:
         """That would settle "cannot tell" if the change stayed as it is; None if none would."""
-        if not self.change:
+        change, margin = self.judgement.change, self.judgement.margin
+        if not change:
             return None
-        lines = (0.0,) if self.margin is None else (0.0, self.margin)
-        growth = min(growth_needed(self.change, line) for line in lines)
+        growth = min(growth_needed(change, line) for line in (0.0, margin or 0.0))
         return int(float(f"{self.receipts * (growth - 1):.2g}")) if growth < MOST_GROWTH else None
-
-
-def _verdict(change: Difference | None, p_value: float) -> Verdict:
-    if change is None or p_value > ALPHA:
-        return "cannot tell"
-    return "better" if change.change < 0 else "worse"
 
 
 def _slices(a: Side, b: Side) -> Iterator[SliceChange]:
@@ -144,9 +109,13 @@ def wrong_accepts(policy: PolicyFigures, unit: str) -> Share:
     return Share(policy.wrongly_accepted, units, units / policy.receipts)
 
 
-def _degraded(champion: Contender, challenger: Contender) -> list[DegradedChange]:
+def _degraded(champion: Findings, challenger: Findings) -> list[DegradedChange]:
     """The runs keep only totals of these, so the test is Fisher's, unpaired and Holm-adjusted."""
-    unit, old, new = challenger.bundle.policy.unit, champion.degraded, challenger.degraded
+    unit = challenger.bundle.policy.unit
+    old, new = (
+        {each.name: each.policy for each in run.stress.conditions[1:]}
+        for run in (champion, challenger)
+    )
     names = [name for name in new if name in old and champion.bundle.policy.unit == unit]
     p_values = [
         wrong_accepts(new[n], unit).p_above_share(wrong_accepts(old[n], unit)) for n in names
@@ -157,22 +126,16 @@ def _degraded(champion: Contender, challenger: Contender) -> list[DegradedChange
     ]
 
 
-def compare(champion: Contender, challenger: Contender, margin: float | None = None) -> Comparison:
-    paired = pair([champion, challenger])
-    (a, b), deciding = paired.sides, paired.deciding
-    if deciding == "selective_risk" and margin is not None and margin > LARGEST_RISK_MARGIN:
-        raise InputError(
-            f"A margin of {margin:g} would allow {100 * margin:g} points more risk. Give a share "
-            f"of at most {LARGEST_RISK_MARGIN:g}, such as 0.005 for half a point."
-        )
+def compare(champion: Findings, challenger: Findings, terms: gate.Terms) -> Comparison:
+    check_label_map([champion, challenger], terms.label_map)
+    paired = pair([champion, challenger], terms.label_map)
+    (a, b), policies = paired.sides, (champion.bundle.policy, challenger.bundle.policy)
     before, after = a.figures(), b.figures()
     figures = {name: difference(before[name], after[name]) for name in before}
-    slices, change, verdict = list(_slices(a, b)), figures[deciding], None
-    if paired.comparable:
-        changes = [each.figures[deciding] for each in slices]
-        verdicts = map(_verdict, changes, holm([each.p_value if each else 1.0 for each in changes]))
-        slices = [replace(each, verdict=v) for each, v in zip(slices, verdicts, strict=True)]
-        verdict = _verdict(change, change.p_value if change else 1.0)
+    judgement = gate.judge(*policies, paired.basis, figures, terms.margin)
+    slices = list(_slices(a, b)) if judgement.verdict else []
+    changes = [each.figures[judgement.deciding] for each in slices]
+    advice = map(gate.verdict_on, changes, holm([c.p_value if c else 1.0 for c in changes]))
     alone = {
         name: (old.value if old else None, new.value if (new := after[name]) else None)
         for name, old in before.items()
@@ -184,11 +147,33 @@ def compare(champion: Contender, challenger: Contender, margin: float | None = N
         receipts=paired.receipts,
         figures=figures,
         alone=alone,
-        deciding=deciding,
-        verdict=verdict,
-        slices=slices,
+        judgement=judgement,
+        slices=[replace(each, verdict=v) for each, v in zip(slices, advice, strict=True)],
         regressions=_regressions(a, b),
         degraded=_degraded(champion, challenger),
-        margin=margin,
         notes=paired.notes,
     )
+
+
+@dataclass(frozen=True)
+class Challenge:
+    """`outcome` is the comparison with the champion, why there is none, or None without one."""
+
+    challenger: Findings
+    outcome: Comparison | Incomparable | None
+    ruling: gate.Ruling
+
+
+def challenge(
+    find_champion: Callable[[], Findings | None], challenger: Findings, terms: gate.Terms
+) -> Challenge:
+    """`find_champion` may raise Incomparable, for a champion whose results are gone."""
+    outcome: Comparison | Incomparable | None = None
+    try:
+        if (champion := find_champion()) and not gate.fitness(champion).missed:
+            outcome = compare(champion, challenger, terms)
+    except Incomparable as cause:
+        outcome = cause
+    judgement = outcome.judgement if isinstance(outcome, Comparison) else None
+    ruling = gate.ruling(gate.fitness(challenger), judgement, terms, vacant=outcome is None)
+    return Challenge(challenger, outcome, ruling)

@@ -70,8 +70,8 @@ def changes(raw: Ints, calibrated: Ints, labels: Ints) -> Changes:
 def held_units(screened: Screened, grouping: Grouping, unit: str) -> dict[str, int]:
     """For each of the policy's holds. A unit can be under several."""
     return {
-        str(reason): int(np.count_nonzero(held if unit == "image" else grouping.any(held)))
-        for reason, held in screened.holds.items()
+        hold.reason: int(np.count_nonzero(held if unit == "image" else grouping.any(held)))
+        for hold, held in screened.holds
     }
 
 

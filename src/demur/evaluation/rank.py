@@ -4,23 +4,25 @@ import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from demur.errors import InputError
-from demur.evaluation.contender import Contender
+from demur.evaluation import gate
 from demur.evaluation.figures import cost_mean
-from demur.evaluation.pairing import Side, pair
+from demur.evaluation.findings import Findings
+from demur.evaluation.pairing import Incomparable, LabelMap, Side, check_label_map, pair
 from demur.statistics.best import Standing, standings
 from demur.statistics.clumping import TAIL
 from demur.statistics.intervals import Estimate
+
+Cause = list[gate.Obstacle] | Incomparable
 
 
 @dataclass(frozen=True)
 class Ranked:
     """`deciding` has an interval that holds for all runs at once, and so for the one picked.
 
-    A run has no `standing` if it is unfit to promote, or if the runs are not comparable.
+    A run has no `standing` if it is unfit to promote, or if its deciding figure is undefined.
     """
 
-    run: Contender
+    run: Findings
     figures: dict[str, float | None]
     deciding: Estimate | None
     standing: Standing | None
@@ -28,13 +30,13 @@ class Ranked:
 
 @dataclass(frozen=True)
 class Ranking:
-    """The entries are in order, the best first."""
+    """The entries are in order, the best first. The runs `apart` cannot be set beside them."""
 
     split: str
     receipts: int
     deciding: str
-    comparable: bool
     entries: list[Ranked]
+    apart: list[tuple[Findings, Cause]]
     notes: list[str]
 
 
@@ -48,27 +50,60 @@ def _own_interval(side: Side, deciding: str, tail: float) -> Estimate | None:
     return tally.risk.estimate(tail) if tally.risk.total else None
 
 
-def rank(runs: Sequence[Contender]) -> Ranking:
-    if len(runs) < 2:
-        raise InputError("A ranking needs two runs or more.")
-    paired = pair(runs)
-    figures = [side.figures() for side in paired.sides]
+def _cause(run: Findings, anchor: Findings, label_map: LabelMap) -> Cause:
+    """Why `run` cannot be ranked beside `anchor`, which is an empty list if it can."""
+    try:
+        on = pair([run, anchor], label_map).basis
+    except Incomparable as cause:
+        return cause
+    return on.obstacles or [gate.Obstacle.TRADE] * on.can_trade
+
+
+def _largest_group(
+    runs: Sequence[Findings], label_map: LabelMap
+) -> tuple[list[Findings], list[tuple[Findings, Cause]]]:
+    """The most runs that can be judged on the terms of one of them, which comes last; the rest."""
+    best: list[Findings] = []
+    for anchor in reversed(runs):
+        # A run of the best group gathers no more, unless it has costs that others would adopt.
+        if anchor in best and anchor.bundle.policy.costs == best[-1].bundle.policy.costs:
+            continue
+        causes = [(run, _cause(run, anchor, label_map)) for run in runs if run is not anchor]
+        if len(group := [*(run for run, cause in causes if not cause), anchor]) > len(best):
+            best, apart = group, [(run, cause) for run, cause in causes if cause]
+    return best, apart
+
+
+def _distinct(runs: Sequence[Findings]) -> list[Findings]:
+    """One result may be named in several ways, such as by its folder and as @champion."""
+    kept: list[Findings] = []
+    for run in runs:
+        if not any(run.bundle == k.bundle and run.predictions.equals(k.predictions) for k in kept):
+            kept.append(run)
+    return kept
+
+
+def rank(named: Sequence[Findings], label_map: LabelMap) -> Ranking:
+    check_label_map(named, label_map)
+    runs, apart = _largest_group(distinct := _distinct(named), label_map)
+    paired = pair(runs, label_map)
+    figures, deciding = [side.figures() for side in paired.sides], paired.basis.deciding
     ranked = {
         index: figure
         for index, run in enumerate(runs)
-        if paired.comparable and run.sound and (figure := figures[index][paired.deciding])
+        if gate.fitness(run).fit and (figure := figures[index][deciding])
     }
     placed = dict(zip(ranked, standings([*ranked.values()]) if ranked else [], strict=True))
     entries = [
         Ranked(
             run,
             {name: figure.value if figure else None for name, figure in figures[index].items()},
-            _own_interval(paired.sides[index], paired.deciding, TAIL / len(runs)),
+            _own_interval(paired.sides[index], deciding, TAIL / len(runs)),
             placed.get(index),
         )
         for index, run in enumerate(runs)
     ]
     entries.sort(key=lambda entry: entry.standing.behind.value if entry.standing else math.inf)
-    return Ranking(
-        paired.split, paired.receipts, paired.deciding, paired.comparable, entries, paired.notes
-    )
+    repeated = [run.name for run in named if not any(run is each for each in distinct)]
+    notes = [f"{name} repeats a result, which is listed once." for name in repeated]
+    return Ranking(paired.split, paired.receipts, deciding, entries, apart, notes + paired.notes)

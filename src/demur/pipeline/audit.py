@@ -10,10 +10,11 @@ from tempfile import TemporaryDirectory
 from filelock import FileLock
 
 from demur.errors import InputError
+from demur.evaluation.findings import Findings
+from demur.evaluation.gate import fitness
 from demur.files import visible_files
 from demur.pipeline.graph import COMPUTING, INTERMEDIATE
 from demur.pipeline.template import template_root
-from demur.serving.bundle import Bundle
 from demur.steps.configure import from_overrides
 from demur.steps.preflight import check_options
 from demur.steps.results import Results
@@ -35,7 +36,7 @@ def _scratch(out: Path) -> Iterator[Path]:
 
 
 def audit(predictions: Path, out: Path, overrides: Sequence[str]) -> tuple[str, bool]:
-    """The summary, and whether the budget is met. `out` changes only if every step succeeds."""
+    """The summary, and whether the policy is fit. `out` changes only if every step succeeds."""
     config = from_overrides(template_root() / "conf", overrides, predictions)
     if not predictions.is_file():
         raise InputError(f"{predictions} is not a file. Give a table or an .npz of predictions.")
@@ -55,5 +56,4 @@ def audit(predictions: Path, out: Path, overrides: Sequence[str]) -> tuple[str, 
         for name in names:
             (out / name).parent.mkdir(parents=True, exist_ok=True)
             shutil.move(results / name, out / name)
-    policy = Bundle.load(out / "bundle.json").policy
-    return (out / "summary.txt").read_text("utf-8"), policy.budget_met
+    return (out / "summary.txt").read_text("utf-8"), fitness(Findings(out)).fit

@@ -10,6 +10,7 @@ import numpy as np
 from demur.calibration.config import Solver
 from demur.calibration.temperature import Calibration, fit
 from demur.errors import InputError
+from demur.policy.hold import Evidence, Hold
 from demur.statistics.arguments import as_labels, as_logits
 from demur.statistics.arrays import Array, Bools, Floats, Ints, as_codes
 from demur.statistics.blocks import Rows, Subset, require_finite
@@ -88,21 +89,33 @@ class Fusion:
         counted = np.minimum(photos, self.most_photos)
         return np.asarray(self.temperature * kish_effect(counted, self.correlation) / counted)
 
-    def fuse(self, photos: Scaled, own: Answers, receipt: Ints) -> tuple[Scaled, Fused]:
+    def fuse(self, photos: Scaled, receipt: Ints) -> tuple[Scaled, Answers]:
         """Both results have a row a photo. `receipt` counts from 0 without gaps."""
         means = _Means(photos, receipt)
         receipts = Scaled(means, self._temperatures(means.sizes))
-        answers, sure = receipts.answers(), own.confidence >= SURE
-        disagree = np.zeros(len(means.sizes), np.bool_)
-        disagree[receipt[sure][odd_ones(receipt[sure], own.predicted[sure])]] = True
-        fused = Fused(answers.predicted[receipt], answers.confidence[receipt], disagree[receipt])
-        return receipts.take(receipt), fused
+        one = receipts.answers()
+        return receipts.take(receipt), Answers(one.predicted[receipt], one.confidence[receipt])
 
     def apply(self, logits: Any, receipts: Any) -> Fused:
         """Fuse logits that were calibrated as those of the fit were, with one receipt id a row."""
         photos = _checked(logits)
         receipt = as_codes(receipts, "receipts", photos.logits.shape[0])
-        return self.fuse(photos, photos.answers(), receipt)[1]
+        _, answers = self.fuse(photos, receipt)
+        disagree = PhotosDisagree().applies(Evidence(photos.answers(), receipt, None, None))
+        return Fused(answers.predicted, answers.confidence, disagree)
+
+
+class PhotosDisagree(Hold):
+    reason, subject, word = "photos_disagree", "photos that disagree", "fused"
+
+    def applies(self, evidence: Evidence) -> Bools:
+        receipt, sure = evidence.receipt, evidence.own.confidence >= SURE
+        odd = odd_ones(receipt[sure], evidence.own.predicted[sure])
+        return np.isin(receipt, receipt[sure][odd])
+
+    @property
+    def precautions(self) -> set[str]:
+        return set()
 
 
 def odd_ones(receipt: Ints, values: Ints) -> Bools:
@@ -110,12 +123,6 @@ def odd_ones(receipt: Ints, values: Ints) -> Bools:
     highest = np.zeros(receipt.max(initial=0) + 1, np.intp)
     np.maximum.at(highest, receipt, values)
     return np.asarray(values != highest[receipt])
-
-
-def surest_rows(confidence: Floats, receipt: Ints) -> Ints:
-    """For each row, the most confident row of its receipt: the one answer of an unfused policy."""
-    order = np.lexsort((confidence, receipt))
-    return order[np.cumsum(np.bincount(receipt)) - 1][receipt]
 
 
 def _checked(logits: Any) -> Scaled:

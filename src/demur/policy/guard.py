@@ -10,6 +10,7 @@ import numpy as np
 
 from demur.errors import InputError
 from demur.parts import REMARK
+from demur.policy.hold import Evidence, Hold
 from demur.statistics.arrays import (
     Bools,
     Floats,
@@ -76,6 +77,26 @@ class Guard:
     def holds(self, quality: Any) -> Bools:
         """Which rows go to review, from a mapping or a data frame with a column a measure."""
         return self.unusual(as_quality(quality, self.measures))
+
+
+@dataclass(frozen=True)
+class UnusualPicture(Hold):
+    guard: Guard
+    reason, subject, word = "unusual_picture", "unusual pictures", "guarded"
+
+    def applies(self, evidence: Evidence) -> Bools:
+        if evidence.quality is None:
+            return np.ones(len(evidence.receipt), np.bool_)
+        return self.guard.unusual(evidence.quality)
+
+    def explain(self, evidence: Evidence, row: int) -> str:
+        if evidence.quality is None:
+            return self.reason
+        return f"{self.reason}: {self.guard.cause(evidence.quality[row])}"
+
+    @property
+    def fields(self) -> list[str]:
+        return self.guard.measures
 
 
 def as_quality(quality: Any, measures: Sequence[str]) -> Floats:

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from typing import Literal
 
 from demur.policy.policy import Policy
-from demur.statistics.intervals import Mean, Share
+from demur.statistics.intervals import Estimate, Mean, Share
 
 Figure = Literal["reviews", "risk"]
 
@@ -25,6 +25,10 @@ class Promise:
     def rate(self) -> float | None:
         """The limit as a `Share` or a `Mean` counts it: reviews a receipt, or the share wrong."""
         return self.limit if self.limit is None or self.figure == "risk" else self.limit / 100
+
+    def broken_by(self, found: Estimate) -> bool:
+        """Whether the whole 95% interval, in the budget's terms, lies above the limit."""
+        return self.limit is not None and found.low > self.limit
 
     def p_broken(self, found: Share | Mean, baseline: Share | Mean | None) -> float:
         """The p-value against `found` keeping the limit or, where there is none, the baseline."""

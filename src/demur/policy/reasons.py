@@ -1,4 +1,4 @@
-"""Why an image that keeps the contract was decided as it was."""
+"""Why an image that keeps the contract was decided as it was. Each hold has its own reason too."""
 
 from enum import StrEnum
 
@@ -8,7 +8,4 @@ class Reason(StrEnum):
     OTHER_IMAGE_IN_REVIEW = "other_image_in_review"
     LOW_CONFIDENCE = "low_confidence"
     UNSEEN_SOURCE = "unseen_source"
-    HELD_SOURCE = "held_source"
-    UNUSUAL_PICTURE = "unusual_picture"
-    PHOTOS_DISAGREE = "photos_disagree"
     SPOT_CHECK = "spot_check"

@@ -1,14 +1,15 @@
 """All of a policy that comes before its thresholds: the answer given, and the holds."""
 
 from dataclasses import dataclass
+from functools import reduce
 from typing import Literal
 
 import numpy as np
 
-from demur.policy.fusing import Fusion
-from demur.policy.guard import Guard
-from demur.policy.reasons import Reason
-from demur.policy.sources import SourceRule
+from demur.policy.fusing import Fusion, PhotosDisagree
+from demur.policy.guard import Guard, UnusualPicture
+from demur.policy.hold import Evidence, Hold
+from demur.policy.sources import HeldSource, SourceRule, UnseenSource
 from demur.statistics.arrays import Bools, Floats, Ints
 from demur.statistics.categories import Categories
 from demur.statistics.scaled import Answers, Scaled
@@ -18,21 +19,18 @@ Unit = Literal["receipt", "image"]
 
 @dataclass(frozen=True)
 class Screened:
-    """One entry an image. A hold sends it to review whatever its confidence.
-
-    `own` are the images' answers before any fusing.
-    """
+    """One entry an image. `holds` says which images each of the policy's holds applies to."""
 
     scaled: Scaled
     answers: Answers
-    own: Answers
+    evidence: Evidence
     unseen_source: Bools
-    holds: dict[Reason, Bools]
+    holds: list[tuple[Hold, Bools]]
 
     @property
-    def held(self) -> Bools | None:
-        """None if the policy has no holds at all."""
-        return np.any([*self.holds.values()], axis=0) if self.holds else None
+    def held(self) -> Bools:
+        nothing = np.zeros(len(self.unseen_source), np.bool_)
+        return reduce(np.logical_or, (held for _, held in self.holds), nothing)
 
 
 @dataclass(frozen=True)
@@ -42,6 +40,21 @@ class Screening:
     fusion: Fusion | None = None
     guard: Guard | None = None
 
+    @property
+    def holds(self) -> list[Hold]:
+        """The one list of holds: those that are on, in the order that a decision names them."""
+        every = [
+            UnseenSource(self.sources) if self.sources.holds_unseen else None,
+            HeldSource(self.sources.reviewed) if self.sources.reviewed else None,
+            UnusualPicture(self.guard) if self.guard else None,
+            PhotosDisagree() if self.fusion else None,
+        ]
+        return [hold for hold in every if hold]
+
+    @property
+    def precautions(self) -> set[str]:
+        return {each for hold in self.holds for each in hold.precautions}
+
     def screen(
         self,
         scaled: Scaled,
@@ -50,21 +63,10 @@ class Screening:
         quality: Floats | None = None,
     ) -> Screened:
         """Fusing reads `receipt`, numbered from 0 without gaps. The guard reads `quality`."""
-        rows, holds = scaled.logits.shape[0], {}
-        answers = own = scaled.answers()
-        unseen = self.sources.are_unseen(sources, rows)
-        if self.sources.holds_unseen:
-            holds[Reason.UNSEEN_SOURCE] = unseen
-        if self.sources.reviewed:
-            holds[Reason.HELD_SOURCE] = self.sources.are_reviewed(sources, rows)
-        if self.guard:
-            unmeasured = np.ones(rows, np.bool_)
-            unusual = unmeasured if quality is None else self.guard.unusual(quality)
-            holds[Reason.UNUSUAL_PICTURE] = unusual
+        rows, answers = scaled.logits.shape[0], scaled.answers()
+        receipt = np.arange(rows) if receipt is None else receipt
+        evidence = Evidence(answers, receipt, sources, quality)
         if self.fusion:
-            scaled, fused = self.fusion.fuse(
-                scaled, own, np.arange(rows) if receipt is None else receipt
-            )
-            answers = Answers(fused.predicted, fused.confidence)
-            holds[Reason.PHOTOS_DISAGREE] = fused.disagree
-        return Screened(scaled, answers, own, unseen, holds)
+            scaled, answers = self.fusion.fuse(scaled, receipt)
+        holds = [(hold, hold.applies(evidence)) for hold in self.holds]
+        return Screened(scaled, answers, evidence, self.sources.are_unseen(sources, rows), holds)

@@ -6,6 +6,8 @@ from typing import Literal
 
 import numpy as np
 
+from demur.policy.hold import Evidence, Hold
+from demur.policy.reasons import Reason
 from demur.statistics.arrays import Bools
 from demur.statistics.categories import Categories
 
@@ -28,10 +30,6 @@ class SourceRule:
     def holds_unseen(self) -> bool:
         return self.unseen == "review" and self.seen is not None
 
-    @property
-    def needs_source(self) -> bool:
-        return bool(self.reviewed) or self.holds_unseen
-
     def are_unseen(self, sources: Categories | None, rows: int) -> Bools:
         """A blank source could be any device, so it is unseen where unseen ones are held."""
         if self.seen is None:
@@ -39,10 +37,33 @@ class SourceRule:
         seen = {*self.seen} - {""} if self.holds_unseen else {*self.seen, ""}
         return _where(lambda name: name not in seen, sources, rows)
 
-    def are_reviewed(self, sources: Categories | None, rows: int) -> Bools:
-        return _where(self.reviewed.__contains__, sources, rows)
-
     def held_among(self, names: list[str]) -> set[str]:
         seen = {*(self.seen or ())} - {""}
         unseen = {*names} - seen if self.holds_unseen else set()
         return unseen | {*self.reviewed}.intersection(names)
+
+
+@dataclass(frozen=True)
+class UnseenSource(Hold):
+    rule: SourceRule
+    reason, subject = Reason.UNSEEN_SOURCE.value, "blank or new sources"
+
+    def applies(self, evidence: Evidence) -> Bools:
+        return self.rule.are_unseen(evidence.sources, len(evidence.receipt))
+
+
+@dataclass(frozen=True)
+class HeldSource(Hold):
+    names: tuple[str, ...]
+    reason, subject, word = "held_source", "sources that always go to review", "held sources"
+
+    def applies(self, evidence: Evidence) -> Bools:
+        return _where(self.names.__contains__, evidence.sources, len(evidence.receipt))
+
+    @property
+    def fields(self) -> list[str]:
+        return ["source"]
+
+    @property
+    def precautions(self) -> set[str]:
+        return {f"{self.reason}: {name}" for name in self.names}

@@ -5,11 +5,11 @@ import re
 from collections.abc import Mapping
 from dataclasses import dataclass
 
-from demur.reporting.findings import Findings
+from demur.evaluation.findings import Findings
+from demur.evaluation.outputs.plan import Advice
 from demur.reporting.grid import Cell, Grid, Row
 from demur.reporting.text import shown
 from demur.statistics.paired import Difference
-from demur.steps.outputs.plan import Advice
 
 PLAIN_NAME = re.compile(r"(?!(y|n|yes|no|on|off|true|false|null)$)[a-z_]\w*", re.I | re.A)
 HARM = "does harm"

@@ -4,7 +4,7 @@ import math
 from collections.abc import Iterable, Sequence
 
 from demur.evaluation.figures import ConfidenceAudit, PolicyFigures
-from demur.reporting.findings import Findings
+from demur.evaluation.findings import Findings
 from demur.reporting.svg import INK, LEFT, RIGHT, Axis, Canvas, from_zero
 from demur.reporting.text import shown
 

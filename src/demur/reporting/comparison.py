@@ -1,10 +1,11 @@
 """A comparison as text for a terminal, or as Markdown for a pull request."""
 
-from demur.evaluation.compare import Comparison, wrong_accepts
-from demur.evaluation.contender import Contender
+from demur.evaluation.compare import Challenge, Comparison, wrong_accepts
+from demur.evaluation.findings import Findings
+from demur.evaluation.gate import Obstacle, Ruling, fitness
 from demur.reporting import text
+from demur.reporting.faults import faults
 from demur.reporting.grid import Grid, document
-from demur.reporting.objections import faults
 from demur.statistics.paired import Difference
 
 FIGURES = {
@@ -15,6 +16,17 @@ FIGURES = {
     "accuracy": ("accuracy", text.PERCENT),
     "nll": ("NLL", text.SCORE),
     "aurc": ("AURC", text.SCORE),
+}
+OBSTACLES = {
+    Obstacle.BUDGETS: "the runs were held to different budgets or units",
+    Obstacle.COSTS: "costs were dropped or changed, so the runs aim at different things",
+    Obstacle.FUSING: "an error budget is stricter for the run that does not fuse photos",
+    Obstacle.CLASSES: (
+        "the classes differ, so put the runs on common classes with --label-map OLD=NEW"
+    ),
+    Obstacle.TRADE: (
+        "with an error budget, adding costs trades reviews against cost, and that is yours to weigh"
+    ),
 }
 MOST_SLICES = 40
 MOST_UNITS = 20
@@ -28,65 +40,86 @@ def _change(change: Difference | None, style: str) -> str:
     return text.gap(change.change, change.low, change.high, style) if change else "undefined"
 
 
-def terms_of(run: Contender) -> str:
+def terms_of(run: Findings) -> str:
     budget = run.bundle.policy.budget
     assurance = "no" if budget.assurance is None else f"{100 * budget.assurance:g}%"
     return f"{text.budget_text(budget)}, by {run.bundle.policy.unit}, {assurance} assurance"
 
 
-def _who(role: str, run: Contender) -> list[str]:
-    broken = any(each.kind != "mostly_wrong" for each in run.objections)
-    met = "BROKEN ON TEST" if broken else "yes" if run.bundle.policy.budget_met else "NO"
+def obstacles_text(obstacles: list[Obstacle]) -> str:
+    return f"{'; '.join(OBSTACLES[each] for each in obstacles)}."
+
+
+def _who(role: str, run: Findings) -> list[str]:
+    own = fitness(run)
+    met = "NO" if own.missed else "BROKEN ON TEST" if own.broken else "yes"
     return [role, run.name, terms_of(run), met]
 
 
 def _next_steps(result: Comparison) -> list[str]:
-    change, lines = result.change, []
-    if change is None:
+    judged, lines = result.judgement, []
+    if judged.change is None:
         return []
-    style = FIGURES[result.deciding][1]
-    if result.margin is not None and result.verdict != "better":
-        shown = "is" if result.within_margin else "is not"
+    style = FIGURES[judged.deciding][1]
+    if judged.margin is not None and judged.verdict != "better":
+        shown = "is" if judged.within_margin else "is not"
         lines.append(
-            f"It {shown} shown to be within the margin of {text.size(result.margin, style)}."
+            f"It {shown} shown to be within the margin of {text.size(judged.margin, style)}."
         )
-    if result.verdict == "worse" and result.adds_hold:
+    if judged.verdict == "worse" and judged.adds_hold:
         lines.append("It adds a hold, whose gain may not show on these receipts.")
     risk = result.figures["selective_risk"]
-    if result.deciding == "reviews_per_100" and risk and risk.low > 0:
+    if judged.deciding != "selective_risk" and risk and risk.low > 0:
         lines.append(f"Its selective risk is higher, by {text.size(risk.change, text.PERCENT)}.")
-    if result.verdict == "cannot tell" and not result.within_margin:
+    if judged.verdict == "cannot tell" and not judged.within_margin:
         more = result.more_receipts
         lines.append(
             "The two are so close that no practical number of receipts would decide it."
             if more is None
             else f"About {more:,} more {result.split} receipts would probably decide it."
         )
-        if result.margin is None:
-            most = text.size(change.high, style)
+        if judged.margin is None:
+            most = text.size(judged.change.high, style)
             lines.append(f"It is at most {most} worse; --margin states what you can accept.")
     return lines
 
 
-def conclusion(result: Comparison, *, overlook_faults: bool = False) -> str:
+def _conclusion(result: Comparison, unfit: list[str]) -> str:
     """It ends with the verdict."""
-    unfit = [] if overlook_faults else faults(result.challenger, "The challenger")
-    lines = [*unfit]
+    judged, lines = result.judgement, [*unfit]
     if worse := [each.name for each in result.degraded if each.worse]:
         lines.append(f"The challenger accepts more wrong answers under {', '.join(worse)}.")
-    if result.verdict is None:
-        return " ".join([*lines, "No verdict: the runs were held to different budgets or units."])
-    name, style = FIGURES[result.deciding]
-    lines.append(f"The challenger's change in {name} is {_change(result.change, style)}.")
+    if judged.verdict is None:
+        return " ".join([*lines, f"No verdict: {obstacles_text(judged.obstacles)}"])
+    name, style = FIGURES[judged.deciding]
+    lines.append(f"The challenger's change in {name} is {_change(judged.change, style)}.")
     if unfit:
         return " ".join([*lines, "Verdict: unfit to promote"])
-    verdict = "within the margin" if result.within_margin and result.verdict != "better" else None
-    return " ".join([*lines, *_next_steps(result), f"Verdict: {verdict or result.verdict}"])
+    verdict = "within the margin" if judged.within_margin and judged.verdict != "better" else None
+    return " ".join([*lines, *_next_steps(result), f"Verdict: {verdict or judged.verdict}"])
+
+
+def promotion_reason(challenge: Challenge) -> str:
+    """Why the challenger was or was not made the champion."""
+    ruling, outcome = challenge.ruling, challenge.outcome
+    own = faults(challenge.challenger, "It")
+    if ruling is Ruling.MISSED:
+        return own[0]
+    if ruling is Ruling.NEEDS_FORCE:
+        return " ".join([*own, "Add --force to overrule this."])
+    lines = [*own, "That was overruled by --force."] if own else []
+    if isinstance(outcome, Comparison):
+        lines += [*outcome.notes, f"{_conclusion(outcome, []).removesuffix('.')}."]
+    else:
+        lines.append(str(outcome or "It is the first to meet its budget."))
+    lines += ["Promoted by --allow-unclear."] * (ruling is Ruling.ALLOWED)
+    lines += ["Add --allow-unclear to promote it anyway."] * (ruling is Ruling.NEEDS_ALLOWING)
+    return " ".join(lines)
 
 
 def _slices(result: Comparison, most: int | None) -> list[str | Grid]:
     ordered = sorted(result.slices, key=lambda part: part.verdict == "cannot tell")[:most]
-    if not ordered or result.verdict is None:
+    if not ordered:
         return []
     shown = {key: FIGURES[key] for key in result.figures}
     rows = [["slice", "receipts", *(name for name, _ in shown.values()), "advice"]]
@@ -96,8 +129,8 @@ def _slices(result: Comparison, most: int | None) -> list[str | Grid]:
         rows.append([name, f"{part.receipts:,}", *changes, part.verdict])
     return [
         f"These are the changes in {len(ordered)} of {len(result.slices)} slices, counted in "
-        f"images. The advice is on {FIGURES[result.deciding][0]}. It allows for the number of "
-        "slices, and does not affect the verdict.",
+        f"images. The advice is on {FIGURES[result.judgement.deciding][0]}. It allows for the "
+        "number of slices, and does not affect the verdict.",
         Grid.of(rows[0], rows[1:]),
     ]
 
@@ -133,7 +166,7 @@ def _regressions(result: Comparison, most: int | None) -> list[str | Grid]:
 
 
 def render(result: Comparison, *, markdown: bool, everything: bool) -> str:
-    paired = result.verdict is not None
+    paired = result.judgement.obstacles in ([], [Obstacle.TRADE])
     overall = [["figure", "champion", "challenger", "change (95% interval)" if paired else ""]]
     for key in result.figures:
         name, style = FIGURES[key]
@@ -148,6 +181,6 @@ def render(result: Comparison, *, markdown: bool, everything: bool) -> str:
         *_slices(result, None if everything else MOST_SLICES),
         *_degraded(result),
         *_regressions(result, None if everything else MOST_UNITS),
-        conclusion(result),
+        _conclusion(result, faults(result.challenger, "The challenger")),
     ]
     return document(blocks, as_markdown=markdown)

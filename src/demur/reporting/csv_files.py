@@ -6,7 +6,7 @@ from dataclasses import asdict
 from typing import Any
 
 from demur.evaluation.figures import ConfidenceAudit
-from demur.reporting.findings import Findings
+from demur.evaluation.findings import Findings
 from demur.reporting.warnings import over_capacity
 from demur.statistics.intervals import Estimate
 

@@ -2,17 +2,8 @@
 
 from collections.abc import Iterator
 
-from demur.policy.reasons import Reason
-from demur.reporting.advice import setting
-from demur.reporting.findings import Findings
-from demur.reporting.text import shown
+from demur.evaluation.findings import Findings
 
-HOLDS = {
-    Reason.UNSEEN_SOURCE: "blank or new sources",
-    Reason.HELD_SOURCE: "sources that always go to review",
-    Reason.UNUSUAL_PICTURE: "unusual pictures",
-    Reason.PHOTOS_DISAGREE: "photos that disagree",
-}
 CORRECTIONS = {
     "bias": "a bias for each class",
     "vector": "a bias and a slope for each class",
@@ -25,22 +16,18 @@ CAUGHT = 0.9
 def option_words(found: Findings) -> list[str]:
     """A word for each option that is on, for the name of a run."""
     policy, method = found.bundle.policy, found.calibrated.method
-    screening = policy.screening
-    words = {
-        method: method != "temperature",
-        "fused": screening.fusion,
-        "guarded": screening.guard,
-        "costs": policy.costs,
-        "class limits": policy.budget.class_max_risk,
-        "held sources": screening.sources.reviewed,
-    }
-    return [word for word, on in words.items() if on]
+    words = [
+        method * (method != "temperature"),
+        *(hold.word for hold in reversed(policy.screening.holds)),
+        "costs" * bool(policy.costs),
+        "class limits" * bool(policy.budget.class_max_risk),
+    ]
+    return [word for word in words if word]
 
 
-def holds_text(per_100: dict[str, float]) -> str:
-    return ", ".join(
-        f"{rate:.1f} for {HOLDS[Reason(name)]}" for name, rate in per_100.items() if rate
-    )
+def holds_text(found: Findings, per_100: dict[str, float]) -> str:
+    holds = [hold for hold in found.bundle.policy.screening.holds if per_100.get(hold.reason)]
+    return ", ".join(f"{per_100[hold.reason]:.1f} for {hold.subject}" for hold in holds)
 
 
 def _calibrator(found: Findings) -> Iterator[str]:
@@ -85,31 +72,16 @@ def option_notes(found: Findings) -> list[str]:
     policy, scored, lines = found.bundle.policy, found.scored, [*_calibrator(found)]
     if policy.screening.fusion:
         lines.append(
-            "Photos are fused, so risk now counts a receipt's one answer. Without fusing, a "
-            "receipt is wrong if any photo is, so a lower risk than an unfused run's is partly a "
-            "change of measure and no gain. `demur compare` counts both runs alike."
+            "Photos are fused. A fused receipt is wrong only if its one answer is, so its risk "
+            "falls even when nothing has improved. `demur compare` counts fused and unfused runs "
+            "alike."
         )
     if any(scored.held.values()):
         per_100 = {name: 100 * n / scored.policy.receipts for name, n in scored.held.items()}
         lines.append(
             f"Holds count among the reviews. Per 100 {found.audit.scored} receipts they are "
-            f"{holds_text(per_100)}."
+            f"{holds_text(found, per_100)}."
         )
     if policy.screening.sources.unseen == "review" and not policy.screening.sources.holds_unseen:
         lines.append("The data have no source column, so no source can be held as new.")
     return [*lines, *_guard(found)]
-
-
-def class_ways_out(found: Findings) -> Iterator[str]:
-    missed = found.plan.missed_classes
-    for name, ways in missed.items():
-        which = f"the class '{shown(name)}'"
-        if needed := ways.reviews_per_100_needed:
-            yield f"Add reviewers: with {which}, this needs {needed:g} reviews per 100 receipts."
-        if more := ways.more_validation_receipts:
-            yield f"Label more: {which} needs at least about {more:,} more validation receipts."
-        if ways.risk_within_reach is None:
-            yield f"For {which}, no looser limit would be enough by itself."
-    if looser := {name: w.risk_within_reach for name, w in missed.items() if w.risk_within_reach}:
-        limits = (found.bundle.policy.budget.class_max_risk or {}) | looser
-        yield f"Accept more risk: put {setting('policy.class_max_risk', limits)}."

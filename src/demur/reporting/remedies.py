@@ -1,10 +1,12 @@
 """What would meet a budget that is not met."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 
+from demur.evaluation.findings import Findings
 from demur.reporting.advice import setting
-from demur.reporting.findings import Findings
-from demur.reporting.option_notes import class_ways_out, holds_text
+from demur.reporting.option_notes import holds_text
+from demur.reporting.text import shown
 
 
 @dataclass(frozen=True)
@@ -24,8 +26,11 @@ def _reviewers(found: Findings, needed: float | None, steps: list[str], in_vain:
         validation.images / validation.receipts if bundle.policy.unit == "image" else 1
     )
     if needed is None or needed >= 0.99 * everything:
+        risk = bundle.policy.budget.max_risk
         in_vain.append(
-            f"More reviewers would not do, short of reviewing every {bundle.policy.unit}."
+            f"With {validation.receipts:,} validation receipts, no number of reviews can be shown "
+            f"to reach {'this budget' if risk is None else f'{100 * risk:g}%'}, short of reviewing "
+            f"every {bundle.policy.unit}."
         )
         return
     steps.append(
@@ -51,6 +56,21 @@ def _labels(found: Findings, more: int | None, steps: list[str], in_vain: list[s
         )
 
 
+def _for_classes(found: Findings) -> Iterator[str]:
+    missed = found.plan.missed_classes
+    for name, ways in missed.items():
+        which = f"the class '{shown(name)}'"
+        if needed := ways.reviews_per_100_needed:
+            yield f"Add reviewers: with {which}, this needs {needed:g} reviews per 100 receipts."
+        if more := ways.more_validation_receipts:
+            yield f"Label more: {which} needs at least about {more:,} more validation receipts."
+        if ways.risk_within_reach is None:
+            yield f"For {which}, no looser limit would be enough by itself."
+    if looser := {name: w.risk_within_reach for name, w in missed.items() if w.risk_within_reach}:
+        limits = (found.bundle.policy.budget.class_max_risk or {}) | looser
+        yield f"Accept more risk: put {setting('policy.class_max_risk', limits)}."
+
+
 def remedies(found: Findings) -> Remedies:
     ways, steps, in_vain = found.plan.ways_out, list[str](), list[str]()
     unit = found.bundle.policy.unit
@@ -66,10 +86,10 @@ def remedies(found: Findings) -> Remedies:
         if any(found.plan.holds.values()):
             in_vain.append(
                 "Holding less would free reviewers. Per 100 validation receipts, the holds are "
-                f"{holds_text(found.plan.holds)}."
+                f"{holds_text(found, found.plan.holds)}."
             )
     lead = "Any one of these is enough by itself:" if len(steps) > 1 else "This would be enough:"
     if found.plan.missed_classes:
         lead = "Each part of the budget that is missed needs one remedy of its own:"
-    steps += class_ways_out(found)
+    steps += _for_classes(found)
     return Remedies(lead if steps else "", steps, in_vain)

@@ -5,6 +5,7 @@ import io
 from collections.abc import Iterable
 from pathlib import Path
 
+from demur.evaluation.findings import Findings
 from demur.evaluation.slices import THIN_RECEIPTS
 from demur.files import write_text
 from demur.inputs.image_store import ImageStore
@@ -12,7 +13,6 @@ from demur.inputs.images import decode
 from demur.reporting.advice import advice_table
 from demur.reporting.charts import charts
 from demur.reporting.csv_files import plots, tables
-from demur.reporting.findings import Findings
 from demur.reporting.grid import Grid
 from demur.reporting.pages import render_page
 from demur.reporting.report_tables import bin_tables, single_tables, slice_tables
@@ -23,6 +23,7 @@ from demur.steps.results import Results
 
 MOST_ROWS = 120
 MOST_MISTAKES = 24
+SHOWN = ("provenance", "split", "calibrated", "bundle", "plan", "audit", "stress", "scored")
 LARGEST_PICTURE = (900, 900)
 
 
@@ -38,14 +39,13 @@ def _pictures(receipts: Path, names: Iterable[str]) -> dict[str, str]:
 
 def report(results: Results, receipts: Path, config: ReportConfig) -> str:
     """Write the report's files, and return the summary."""
-    found = Findings.load(results)
+    found = Findings(results.root)
     drawn, mistakes = charts(found), found.audit.mistakes.worst[:MOST_MISTAKES]
     pictured = config.thumbnails and found.provenance.from_images
     said = verdict(found, config.reviews_per_person)
     page = render_page(
         "report.html",
-        **vars(found),
-        scored=found.scored,
+        **{name: getattr(found, name) for name in SHOWN},
         said=said,
         degraded_text=degraded_text(found),
         advice=advice_table(found),

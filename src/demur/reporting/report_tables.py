@@ -3,8 +3,8 @@
 from collections.abc import Iterator
 
 from demur.evaluation.figures import ConfidenceAudit, PolicyFigures
+from demur.evaluation.findings import Findings
 from demur.evaluation.slices import Slice
-from demur.reporting.findings import Findings
 from demur.reporting.grid import Cell, Grid, Row, figure
 from demur.reporting.text import number, shown, threshold_text
 from demur.reporting.warnings import COLUMN_NAMES, over_capacity, slice_risk

@@ -2,6 +2,7 @@
 
 import math
 import re
+from collections.abc import Sequence
 
 from demur.policy.budget import Budget
 from demur.statistics.intervals import Estimate
@@ -25,6 +26,11 @@ def with_interval(estimate: Estimate | None, style: str) -> str:
 
 def counted(count: int, noun: str) -> str:
     return f"{count:,} {noun}{'s' * (count != 1)}"
+
+
+def in_words(items: Sequence[str]) -> str:
+    """Such as "a, b and c"."""
+    return " and ".join(filter(None, [", ".join(items[:-1]), items[-1]]))
 
 
 def size(amount: float, style: str) -> str:

@@ -5,23 +5,23 @@ from dataclasses import dataclass
 from typing import Literal
 
 from demur.errors import listing
-from demur.evaluation.gate import Objection, objections
+from demur.evaluation.findings import Findings
+from demur.evaluation.gate import Fitness, fitness
 from demur.reporting.advice import advice_table, setting
-from demur.reporting.findings import Findings
+from demur.reporting.faults import broken_text
 from demur.reporting.grid import Grid
-from demur.reporting.objections import objection_text
 from demur.reporting.option_notes import option_notes
 from demur.reporting.remedies import Remedies, remedies
 from demur.reporting.text import (
     COUNT,
     PERCENT,
     budget_text,
-    counted,
+    in_words,
     shown,
     threshold_text,
     with_interval,
 )
-from demur.reporting.warnings import HIGH_RISK, degraded_text, warnings
+from demur.reporting.warnings import Concern, concerns, degraded_text
 
 MOST_CLASSES = 8
 
@@ -41,15 +41,15 @@ class Verdict:
     notes: list[str]
 
 
-def _headline(found: Findings, against: list[Objection]) -> str:
+def _headline(found: Findings, own: Fitness) -> str:
     bundle, risk = found.bundle, found.scored.policy.selective_risk
     budget, unit = budget_text(bundle.policy.budget), bundle.policy.unit
-    if broken := [objection_text(each, unit) for each in against if each.kind != "mostly_wrong"]:
-        return f"BUDGET BROKEN on the {found.audit.scored} split: {'; '.join(broken)}."
     rate = f" {risk.value:.1%} of the accepted {unit}s are wrong." if risk else ""
-    if not bundle.policy.budget_met:
+    if own.missed:
         return f"BUDGET NOT MET. {found.plan.reason}{rate}"
-    if against:
+    if broken := [broken_text(*each, unit) for each in own.broken]:
+        return f"BUDGET BROKEN on the {found.audit.scored} split: {'; '.join(broken)}."
+    if own.mostly_wrong:
         return f"MOST ACCEPTED ANSWERS ARE WRONG.{rate} Only the budget is met: {budget}."
     if (assurance := bundle.policy.budget.assurance) is None:
         return f"Budget met on the validation data, with no guarantee: {budget}.{rate}"
@@ -82,20 +82,18 @@ def _staffing(found: Findings, reviews_per_person: int) -> str:
     )
 
 
-def _decision(found: Findings, against: list[Objection], warned: int) -> str:
-    if not found.bundle.policy.budget_met:
+def _decision(own: Fitness, warned: list[Concern]) -> str:
+    if own.missed:
         return "This needs a decision."
-    if any(each.kind != "mostly_wrong" for each in against):
+    if own.broken:
         return (
             "This needs a decision. Validation met the budget, but the test split misses it by "
             "more than chance explains. Find out how the two differ before you use this policy."
         )
-    if against:
+    if own.mostly_wrong:
         return "This needs a decision. Do not use this policy as it is."
-    if warned:
-        return (
-            f"{counted(warned, 'warning')} below {'needs' if warned == 1 else 'need'} a decision."
-        )
+    if topics := [*dict.fromkeys(each.topic for each in warned)]:
+        return f"Decide what to do about {in_words(topics)}, as the warnings explain."
     return "Nothing needs a decision."
 
 
@@ -166,24 +164,16 @@ def _notes(found: Findings) -> list[str]:
 
 
 def verdict(found: Findings, reviews_per_person: int) -> Verdict:
-    bundle, policy, warned = found.bundle, found.scored.policy, warnings(found)
-    against, risk = objections(bundle, policy, found.audit.classes), policy.selective_risk
-    unbudgeted = (
-        bundle.policy.budget.max_risk is None and risk is not None and risk.value > HIGH_RISK
-    )
+    own, warned = fitness(found), concerns(found)
     return Verdict(
-        state="missed"
-        if against or not bundle.policy.budget_met
-        else "wary"
-        if unbudgeted
-        else "met",
-        headline=_headline(found, against),
+        state="missed" if not own.fit else "wary" if own.wary else "met",
+        headline=_headline(found, own),
         outcome=_outcome(found),
         staffing=_staffing(found, reviews_per_person),
-        decision=_decision(found, against, len(warned)),
+        decision=_decision(own, warned),
         remedies=remedies(found),
         guarantee=_guarantee(found),
-        warnings=warned,
+        warnings=[each.text for each in warned],
         notes=_notes(found),
     )
 

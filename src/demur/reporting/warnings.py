@@ -1,19 +1,28 @@
 """What should give a team lead pause. Each warning names its remedy."""
 
 from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
 
 from demur.calibration.temperature import CAVEATS
 from demur.evaluation.figures import PolicyFigures
+from demur.evaluation.findings import Findings
+from demur.evaluation.gate import HIGH_RISK, fitness
+from demur.evaluation.outputs.plan import GUARD_SHARE
 from demur.evaluation.slices import Slice
+from demur.policy.promises import promise_on
 from demur.reporting.advice import does_harm, setting
-from demur.reporting.findings import Findings
 from demur.reporting.text import counted, number, shown
-from demur.steps.outputs.plan import GUARD_SHARE
 
 MOST_NAMED = 5
-# Without an error budget, nobody has said that more than this share may be wrong.
-HIGH_RISK = 0.1
 COLUMN_NAMES = {"label": "true class", "predicted": "predicted class"}
+
+
+@dataclass(frozen=True)
+class Concern:
+    """`topic` is what the warning asks a decision about."""
+
+    topic: str
+    text: str
 
 
 def slice_risk(part: Slice) -> float:
@@ -22,9 +31,8 @@ def slice_risk(part: Slice) -> float:
 
 def over_capacity(part: Slice, found: Findings) -> bool:
     """More receipts from such a source would take the whole over its capacity."""
-    capacity = found.bundle.policy.budget.reviews_per_100
-    by_source = part.column == "source" and capacity is not None
-    return by_source and part.policy.reviews_per_100.low > (capacity or 0)
+    capacity = promise_on(found.bundle.policy, "reviews")
+    return part.column == "source" and capacity.broken_by(part.policy.reviews_per_100)
 
 
 def _named(items: Sequence[str]) -> str:
@@ -36,7 +44,7 @@ def _error_rate(found: Findings) -> Iterator[str]:
     bundle, policy = found.bundle, found.scored.policy
     if not (risk := policy.selective_risk) or risk.value <= HIGH_RISK:
         return
-    if bundle.policy.budget.max_risk is None:
+    if fitness(found).wary:
         yield (
             f"{risk.value:.0%} of the accepted {bundle.policy.unit}s are wrong, and no error "
             "budget says whether that is too many. State the most that you can bear as `max_risk` "
@@ -98,7 +106,7 @@ def _slice_figures(part: Slice, unit: str) -> str:
     return f"'{shown(part.value)}' ({wrong / accepted:.1%} of {accepted:,} accepted {counted}s)"
 
 
-def _slices(found: Findings) -> Iterator[str]:
+def _slices(found: Findings) -> Iterator[Concern]:
     """One warning a column, with the riskiest value first."""
     flagged = sorted((p for p in found.audit.slices if p.flagged), key=slice_risk, reverse=True)
     for column in dict.fromkeys(part.column for part in found.audit.slices):
@@ -107,20 +115,24 @@ def _slices(found: Findings) -> Iterator[str]:
                 any(getattr(p, k) for p in parts) for k in ("over_budget", "worse_than_rest")
             )
             against = " or ".join(["the budget allows"] * over + ["elsewhere"] * worse)
-            yield (
+            name = COLUMN_NAMES.get(column, shown(column))
+            yield Concern(
+                f"the errors by {name}",
                 f"More answers are wrong than {against}, by more than chance explains, for the "
-                f"{COLUMN_NAMES.get(column, shown(column))} "
-                f"{_named([_slice_figures(part, found.bundle.policy.unit) for part in parts])}."
-                + _slice_remedy(parts[:MOST_NAMED], found)
+                f"{name} {_named([_slice_figures(p, found.bundle.policy.unit) for p in parts])}."
+                + _slice_remedy(parts[:MOST_NAMED], found),
             )
+
+
+def _busy_sources(found: Findings) -> Iterator[str]:
     held = found.bundle.policy.screening.sources.held_among([*found.bundle.calibrator.sources])
     busy = [p for p in found.audit.slices if over_capacity(p, found) and p.value not in held]
     if busy:
         busy.sort(key=lambda part: -part.policy.reviews_per_100.value)
-        rates = [f"'{shown(p.value)}' ({p.policy.reviews_per_100.value:.0f})" for p in busy]
+        needs = [f"'{shown(part.value)}' needs {_workload(part.policy)}" for part in busy]
         yield (
-            f"Reviews per 100 receipts are over your capacity for the source {_named(rates)}. "
-            "Plan for more reviews if more of your receipts start to come from there."
+            f"The source {_named(needs)}, which is over your capacity. Plan for more reviews if "
+            "more of your receipts start to come from there."
         )
 
 
@@ -135,10 +147,8 @@ def degraded_text(found: Findings) -> str:
     busiest = max(conditions, key=lambda each: each.policy.reviews_per_100.value)
     workload = f"The workload is highest under {busiest.name}, at {_workload(busiest.policy)}."
     if not (failing := [each for each in conditions if each.confidently_wrong]):
-        budgeted = (
-            found.bundle.policy.budget_met and found.bundle.policy.budget.max_risk is not None
-        )
-        limit = "the budget" if budgeted else "that on clean images"
+        promised = promise_on(found.bundle.policy, "risk").limit is not None
+        limit = "the budget" if promised else "that on clean images"
         return f"No tested degradation took the error rate clearly above {limit}. {workload}"
     worst = max(failing, key=lambda each: each.policy.wrongly_accepted)
     remedy = (
@@ -154,8 +164,13 @@ def degraded_text(found: Findings) -> str:
     )
 
 
-def warnings(found: Findings) -> list[str]:
-    lines = [*found.provenance.warnings, *_error_rate(found), *_calibration(found), *_slices(found)]
-    if any(each.confidently_wrong for each in found.stress.conditions):
-        lines.append(degraded_text(found))
-    return lines
+def concerns(found: Findings) -> list[Concern]:
+    fooled = any(each.confidently_wrong for each in found.stress.conditions)
+    return [
+        *(Concern("the inputs", text) for text in found.provenance.warnings),
+        *(Concern("the error rate", text) for text in _error_rate(found)),
+        *(Concern("the calibration", text) for text in _calibration(found)),
+        *_slices(found),
+        *(Concern("the workload by source", text) for text in _busy_sources(found)),
+        *([Concern("degraded images", degraded_text(found))] if fooled else []),
+    ]

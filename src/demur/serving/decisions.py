@@ -9,7 +9,6 @@ from typing import Any
 import numpy as np
 
 from demur.calibration.calibrator import Calibrator
-from demur.policy.guard import Guard
 from demur.policy.policy import Policy, SpotChecks, below_threshold
 from demur.policy.reasons import Reason
 from demur.policy.screening import Screened
@@ -78,7 +77,6 @@ class Decisions:
     _low_confidence: Bools
     _screened: Screened
     _batch: Checked
-    _guard: Guard | None
 
     def __len__(self) -> int:
         return len(self.confidence)
@@ -117,21 +115,15 @@ class Decisions:
         return {_at(batch.receipt_ids, row) for row in batch.rejections} | batch.suspects
 
     def _reason(self, row: int) -> str:
-        def text(reason: Reason) -> str:
-            if reason is Reason.UNUSUAL_PICTURE and self._guard and self._batch.quality is not None:
-                return f"{reason}: {self._guard.cause(self._batch.quality[row])}"
-            return reason
-
-        return "; ".join(map(text, self._reasons(row)))
-
-    def _reasons(self, row: int) -> list[Reason]:
-        own = [Reason.LOW_CONFIDENCE] if self._low_confidence[row] else []
-        own += [reason for reason, held in self._screened.holds.items() if held[row]]
+        evidence = self._screened.evidence
+        own: list[str] = [Reason.LOW_CONFIDENCE] if self._low_confidence[row] else []
+        own += [hold.explain(evidence, row) for hold, held in self._screened.holds if held[row]]
         if not (self.accepted[row] or own):
             broken = _at(self._batch.receipt_ids, row) in self._broken_receipts
             own = [Reason.OTHER_IMAGE_REJECTED if broken else Reason.OTHER_IMAGE_IN_REVIEW]
         marks = {Reason.UNSEEN_SOURCE: self.unseen_source, Reason.SPOT_CHECK: self.spot_check}
-        return own + [mark for mark, marked in marks.items() if marked[row] and mark not in own]
+        own += [mark for mark, marked in marks.items() if marked[row] and mark not in own]
+        return "; ".join(own)
 
 
 def _at(ids: Ids | None, row: int) -> str:
@@ -185,13 +177,13 @@ def decide(
     screened = screening.screen(scaled, sources, receipt, batch.quality)
     predicted, confidence = screened.answers.predicted, screened.answers.confidence
     low = below_threshold(screened.answers, policy.threshold, policy.class_thresholds, classes)
-    held = np.any([rejected, low, *screened.holds.values()], axis=0)
+    held = rejected | low | screened.held
     if policy.unit == "receipt" and batch.receipt_ids is not None:
         held = _whole_receipts(held, batch.receipt_ids, batch.suspects)
     predicted[rejected], confidence[rejected] = -1, np.nan
     marked = _spot_checks(policy.spot_checks, batch, ~held, confidence)
     shown = (predicted, confidence, ~held, rejected, marked, screened.unseen_source)
-    return Decisions(*shown, classes, low, screened, batch, screening.guard)
+    return Decisions(*shown, classes, low, screened, batch)
 
 
 def in_fair_sample(decisions: Decisions, checks: SpotChecks) -> Bools:

@@ -78,7 +78,11 @@ def growth_needed(change: Difference, line: float) -> float:
 def linearise(
     outcomes: Outcomes, confidence: Floats, nll: Floats, *, unit: str, counting: str
 ) -> dict[str, Linearised | None]:
-    """The compared figures. Reviews are counted in `unit`; risk and coverage in `counting`."""
+    """The compared figures. Reviews are counted in `unit`; risk and coverage in `counting`.
+
+    A row whose `nll` is NaN is left out of that figure alone.
+    """
+    known = ~np.isnan(nll)
     reviews, tally, images = outcomes.tally(unit), outcomes.tally(counting), outcomes.per_cluster()
     units = Units.of(confidence, outcomes.wrong, outcomes.grouping, counting)
     influence = aurc_influence(units.curve, units.confidence, units.wrong)
@@ -87,6 +91,6 @@ def linearise(
         "coverage": ratio(tally.accepted, tally.units),
         "reviews_per_100": ratio(reviews.reviewed, reviews.receipts, 100),
         "accuracy": ratio(outcomes.per_cluster(~outcomes.wrong), images),
-        "nll": ratio(outcomes.per_cluster(nll), images),
+        "nll": ratio(outcomes.per_cluster(np.where(known, nll, 0)), outcomes.per_cluster(known)),
         "aurc": Linearised(units.curve.aurc, sum_by(units.cluster, influence), 1 / len(influence)),
     }

@@ -13,8 +13,8 @@ from demur.statistics.outcomes import Outcomes
 
 
 def _source_names(bundle: Bundle, data: Dataset) -> list[str] | None:
-    """Each row's source, if that can change its decision."""
-    matters = bundle.calibrator.needs_source or bundle.policy.screening.sources.needs_source
+    """Each row's source, if that may change its decision."""
+    matters = bundle.calibrator.needs_source or bundle.policy.screening.holds
     if not (data.sources and matters):
         return None
     names: list[str] = np.array(data.sources.names, object)[data.sources.codes].tolist()

@@ -7,6 +7,7 @@ from pathlib import Path
 
 import numpy as np
 
+from demur.evaluation.outputs.degraded import Degraded
 from demur.files import write_json
 from demur.inputs.dataset import Dataset, categories, write_logits
 from demur.models.checks import refuse_non_finite, refuse_unreadable
@@ -17,7 +18,6 @@ from demur.models.reuse import open_inference
 from demur.statistics.blocks import spans
 from demur.statistics.splitting import lottery
 from demur.steps.config import InputsConfig, StressConfig
-from demur.steps.outputs.degraded import Degraded
 
 
 def degrade(

@@ -11,6 +11,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from demur.errors import InputError
+from demur.evaluation.outputs.provenance import Provenance
 from demur.files import digest, file_digest, refuse_linked_folders
 from demur.inputs.dataset import Signature, write_dataset
 from demur.inputs.labels import Labels, read_labels, reading_of
@@ -34,7 +35,6 @@ from demur.statistics.arrays import Array, Bools, Ints
 from demur.statistics.blocks import Subset, spans
 from demur.statistics.splitting import TRAINING
 from demur.steps.config import InputsConfig
-from demur.steps.outputs.provenance import Provenance
 
 UNRELATED_OUTPUTS = (
     "The model's answers match the labels no better than chance allows, so no figure here can be "

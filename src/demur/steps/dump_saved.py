@@ -6,12 +6,12 @@ from pathlib import Path
 import numpy as np
 
 from demur.errors import listing
+from demur.evaluation.outputs.provenance import Provenance
 from demur.files import file_digest
 from demur.inputs.dataset import write_dataset
 from demur.inputs.predictions import read_predictions
 from demur.statistics.blocks import spans
 from demur.steps.config import InputsConfig
-from demur.steps.outputs.provenance import Provenance
 
 
 def dump_predictions(config: InputsConfig, out: Path) -> Provenance:

@@ -6,6 +6,7 @@ import numpy as np
 
 from demur.calibration.calibrator import Calibrator
 from demur.errors import InputError, listing
+from demur.evaluation.outputs.calibration import Calibrated
 from demur.inputs.dataset import Dataset, Signature, categories, codes
 from demur.policy.fusing import fitted_fusion, odd_ones
 from demur.policy.guard import fitted_guard
@@ -16,7 +17,6 @@ from demur.policy.wrong import are_wrong
 from demur.statistics.arrays import Floats, Ints
 from demur.steps.calibrate import fold_draws
 from demur.steps.config import PolicyConfig
-from demur.steps.outputs.calibration import Calibrated
 
 
 def check_names(config: PolicyConfig, classes: list[str], sources: list[str] | None) -> None:
@@ -132,7 +132,7 @@ def selector_of(config: PolicyConfig, screened: Screened, data: Dataset) -> Sele
     return Selector(
         answers=screened.answers,
         wrong=are_wrong(screened.answers.predicted, data.labels),
-        held=screened.held,
+        held=screened.held if screened.holds else None,
         grouping=data.grouping,
         unit=config.unit,
         classes=data.signature.classes,

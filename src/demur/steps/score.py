@@ -22,11 +22,13 @@ from demur.evaluation.figures import (
     cost_per_100,
     policy_figures,
 )
+from demur.evaluation.outputs.audit import Audit, ConfidentMistakes, Mistake, SplitAudit
 from demur.evaluation.slices import Slice, audit_slices
 from demur.files import write_json
 from demur.inputs.cells import encoded
 from demur.inputs.dataset import Dataset, categories
 from demur.policy.costs import class_costs
+from demur.policy.promises import promise_on
 from demur.policy.wrong import are_wrong
 from demur.serving.bundle import Bundle
 from demur.serving.decisions import Decisions, screened_behind
@@ -39,7 +41,6 @@ from demur.statistics.softmax import RowScores, losses, score_rows
 from demur.steps.applying import apply_bundle
 from demur.steps.config import AuditConfig
 from demur.steps.exports import prediction_rows, write_predictions, write_records
-from demur.steps.outputs.audit import Audit, ConfidentMistakes, Mistake, SplitAudit
 from demur.steps.policy_options import require_one_label
 from demur.steps.results import FORMAT_VERSION, Results
 from demur.steps.split import named_column
@@ -135,22 +136,18 @@ class _Decided:
     def raw(self) -> Ints:
         """The model's own class for each image, which the figures "before" are about."""
         if not self.bundle.calibrator.can_change_answers:
-            return screened_behind(self.decisions).own.predicted
+            return screened_behind(self.decisions).evidence.own.predicted
         return np.concatenate([self.data.logits[s].argmax(axis=1) for s in spans(self.data.logits)])
 
     def audit(self) -> SplitAudit:
         bundle, outcomes, labels = self.bundle, self.outcomes, self.data.labels
-        unit, screened, cost, changed = (
-            bundle.policy.unit,
-            screened_behind(self.decisions),
-            None,
-            None,
-        )
+        unit, screened = bundle.policy.unit, screened_behind(self.decisions)
+        cost = changed = None
         if bundle.policy.costs:
             costs = class_costs(bundle.policy.costs, bundle.contract.classes)
             cost = cost_per_100(outcomes, costs, screened.answers.predicted, unit)
         if bundle.calibrator.can_change_answers:
-            changed = changes(self.raw, screened.own.predicted, labels)
+            changed = changes(self.raw, screened.evidence.own.predicted, labels)
         raw = replace(outcomes, wrong=are_wrong(self.raw, labels))
         return SplitAudit(
             policy=policy_figures(outcomes, unit),
@@ -168,7 +165,7 @@ class _Decided:
             self.before,
             self.after,
             unit=self.bundle.policy.unit,
-            max_risk=self.bundle.policy.budget.max_risk,
+            max_risk=promise_on(self.bundle.policy, "risk").limit,
             bins=self.bins,
             wrong_before=are_wrong(self.raw, self.data.labels),
         )

@@ -8,6 +8,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from demur.errors import InputError, listing
+from demur.evaluation.outputs.splits import Count, SplitSummary
 from demur.files import write_json
 from demur.inputs.cells import encoded
 from demur.inputs.dataset import Dataset, categories, codes, write_dataset
@@ -17,7 +18,6 @@ from demur.statistics.arrays import Ints, sum_by
 from demur.statistics.blocks import Subset, spans
 from demur.statistics.splitting import SIDES, TRAINING, linked, sides
 from demur.steps.config import SplitConfig
-from demur.steps.outputs.splits import Count, SplitSummary
 
 LEFT_OUT = len(SIDES)
 SIDE_NAMES = {

@@ -6,6 +6,8 @@ from pathlib import Path
 from demur.calibration.by_source import source_gains
 from demur.calibration.calibrator import Calibrator
 from demur.evaluation.effects import held_units
+from demur.evaluation.outputs.calibration import Calibrated
+from demur.evaluation.outputs.plan import Plan
 from demur.files import write_json
 from demur.inputs.dataset import Dataset, Signature
 from demur.policy.planning import capacity_table, missed_classes, ways_out
@@ -17,8 +19,6 @@ from demur.serving.contract import Contract
 from demur.statistics.paired import Difference
 from demur.statistics.profile import Reference, reference
 from demur.steps.config import PolicyConfig
-from demur.steps.outputs.calibration import Calibrated
-from demur.steps.outputs.plan import Plan
 from demur.steps.policy_options import (
     check_names,
     check_rows,
@@ -31,17 +31,15 @@ from demur.steps.trials import try_options
 
 
 def _contract(signature: Signature, calibrator: Calibrator, screening: Screening) -> Contract:
-    by_source = calibrator.needs_source or screening.sources.needs_source
+    for_holds = [name for hold in screening.holds for name in hold.fields]
     # A blank source is no fault where the study had such rows, or where it goes to review.
     blank_is_served = "" in calibrator.sources or screening.sources.holds_unseen
     needed = {
         "receipt_id": signature.has_receipt_ids and screening.unit == "receipt",
-        "source": by_source and not blank_is_served,
+        "source": (calibrator.needs_source or "source" in for_holds) and not blank_is_served,
     }
-    measures = screening.guard.measures if screening.guard else []
-    return signature.contract(
-        [*(name for name in needed if needed[name]), *measures], calibrator.sources
-    )
+    needed |= {name: True for name in for_holds if name not in needed}
+    return signature.contract([name for name in needed if needed[name]], calibrator.sources)
 
 
 def _policy(config: PolicyConfig, screening: Screening, selection: Selection) -> Policy:

@@ -13,6 +13,8 @@ import numpy as np
 from demur.calibration.calibrator import Calibrator
 from demur.calibration.choice import choose_correction
 from demur.errors import InputError
+from demur.evaluation.outputs.calibration import Calibrated
+from demur.evaluation.outputs.plan import GUARD_SHARE, Advice, Trials, Value
 from demur.inputs.dataset import Dataset
 from demur.policy.costs import class_costs
 from demur.policy.fusing import odd_ones
@@ -24,8 +26,6 @@ from demur.statistics.paired import Linearised, cost_ratio, difference, ratio
 from demur.statistics.splitting import evenly_spread
 from demur.steps.calibrate import fold_draws
 from demur.steps.config import PolicyConfig
-from demur.steps.outputs.calibration import Calibrated
-from demur.steps.outputs.plan import GUARD_SHARE, Advice, Trials, Value
 from demur.steps.policy_options import fit_screening, screen, selector_of
 
 # The most rows, and the most logits, of the calibration and of the validation sample.

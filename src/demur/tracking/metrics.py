@@ -6,8 +6,8 @@ from typing import Any
 
 from demur.config_base import flatten
 from demur.evaluation.figures import PolicyFigures
+from demur.evaluation.findings import Findings
 from demur.files import digest
-from demur.reporting.findings import Findings
 from demur.statistics.intervals import Estimate
 from demur.tracking.view import HEADLINE
 

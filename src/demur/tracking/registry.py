@@ -1,4 +1,4 @@
-"""Promotion: the `champion` alias moves only for a reason, and the reason is kept."""
+"""The registry records what the gate rules: the `champion` alias, and the reason for it."""
 
 import json
 from dataclasses import dataclass, field
@@ -11,10 +11,11 @@ from mlflow.entities import Run
 from mlflow.entities.model_registry import ModelVersion
 
 from demur.errors import InputError
-from demur.evaluation.compare import compare
-from demur.evaluation.contender import Contender, Incomparable
-from demur.reporting.comparison import conclusion
-from demur.reporting.objections import faults
+from demur.evaluation.compare import challenge
+from demur.evaluation.findings import Findings
+from demur.evaluation.gate import Terms, fitness
+from demur.evaluation.pairing import Incomparable
+from demur.reporting.comparison import promotion_reason
 from demur.reporting.text import markdown
 from demur.tracking import classifiers
 from demur.tracking.history import COMMIT_TAG, commit_holding
@@ -24,15 +25,6 @@ ALIAS = "champion"
 PREVIOUS = "demur.previous_champion"
 HASHES = ("data_hash", "model_hash")
 NO_COMMIT = "none yet"
-
-
-@dataclass(frozen=True)
-class Terms:
-    """What the person who promotes is willing to let pass."""
-
-    margin: float | None = None
-    allow_unclear: bool = False
-    force: bool = False
 
 
 @dataclass(frozen=True)
@@ -67,40 +59,12 @@ def _register(store: Store, run: Run) -> ModelVersion:
     return version
 
 
-def _against_champion(
-    store: Store, challenger: Contender, champion: ModelVersion | None, terms: Terms
-) -> tuple[bool, str]:
-    held = store.run_of(champion) if champion else None
-    if champion is None or (held and not held.data.metrics.get("budget_met")):
-        return True, "It is the first to meet its budget."
-    try:
-        if not held:
-            raise Incomparable("The champion's run was purged, so the two cannot be compared.")
-        result = compare(store.contender(held), challenger, terms.margin)
-    except Incomparable as incomparable:
-        reason = str(incomparable)
-    else:
-        said = conclusion(result, overlook_faults=True).removesuffix(".")
-        reason = " ".join([*result.notes, f"{said}."])
-        if result.within_margin or result.verdict == "better":
-            return True, reason
-        if result.verdict == "worse" and not result.adds_hold:
-            return False, reason
-    if terms.allow_unclear:
-        return True, f"{reason} Promoted by --allow-unclear."
-    return False, f"{reason} Add --allow-unclear to promote it anyway."
-
-
-def _judge(
-    store: Store, challenger: Contender, champion: ModelVersion | None, terms: Terms
-) -> tuple[bool, str]:
-    if not challenger.bundle.policy.budget_met:
-        return False, "It misses its budget."
-    objections = " ".join(faults(challenger, "It"))
-    if objections and not terms.force:
-        return False, f"{objections} Add --force to overrule this."
-    moves, reason = _against_champion(store, challenger, champion, terms)
-    return moves, f"{objections} That was overruled by --force. {reason}" if objections else reason
+def _findings(store: Store, champion: ModelVersion | None) -> Findings | None:
+    if champion is None:
+        return None
+    if not (run := store.run_of(champion)):
+        raise Incomparable("The champion's run was purged, so the two cannot be compared.")
+    return store.findings(run)
 
 
 def _tag(store: Store, version: ModelVersion, tags: dict[str, str]) -> None:
@@ -174,14 +138,14 @@ def promote(store: Store, run: Run, terms: Terms, model: Path | None = None) -> 
     if champion and champion.run_id == run.info.run_id:
         notes = _keep_classifier(store, champion, run, model) + _describe(store, champion, run)
         return Promotion(str(champion.version), True, "It was the champion already.", notes)
-    challenger = store.contender(run)
-    moves, reason = _judge(store, challenger, champion, terms)
+    ruled = challenge(partial(_findings, store, champion), store.findings(run), terms)
+    moves, reason = ruled.ruling.promotes, promotion_reason(ruled)
     version = version_of(store, run) or _register(store, run)
     notes = _describe(store, version, run)
     if moves:
         notes += _keep_classifier(store, version, run, model) + _loading_notes(store)
         _tag(store, version, {PREVIOUS: str(champion.version)} if champion else {})
-        _tag(store, version, {"demur.forced": "true"} if challenger.objections else {})
+        _tag(store, version, {"demur.forced": "true"} if not fitness(ruled.challenger).fit else {})
         store.client.set_registered_model_alias(version.name, ALIAS, version.version)
     _record(store, version, f"{'Promoted' if moves else 'Not promoted'}. {reason}")
     return Promotion(str(version.version), moves, reason, notes if moves else [])

@@ -15,8 +15,9 @@ from mlflow.exceptions import MlflowException
 
 from demur.config_base import flatten
 from demur.errors import InputError
+from demur.evaluation.findings import Findings
+from demur.evaluation.gate import basis
 from demur.files import digest
-from demur.reporting.findings import Findings
 from demur.reporting.option_notes import option_words
 from demur.reporting.text import markdown, shown
 from demur.reporting.verdict import verdict
@@ -51,10 +52,7 @@ def _origin() -> Tags:
 def _deciding_figure(found: Findings) -> str:
     """It leads the run's name, the one column that the UI shows under every view."""
     policy, cost = found.scored.policy, found.scored.cost_per_100
-    if (
-        found.bundle.policy.budget.risk_sets_threshold(found.bundle.policy.budget_met)
-        or not policy.selective_risk
-    ):
+    if basis([found.bundle.policy]).deciding == "reviews_per_100" or not policy.selective_risk:
         return f"{policy.reviews_per_100.value:.1f} reviews"
     return f"cost {cost.value:.1f}" if cost else f"{policy.selective_risk.value:.2%} wrong"
 
@@ -124,7 +122,7 @@ def _dataset(found: Findings, path: str) -> DatasetInput:
 
 def _log(store: Store, results: Results, result: str) -> tuple[str, list[str]]:
     """The new run's id, and what there is to say of it."""
-    found = Findings.load(results)
+    found = Findings(results.root)
     config = {
         n: json.loads((results / f"config/{n}.json").read_bytes()) for n in Config.model_fields
     }
@@ -152,7 +150,7 @@ def _log(store: Store, results: Results, result: str) -> tuple[str, list[str]]:
     params = {"model": provenance.model_name, **hashes, **flatten(config, whole=NAMED_KEYS)}
     said = verdict(found, results.section(ReportConfig).reviews_per_person)
     paragraphs = [said.headline, said.outcome, said.staffing, *warnings]
-    paragraphs += [f"{said.decision.replace(' below', '')} The artifact report.html has it all."]
+    paragraphs += [f"{said.decision} The artifact report.html has it all."]
     description = "\n\n".join(map(markdown, paragraphs))[:4000]
     name, now = _name(found, digest([result, tags["demur.code"]])), int(time.time() * 1000)
     with mlflow.start_run(

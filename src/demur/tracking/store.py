@@ -21,7 +21,8 @@ from mlflow.store.entities.paged_list import PagedList
 from sqlalchemy.exc import SQLAlchemyError
 
 from demur.errors import InputError
-from demur.evaluation.contender import NEEDED, OPTIONAL, Contender, Incomparable
+from demur.evaluation.findings import COMPARED_FILES, Findings
+from demur.evaluation.pairing import Incomparable
 from demur.secrets import redact
 from demur.steps.config import TrackingConfig
 from demur.steps.results import FORMAT_VERSION
@@ -152,16 +153,16 @@ class Store:
             self.client.download_artifacts(run.info.run_id, name, str(folder))
         return folder
 
-    def contender(self, run: Run) -> Contender:
+    def findings(self, run: Run) -> Findings:
         held = {each.path for each in self.client.list_artifacts(run.info.run_id)}
-        if not held.issuperset(NEEDED):
+        if not held.issuperset(COMPARED_FILES):
             raise Incomparable(
                 f"The files of the run '{run.info.run_name}' are not at "
                 f"{redact(run.info.artifact_uri)}, so it cannot be compared."
             )
         with TemporaryDirectory() as scratch:
-            folder = self.download(run, Path(scratch), *NEEDED, *held.intersection(OPTIONAL))
-            return Contender.load(folder, str(run.info.run_name))
+            folder = self.download(run, Path(scratch), *COMPARED_FILES)
+            return Findings.to_compare(folder, str(run.info.run_name))
 
 
 @contextmanager

@@ -30,8 +30,7 @@ def _doubt(bundle: Bundle, decisions: Decisions) -> Floats:
     """A reject is the most doubtful, and a hold comes before any low confidence."""
     costs = class_costs(bundle.policy.costs or {}, bundle.contract.classes)
     doubt = costs[decisions.predicted_index] / costs.max() * (1 - decisions.confidence)
-    held = np.any([decisions.rejected, *screened_behind(decisions).holds.values()], axis=0)
-    return np.where(decisions.rejected, 3.0, doubt + held)
+    return np.where(decisions.rejected, 3.0, doubt + screened_behind(decisions).held)
 
 
 def queue_order(

@@ -1,0 +1,117 @@
+"""The one reader of a finished run's results."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+import pyarrow.parquet as pq
+
+from demur.errors import InputError
+from demur.evaluation.effects import ClassFigures, class_figures
+from demur.evaluation.figures import PolicyFigures, policy_figures
+from demur.evaluation.outputs.audit import Audit, SplitAudit
+from demur.evaluation.outputs.calibration import Calibrated
+from demur.evaluation.outputs.plan import Plan
+from demur.evaluation.outputs.provenance import Provenance
+from demur.evaluation.outputs.splits import SplitSummary
+from demur.evaluation.outputs.stress import Stress
+from demur.files import read_json
+from demur.inputs.dataset import codes
+from demur.inputs.table import flags
+from demur.policy.wrong import are_wrong
+from demur.serving.bundle import Bundle
+from demur.statistics.outcomes import Outcomes
+from demur.statistics.units import Grouping
+
+COMPARED_FILES = ("predictions.parquet", "bundle.json", "audit.json", "stress.json")
+
+
+@dataclass(frozen=True)
+class Measured:
+    """What the policy did on the split that the run scored: test, or validation in a sweep."""
+
+    split: str
+    policy: PolicyFigures
+    classes: list[ClassFigures]
+
+
+@dataclass(frozen=True)
+class Findings:
+    """Each file of `folder` is read when it is first asked for. People know the run as `name`."""
+
+    folder: Path
+    name: str = ""
+
+    @classmethod
+    def to_compare(cls, folder: Path, name: str) -> "Findings":
+        """With the COMPARED_FILES read at once, so that the folder is not needed again."""
+        found = cls(folder, name)
+        _ = found.predictions, found.bundle, found.measured, found.stress
+        return found
+
+    @cached_property
+    def provenance(self) -> Provenance:
+        return read_json(self.folder / "provenance.json", Provenance)
+
+    @cached_property
+    def split(self) -> SplitSummary:
+        return read_json(self.folder / "splits/summary.json", SplitSummary)
+
+    @cached_property
+    def calibrated(self) -> Calibrated:
+        return read_json(self.folder / "calibration.json", Calibrated)
+
+    @cached_property
+    def bundle(self) -> Bundle:
+        return Bundle.load(self.folder / "bundle.json")
+
+    @cached_property
+    def plan(self) -> Plan:
+        return read_json(self.folder / "plan.json", Plan)
+
+    @cached_property
+    def audit(self) -> Audit:
+        return read_json(self.folder / "audit.json", Audit)
+
+    @cached_property
+    def stress(self) -> Stress:
+        path = self.folder / "stress.json"
+        return read_json(path, Stress) if path.is_file() else Stress([], "it was not kept")
+
+    @cached_property
+    def predictions(self) -> Any:
+        try:
+            with pq.ParquetFile(self.folder / "predictions.parquet") as file:
+                return file.read()
+        except (OSError, pa.ArrowException):
+            raise InputError(
+                f"{self.folder} has no readable predictions.parquet. Give the results folder of a "
+                "finished run, an audit's folder, or an MLflow run id."
+            ) from None
+
+    @property
+    def scored(self) -> SplitAudit:
+        return self.audit.splits[self.audit.scored]
+
+    @cached_property
+    def measured(self) -> Measured:
+        """A bundle with its predictions is enough to compare, so audit.json may be absent."""
+        if (self.folder / "audit.json").is_file():
+            return Measured(self.audit.scored, self.scored.policy, self.audit.classes)
+        split = "test" if len(self.rows("test")) else "validation"
+        rows, policy, classes = self.rows(split), self.bundle.policy, self.bundle.contract.classes
+        predicted, labels = (
+            np.asarray(pc.index_in(rows[name], pa.array(classes)), np.intp)
+            for name in ("predicted", "label")
+        )
+        grouping = Grouping(codes(rows["receipt_id"]), codes(rows["group"]))
+        outcomes = Outcomes(are_wrong(predicted, labels), flags(rows["accepted"]), grouping)
+        by_class = class_figures(policy, classes, predicted, outcomes)
+        return Measured(split, policy_figures(outcomes, policy.unit), [*by_class])
+
+    def rows(self, split: str) -> Any:
+        return self.predictions.filter(pc.equal(self.predictions["split"], split))
