@@ -3,9 +3,11 @@
 import hashlib
 import json
 import os
+import re
+import shutil
 import uuid
 from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from functools import cache
 from pathlib import Path
 from typing import Any, TypeVar, cast
@@ -15,18 +17,100 @@ from pydantic import TypeAdapter, ValidationError
 from demur.errors import InputError, explain
 
 T = TypeVar("T")
+SCRATCH = re.compile(r"(\.[0-9a-f]{32})(\..+|-lock)", re.DOTALL)
+DVC_OBJECT = re.compile(r".*/[0-9a-f]{2}/[0-9a-f]{30}")
+
+
+@contextmanager
+def writing(path: Path | str) -> Iterator[None]:
+    """Name `path` in a failure, which the system does not for a full disk or a size limit."""
+    try:
+        yield
+    except OSError as error:
+        if error.errno and (not error.filename or SCRATCH.search(str(error.filename))):
+            raise OSError(error.errno, os.strerror(error.errno), str(path)) from None
+        raise
+
+
+@contextmanager
+def locked(lock: Path, *, wait: bool = True) -> Iterator[None]:
+    """One process at a time. Without `wait`, a lock that is taken raises TimeoutError."""
+    from filelock import FileLock  # a served model reads files, and is installed without it
+
+    with FileLock(lock, blocking=wait, mode=0o666):
+        try:
+            yield
+        finally:
+            with suppress(OSError):  # Windows removes it on release instead
+                lock.unlink()
+
+
+def clear_scratch(folder: Path, *, deep: bool = False) -> None:
+    """Remove what killed writers left. A live writer holds the lock of its scratch file."""
+    for path in [*folder.glob("**/.*" if deep else ".*")]:
+        if left := SCRATCH.fullmatch(path.name):
+            with suppress(OSError), locked(path.with_name(f"{left[1]}-lock"), wait=False):
+                if left[2] != "-lock":
+                    path.unlink()
+
+
+def real_file(path: Path) -> Path:
+    """What a link leads to, unless that is DVC's cache, which must never be written to."""
+    target = Path(os.path.realpath(path))
+    return path if DVC_OBJECT.fullmatch(target.as_posix()) else target
+
+
+def _copy_into(scratch: Path, target: Path) -> None:
+    """A rename would part a file from its hard links. A kill leaves a whole copy beside it."""
+    size, content = target.stat().st_size, scratch.read_bytes()
+    whole = scratch.replace(target.with_name(f"{target.name[-40:]}.whole"))
+    try:  # the end goes first, so that a full disk stops this before an old byte changes
+        with target.open("ab") as file:
+            file.write(content[size:])
+    except OSError:
+        whole.unlink()
+        os.truncate(target, size)
+        raise
+    with target.open("r+b") as file:
+        file.truncate(file.write(content))
+    whole.unlink()
+
+
+def _take_place(scratch: Path, target: Path) -> None:
+    if target.exists() and not target.is_symlink():
+        old = target.stat()
+        if old.st_nlink > 1 and old.st_mode & 0o222:  # a read-only one is DVC's link to its cache
+            return _copy_into(scratch, target)
+        for owner in ((-1, old.st_gid), (old.st_uid, -1)) if hasattr(os, "chown") else ():
+            with suppress(OSError):
+                os.chown(scratch, *owner)
+        with suppress(OSError):  # some file systems keep no modes
+            shutil.copystat(target, scratch)
+        os.utime(scratch)
+    scratch.replace(target)
 
 
 @contextmanager
 def replacing(path: Path) -> Iterator[Path]:
-    """Yield a scratch path that takes the place of `path` only once it is written whole."""
-    path.parent.mkdir(parents=True, exist_ok=True)
-    scratch = path.with_name(f".{uuid.uuid4().hex}.{path.name}")
-    try:
-        yield scratch
-        scratch.replace(path)
-    finally:
-        scratch.unlink(missing_ok=True)
+    """Yield a scratch path that takes the place of `path` only once it is written whole.
+
+    The file keeps its links, its mode and, as far as the system allows, its owner.
+    """
+    with writing(path):
+        if path.exists() and not path.is_file():  # such as a pipe
+            yield path
+            return
+        target, mark = real_file(path), f".{uuid.uuid4().hex}"
+        target.parent.mkdir(parents=True, exist_ok=True)
+        clear_scratch(target.parent)
+        scratch = target.with_name(f"{mark}.{path.name[-40:]}")
+        with locked(target.with_name(f"{mark}-lock")):
+            try:
+                scratch.touch(0o600 | path.stat().st_mode & 0o666 if path.exists() else 0o666)
+                yield scratch
+                _take_place(scratch, target)
+            finally:
+                scratch.unlink(missing_ok=True)
 
 
 def write_text(path: Path, text: str) -> None:
@@ -44,11 +128,13 @@ def adapter(kind: type[T]) -> TypeAdapter[T]:
     return cast(TypeAdapter[T], _adapter(cast(Any, kind)))
 
 
-def write_bytes_once(path: Path, content: bytes) -> None:
-    """A file that holds this already is left untouched."""
+def copy_picture(content: bytes, path: Path) -> None:
+    """It needs no scratch file, since nothing lists a picture before it is whole."""
     if not (path.is_file() and path.read_bytes() == content):
-        with replacing(path) as scratch:
-            scratch.write_bytes(content)
+        with writing(path):
+            path.parent.mkdir(parents=True, exist_ok=True)
+            path.unlink(missing_ok=True)
+            path.write_bytes(content)
 
 
 def write_json(path: Path, value: object) -> None:

@@ -2,7 +2,7 @@
 
 import csv
 import re
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator
 from types import SimpleNamespace
 
 _FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r")
@@ -13,12 +13,6 @@ def spreadsheet_cell(value: object) -> object:
     """An apostrophe keeps a spreadsheet from running text as a formula."""
     formula = isinstance(value, str) and value.startswith(_FORMULA_STARTS)
     return f"'{value}" if formula and not _NUMBER.fullmatch(str(value)) else value
-
-
-def spreadsheet_column(values: Sequence[object]) -> Iterable[object]:
-    """`spreadsheet_cell` of each value. Most columns hold no formula, which is quick to see."""
-    starts = {value[:1] for value in values if isinstance(value, str)}
-    return values if starts.isdisjoint(_FORMULA_STARTS) else map(spreadsheet_cell, values)
 
 
 def exact_lines(

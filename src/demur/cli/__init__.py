@@ -20,6 +20,7 @@ from demur.cli import (
     verify,
 )
 from demur.errors import InputError
+from demur.files import writing
 from demur.secrets import redact
 from demur.version import __version__
 
@@ -61,13 +62,16 @@ def main(argv: Sequence[str] | None = None) -> int:
         sys.stdout.reconfigure(encoding="utf-8")
     try:
         met = arguments.run(arguments)
-        sys.stdout.flush()
-    except BrokenPipeError:
-        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
-        return 141
+        with writing("standard output"):
+            sys.stdout.flush()
     except (InputError, OSError) as error:
-        print(redact(f"demur: {error}"), file=sys.stderr)
-        return 2
+        closed = isinstance(error, BrokenPipeError)
+        if closed or getattr(error, "filename", None) == "standard output":
+            # Python would try to write the rest once more as it exits.
+            os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        if not closed:
+            print(redact(f"demur: {error}"), file=sys.stderr)
+        return 141 if closed else 2
     except KeyboardInterrupt:
         return 130
     return 0 if met else 1

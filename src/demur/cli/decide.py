@@ -14,6 +14,7 @@ from typing import TYPE_CHECKING
 from demur.cli.policy_argument import NamedPolicy, load_policy
 from demur.cli.record_arguments import add_record_arguments, decide_records, read_overrides
 from demur.errors import InputError
+from demur.files import writing
 from demur.serving.decisions import COLUMNS, Decisions, decision_columns
 from demur.spreadsheets import csv_lines
 
@@ -59,7 +60,8 @@ def run(arguments: Namespace) -> bool:
     policy = load_policy(arguments.bundle, with_model=pictured and not arguments.model)
     if not out:
         decisions = decide_records(policy.bundle, arguments)[2]
-        _print(decisions, arguments.jsonl)
+        with writing("standard output"):
+            _print(decisions, arguments.jsonl)
     else:
         from demur.live.decide.day import Day
         from demur.live.decide.writing import require_room, write_batch

@@ -1,8 +1,7 @@
 """From images to decisions, with the dump stage's own decoding and preprocessing."""
 
-import json
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass, fields
+from dataclasses import dataclass, fields, replace
 from functools import cached_property
 from os import PathLike
 from pathlib import Path
@@ -13,11 +12,12 @@ from PIL import Image
 from demur.errors import InputError
 from demur.inputs.images import Unreadable
 from demur.inputs.quality import MEASURES
+from demur.inputs.record_table import RecordTable
 from demur.models.inference import Inferred, Runner
 from demur.models.loading import Model, load_model
 from demur.models.preparing import Preparer, content_digest
 from demur.serving.bundle import Bundle
-from demur.serving.checked import Fault, Ids, Rejection
+from demur.serving.checked import Fault, Rejection
 from demur.serving.decisions import Decisions
 
 Given = str | PathLike[str] | bytes | bytearray | memoryview | Image.Image
@@ -28,9 +28,7 @@ ONE_IMAGE = (str, PathLike, bytes, bytearray, memoryview, Image.Image)
 class ImageDecisions(Decisions):
     """Decisions that also hold what the model said of each image."""
 
-    _model: Model
-    _inferred: Inferred
-    _ids: dict[str, Ids | None]
+    _records: RecordTable
 
     @cached_property
     def records(self) -> list[dict[str, Any]]:
@@ -38,19 +36,40 @@ class ImageDecisions(Decisions):
 
         An unreadable image's numbers are None.
         """
-        network, inferred = self._model.network, self._inferred
-        names = [*(f"logit_{name}" for name in network.classes), *MEASURES]
-        declared = {
-            "model_revision": self._model.revision,
-            "preprocessing": json.dumps(network.preprocessing),
-        }
-        records = []
-        for row, error in enumerate(inferred.errors):
-            ids = {name: str(each[row]) for name, each in self._ids.items() if each is not None}
-            values = [*inferred.logits[row].tolist(), *inferred.quality[row].tolist()]
-            numbers = dict.fromkeys(names) if error else dict(zip(names, values, strict=True))
-            records.append({**ids, **declared, **numbers})
-        return records
+        batch, said = self._batch, self._records
+        ids = {"image": batch.images, "receipt_id": batch.receipt_ids, "source": batch.sources}
+        given = {name: each for name, each in ids.items() if each is not None}
+        table = said.rows(slice(None))
+        numbers = [*table.column_names[-len(said.model.classes) :], *MEASURES]
+        records = table.select(["model_revision", "preprocessing", *numbers]).to_pylist()
+        for row, rejection in self.rejections.items():
+            if rejection.fault is Fault.UNREADABLE_IMAGE:
+                records[row] |= dict.fromkeys(numbers)
+        return [
+            {name: str(each[row]) for name, each in given.items()} | record
+            for row, record in enumerate(records)
+        ]
+
+
+def decide_inferred(
+    bundle: Bundle, model: Model, inferred: Inferred, images: Any, receipt_ids: Any, sources: Any
+) -> ImageDecisions:
+    """The one way from what a model said of images to decisions."""
+    network, quality = model.network, dict(zip(MEASURES, inferred.quality.T, strict=True))
+    declared: dict[str, Any] = {
+        "model_revision": model.revision,
+        "preprocessing": network.preprocessing,
+    }
+    batch = bundle.contract.check_array(
+        inferred.logits, network.classes, declared, receipt_ids, sources, images, quality=quality
+    )
+    for row, error in enumerate(inferred.errors):
+        if error:
+            batch.rejections[row] = Rejection(Fault.UNREADABLE_IMAGE, error)
+    decisions = bundle.decide_checked(batch)
+    parts = {each.name: getattr(decisions, each.name) for each in fields(decisions)}
+    own = replace(bundle.contract, classes=network.classes, **declared)
+    return ImageDecisions(**parts, _records=RecordTable(own, inferred.logits, {}, quality))
 
 
 def _content(image: Given) -> bytes | Image.Image:
@@ -101,16 +120,4 @@ def decide_images(
     places = [str(index) for index in range(len(given))]
     prepare = Preparer(lambda place: _content(given[int(place)]), loaded.network.prepare)
     inferred = Runner(loaded, prepare)(places)
-    network, names = loaded.network, [_name(image) for image in given]
-    declared = {"model_revision": loaded.revision, "preprocessing": network.preprocessing}
-    quality = dict(zip(MEASURES, inferred.quality.T, strict=True))
-    batch = bundle.contract.check_array(
-        inferred.logits, network.classes, declared, receipt_ids, sources, names, quality=quality
-    )
-    for row, error in enumerate(inferred.errors):
-        if error:
-            batch.rejections[row] = Rejection(Fault.UNREADABLE_IMAGE, error)
-    decisions = bundle.decide_checked(batch)
-    parts = {each.name: getattr(decisions, each.name) for each in fields(decisions)}
-    ids = {"image": batch.images, "receipt_id": batch.receipt_ids, "source": batch.sources}
-    return ImageDecisions(**parts, _model=loaded, _inferred=inferred, _ids=ids)
+    return decide_inferred(bundle, loaded, inferred, [*map(_name, given)], receipt_ids, sources)

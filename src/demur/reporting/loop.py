@@ -5,8 +5,9 @@ import numpy as np
 from demur.live.collect.collecting import Collected
 from demur.live.collect.sample import Uneven
 from demur.live.decide.batch_folder import DecidedBatch
-from demur.live.decide.writing import load_of
 from demur.reporting.text import counted, shown
+from demur.statistics.arrays import Bools, Ints
+from demur.statistics.staffing import work_like
 
 NO_SAMPLE = (
     "This policy draws no fair sample, so no answer can join the study or measure live risk. To "
@@ -16,30 +17,37 @@ KINDS = {"decision": "with the decision", "source": "from the source", "predicte
 
 
 def decided_text(batch: DecidedBatch, new: bool) -> str:
-    load, unit, folder = load_of(batch), batch.bundle.policy.unit, batch.folder
+    policy, past, folder = batch.bundle.policy, batch.bundle.baseline, batch.folder
+    decision, sizes, most = batch.column("decision"), np.bincount(batch.receipt), policy.max_images
+    unit = batch.receipt if policy.unit == "receipt" else np.arange(len(decision))
+
+    def count(rows: Bools, of: Ints = unit) -> int:
+        return len(np.unique(of[rows]))
+
+    total, held, rejects = map(count, (batch.queued, decision != "accept", decision == "reject"))
     lines = [] if new else [f"{folder} holds this batch already, and was left as it is."]
     lines.append(
-        f"Decided {counted(load.receipts, 'receipt')} with {counted(load.images, 'image')}. The "
-        f"queue holds {counted(load.total, unit)}: {load.reviews:,} to review, {load.rejects:,} "
-        f"rejected, and {load.sampled:,} more for the fair sample of "
-        f"{counted(load.sample_receipts, 'receipt')}."
+        f"Decided {counted(len(sizes), 'receipt')} with {counted(len(decision), 'image')}. The "
+        f"queue holds {counted(total, policy.unit)}: {held - rejects:,} to review, {rejects:,} "
+        f"rejected, and {total - held:,} more for the fair sample of "
+        f"{counted(count(batch.column('sample'), batch.receipt), 'receipt')}."
     )
-    if load.staff_for is not None and load.total > load.staff_for:
+    if past:
+        staff_for = work_like(past.overall, len(sizes), policy.spot_checks.share)
         lines.append(
-            f"Warning: That is above the {load.staff_for:,} to staff for in a batch of this size. "
+            f"Warning: That is above the {staff_for:,} to staff for in a batch of this size. "
             "Chance alone passes it narrowly on one day in twenty. `demur monitor` tells whether "
             "something has changed."
+            if total > staff_for
+            else f"That is within the {staff_for:,} to staff for in a batch of this size."
         )
-    elif load.staff_for is not None:
-        lines.append(f"That is within the {load.staff_for:,} to staff for in a batch of this size.")
-    sizes, most = np.bincount(batch.receipt), batch.bundle.policy.max_images
     if most and sizes.max() > most:
         name = batch.column("receipt_id")[batch.receipt == sizes.argmax()][0]
         lines.append(
             f"Warning: The receipt '{shown(name)}' has {sizes.max():,} images, but `max_images` is "
             f"{most:,}, and the guarantee rests on that. Raise it, rerun and promote."
         )
-    lines += [] if batch.bundle.policy.spot_checks.share else [f"Note: {NO_SAMPLE}"]
+    lines += [] if policy.spot_checks.share else [f"Note: {NO_SAMPLE}"]
     lines.append(
         f"Fill in the column `label` of {folder / 'queue.csv'}, or import "
         f"{folder / 'label-studio'} into Label Studio. Then run `demur collect`."

@@ -156,4 +156,4 @@ class Bundle:
 
     def decide_checked(self, batch: Checked) -> Decisions:
         """Decide what the contract has checked. This is for demur's own readers."""
-        return decide(self.contract.classes, self.calibrator, self.policy, batch)
+        return decide(self.contract.classes, self.calibrator, self.policy, batch.in_one_spelling())

@@ -1,9 +1,10 @@
 """Records that have been checked against a contract, and why some of them broke it."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from enum import StrEnum
 
 from demur.statistics.arrays import Array, Floats
+from demur.statistics.splitting import first_spellings
 
 Ids = list[str] | Array
 
@@ -52,3 +53,10 @@ class Checked:
     images: Ids | None
     quality: Floats | None = None
     suspects: frozenset[str] = frozenset()
+
+    def in_one_spelling(self) -> "Checked":
+        """Ids that differ only in how their accents are stored are one receipt's."""
+        if not isinstance(ids := self.receipt_ids, list) or "".join(ids).isascii():
+            return self
+        spelt = first_spellings([*ids, *self.suspects])
+        return replace(self, receipt_ids=spelt[: len(ids)], suspects=frozenset(spelt[len(ids) :]))

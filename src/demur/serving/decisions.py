@@ -15,7 +15,7 @@ from demur.policy.screening import Screened
 from demur.serving.checked import Checked, Ids, Rejection
 from demur.statistics.arrays import Array, Bools, Floats, Ints, recode
 from demur.statistics.categories import Categories
-from demur.statistics.splitting import lottery
+from demur.statistics.splitting import composed, lottery
 
 COLUMNS = ("image", "receipt_id", "predicted", "confidence", "decision", "reason")
 
@@ -153,7 +153,7 @@ def _whole_receipts(held: Bools, ids: Ids, suspects: frozenset[str]) -> Bools:
     if isinstance(ids, np.ndarray):
         return np.isin(ids, ids[held])
     held_ids = {*compress(ids, held.tolist()), *suspects} - {""}
-    return held | np.frombuffer(bytes(map(held_ids.__contains__, ids)), np.bool_)
+    return held | np.fromiter(map(held_ids.__contains__, ids), np.bool_, len(ids))
 
 
 def _spot_checks(checks: SpotChecks, batch: Checked, accepted: Bools, confidence: Floats) -> Bools:
@@ -163,7 +163,7 @@ def _spot_checks(checks: SpotChecks, batch: Checked, accepted: Bools, confidence
             _at(batch.receipt_ids, row) or _at(batch.images, row) or f"{confidence[row]:.15f}"
             for row in np.flatnonzero(accepted).tolist()
         )
-        marked[accepted] = lottery(keys, f"spot check {checks.salt}") < checks.share
+        marked[accepted] = lottery(map(composed, keys), f"spot check {checks.salt}") < checks.share
     return marked
 
 

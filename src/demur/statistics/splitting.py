@@ -1,6 +1,7 @@
 """Assign receipts to sides by a salted hash, so that each keeps its side as the data grows."""
 
 import hashlib
+import unicodedata
 from collections.abc import Iterable
 
 import numpy as np
@@ -12,13 +13,20 @@ SIDES = ("calibration", "validation", "test")
 TRAINING = ("train", "training")
 
 
+def composed(name: str) -> str:
+    """macOS writes é as e and an accent, and other systems as one character, as this does."""
+    return unicodedata.normalize("NFC", name)
+
+
+def first_spellings(names: Iterable[str]) -> list[str]:
+    """Each name as it is first spelt, where names differ only in how their accents are stored."""
+    first: dict[str, str] = {}
+    return [name if name.isascii() else first.setdefault(composed(name), name) for name in names]
+
+
 def lottery(ids: Iterable[str], salt: str) -> Floats:
     """A uniform number in [0, 1) that depends on the id and the salt alone."""
-    salted, digests = hashlib.blake2s(f"{salt}\0".encode()), bytearray()
-    for name in ids:
-        hashed = salted.copy()  # faster than a new one, which counts with millions of receipts
-        hashed.update(name.encode())
-        digests += hashed.digest()
+    digests = b"".join(hashlib.blake2s(f"{salt}\0{name}".encode()).digest() for name in ids)
     numbers: Floats = (np.frombuffer(digests, ">u8")[::4] >> np.uint64(11)) / 2.0**53
     return numbers
 
@@ -30,8 +38,9 @@ def evenly_spread(codes: Ints) -> Floats:
 
 
 def sides(ids: Iterable[str], salt: str, calibration: float, validation: float) -> Ints:
-    """Each id's index into SIDES."""
-    return np.searchsorted([calibration, calibration + validation], lottery(ids, salt), "right")
+    """Each id's index into SIDES. An id is hashed as the study first spelt it, so none moves."""
+    drawn = lottery(first_spellings(ids), salt)
+    return np.searchsorted([calibration, calibration + validation], drawn, "right")
 
 
 def linked(group: Ints, image: Ints) -> Ints:

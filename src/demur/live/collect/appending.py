@@ -1,8 +1,9 @@
-"""Add rows to a user's table, in its own format and under its own column names."""
+"""Add rows to a user's table, in its own format and names, and change none of its other cells."""
 
-import csv
 import io
 import json
+import re
+import zipfile
 from collections.abc import Callable, Collection, Mapping, Sequence
 from pathlib import Path
 from typing import Any
@@ -11,11 +12,13 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from demur.errors import require_extra
-from demur.inputs.cells import as_strings, cell_text, read_utf8
+from demur.errors import InputError
+from demur.inputs.cells import cell_text, read_utf8
 from demur.inputs.delimited import separator_of
 from demur.inputs.formats import JSON_LINES
+from demur.inputs.npz import CLASS_LISTS
 from demur.inputs.table import Table
+from demur.live.collect.sheet import edited_sheet, sheet_part
 from demur.spreadsheets import exact_lines
 
 Row = Mapping[str, Any]
@@ -30,16 +33,12 @@ def _with_lines(path: Path, kept: Sequence[str], added: Callable[[str], str], ou
     out.write_text(text, "utf-8-sig" if marked else "utf-8", newline="")
 
 
-def _lines(path: Path) -> list[str]:
-    return io.StringIO(read_utf8(path).decode(), newline="").readlines()
-
-
 def _delimited(table: Table, drop: Collection[int], rows: Sequence[list[Any]], out: Path) -> None:
-    lines, separator = _lines(table.path), separator_of(table.path, [*table.own_names])
-    csv.field_size_limit(1 << 30)
-    reader = csv.reader(lines, delimiter=separator, skipinitialspace=True)
-    ends = [0, *(reader.line_num for _ in reader)]
-    records = ("".join(lines[ends[n - 1] : ends[n]]) for n in range(1, len(ends)) if n not in drop)
+    separator = separator_of(table.path, [*table.own_names])
+    field = f'(?: *"(?:[^"]++|"")*+")?[^{separator}\r\n]*+'
+    record = f"(?!\\Z){field}(?:[{separator}]{field})*+(?:\r\n?|\n|\\Z)"
+    records = enumerate(re.findall(record, read_utf8(table.path).decode()), 1)
+    kept = [text for number, text in records if number not in drop]
     firsts = (table.cell(name, row) for name in table.columns for row in range(min(len(table), 9)))
     commas = any(cell.lstrip("-").replace(",", "", 1).isdigit() and "," in cell for cell in firsts)
 
@@ -48,78 +47,103 @@ def _delimited(table: Table, drop: Collection[int], rows: Sequence[list[Any]], o
         return repr(value).replace(".", "," if commas else ".") if number else cell_text(value)
 
     cells = [[*map(written, row)] for row in rows]
-    _with_lines(
-        table.path, [*records], lambda end: "".join(exact_lines(cells, separator, end)), out
-    )
+    _with_lines(table.path, kept, lambda end: "".join(exact_lines(cells, separator, end)), out)
 
 
 def _json_lines(table: Table, drop: Collection[int], rows: Sequence[list[Any]], out: Path) -> None:
-    kept = [line for number, line in enumerate(_lines(table.path), 1) if number not in drop]
+    lines = io.StringIO(read_utf8(table.path).decode(), newline="")
+    kept = [line for number, line in enumerate(lines, 1) if number not in drop]
     added = [json.dumps(dict(zip(table.own_names, row, strict=True))) for row in rows]
     _with_lines(table.path, kept, lambda end: "".join(line + end for line in added), out)
 
 
-def _extended(column: Any, values: list[Any]) -> Any:
-    """In the column's own type if that holds the new values unchanged, and otherwise as text."""
-    new = pa.array([None if value == "" else value for value in values])
-    kind = column.type.value_type if pa.types.is_dictionary(column.type) else column.type
+def _typed(values: Sequence[Any], kind: Any) -> Any:
+    """The values in the type of the column that they join, or None if that would alter one."""
+    texts = pa.array([cell_text(value) or None for value in values], pa.string())
     try:
-        cast = new.cast(kind, safe=False)
-        whole = pa.types.is_integer(kind) and pa.types.is_string(new.type)
-        if not whole or cast.cast(new.type).equals(new):  # 007 is not 7
-            return pa.chunked_array([*column.cast(kind).chunks, cast])
-    except (pa.ArrowInvalid, pa.ArrowNotImplementedError):
-        pass
-    return pa.chunked_array(
-        [*as_strings(column).chunks, *as_strings(pa.chunked_array([new])).chunks]
-    )
+        if pa.types.is_nested(kind):
+            return pa.array([text and json.loads(text) for text in texts.to_pylist()], kind)
+        if pa.types.is_dictionary(kind):
+            plain = _typed(values, kind.value_type)
+            return None if plain is None else plain.dictionary_encode().cast(kind)
+        if pa.types.is_null(kind):
+            return texts
+        typed = texts.cast(kind)
+    except (ValueError, TypeError, NotImplementedError):
+        return None
+    altered = pa.types.is_integer(kind) and typed.cast(pa.string()) != texts  # 007 is not 7
+    return None if altered else typed
+
+
+def _require_ids(table: Table, name: str, whole_numbers: bool, kind: object) -> None:
+    """Only ids may turn into text, since demur reads the id 7 and the id '7' alike."""
+    standard = dict(zip(table.own_names, table.standard_names, strict=True)).get(name)
+    if not (whole_numbers and standard in ("image", "receipt_id")):
+        raise InputError(
+            f"{name!r} has the type {kind}, which cannot hold what the new rows have for it, or "
+            "a blank. Store it as text, or leave it out."
+        )
 
 
 def _parquet(table: Table, drop: Collection[int], rows: Sequence[list[Any]], out: Path) -> None:
     with pq.ParquetFile(table.path) as file:
-        old = file.read()
-    old = old.filter(~np.isin(np.arange(1, len(old) + 1), [*drop]))
-    columns = [
-        _extended(column, [row[at] for row in rows]) for at, column in enumerate(old.columns)
-    ]
-    pq.write_table(pa.table(columns, names=old.column_names), out)
+        old, codec = file.read(), file.metadata.row_group(0).column(0).compression
+    if drop:
+        old = old.filter(~np.isin(np.arange(1, len(old) + 1), [*drop]))
+    fields, columns, metadata = [], [], old.schema.metadata
+    for at, (field, column) in enumerate(zip(old.schema, old.columns, strict=True)):
+        values = [row[at] for row in rows]
+        if (new := _typed(values, field.type)) is None:
+            _require_ids(table, field.name, pa.types.is_integer(field.type), field.type)
+            # pandas would take its own note of the old type over the file's.
+            new, metadata = _typed(values, pa.string()), None
+        nullable = field.nullable or new.null_count > 0
+        fields.append(field.with_type(new.type).with_nullable(nullable))
+        columns.append(pa.chunked_array([*column.cast(new.type).chunks, new]))
+    compression = {"UNCOMPRESSED": "NONE", "LZ4_RAW": "LZ4"}.get(codec, codec)
+    pq.write_table(pa.table(columns, pa.schema(fields, metadata)), out, compression=compression)
 
 
 def _npz(table: Table, drop: Collection[int], rows: Sequence[list[Any]], out: Path) -> None:
-    with np.load(table.path, allow_pickle=False) as archive:
-        arrays = dict(archive)
-    for at, name in enumerate(table.own_names):
-        if arrays[name].shape[:1] != (len(table),):  # one value that stands for every row
-            continue
-        old, values = np.delete(arrays[name], [*drop], axis=0), [row[at] for row in rows]
-        if old.dtype.kind in "iu" and all(str(v).isdecimal() and str(int(v)) == v for v in values):
-            values = [int(value) for value in values]
-        elif old.dtype.kind == "f":
-            values = [np.nan if value in ("", None) else value for value in values]
-        new = np.array(values, old.dtype if old.dtype.kind == "f" or not values else None)
-        arrays[name] = np.concatenate([old, new.reshape(len(rows), *old.shape[1:])])
-    with out.open("wb") as file:
-        np.savez(file, **arrays)
+    def edited(part: str, content: bytes) -> bytes:
+        name = part.removesuffix(".npy")
+        old = np.load(io.BytesIO(content), allow_pickle=False) if name != part else np.empty(0)
+        at = table.own_names.index(name) if name in table.own_names else None
+        if old.shape[:1] != (len(table),) or (at is None and name in CLASS_LISTS):
+            return content
+        old, shape = np.delete(old, [*drop], axis=0), (len(rows), *old.shape[1:])
+        values = np.full(shape, "") if at is None else np.array([r[at] for r in rows], object)
+        np.save(buffer := io.BytesIO(), _longer(table, name, old, values.reshape(shape)))
+        return buffer.getvalue()
+
+    _repacked(table.path, edited, out)
+
+
+def _longer(table: Table, name: str, old: Any, values: Any) -> Any:
+    flat, kind = values.ravel().tolist(), old.dtype.kind
+    new: Any = np.array([cell_text(value) for value in flat], str)
+    if kind == "S":
+        new = np.char.encode(new, "utf-8")
+    elif kind != "U":
+        typed = _typed(flat, pa.from_numpy_dtype(old.dtype)) if kind in "fiubM" else None
+        if typed is None or (typed.null_count and kind in "iub"):
+            _require_ids(table, name, kind in "iu", old.dtype)
+        else:
+            new = typed.to_numpy(zero_copy_only=False).astype(old.dtype)
+    return np.concatenate([old, new.reshape(values.shape)])
 
 
 def _workbook(table: Table, drop: Collection[int], rows: Sequence[list[Any]], out: Path) -> None:
-    require_extra("workflow", "openpyxl")
-    from openpyxl import load_workbook
+    sheet = sheet_part(table)
+    _repacked(
+        table.path, lambda part, xml: edited_sheet(xml, drop, rows) if part == sheet else xml, out
+    )
 
-    book, header = load_workbook(table.path), [*table.own_names]
 
-    def holds_table(sheet: Any) -> bool:
-        first = sheet.iter_rows(max_row=int(table.numbers[0]), values_only=True)
-        return any([cell_text(cell) for cell in row][: len(header)] == header for row in first)
-
-    sheet = next(filter(holds_table, book.worksheets), book.worksheets[0])
-    for number, row in enumerate(rows, int(table.numbers[-1]) + 1):
-        for at, value in enumerate(row, 1):
-            cell = sheet.cell(number, at, value if isinstance(value, float) else cell_text(value))
-            cell.data_type = "n" if isinstance(value, float) else "s"  # never a formula
-    for number in sorted(drop, reverse=True):
-        sheet.delete_rows(number)
-    book.save(out)
+def _repacked(path: Path, edited: Callable[[str, bytes], bytes], out: Path) -> None:
+    with zipfile.ZipFile(path) as old, zipfile.ZipFile(out, "w") as new:
+        for member in old.infolist():
+            new.writestr(member, edited(member.filename, old.read(member)))
 
 
 EDITORS: dict[str, Editor] = {

@@ -1,5 +1,6 @@
 """`demur collect`: reviewers' answers go to the batch, the study and a folder for training."""
 
+from collections import defaultdict
 from collections.abc import Collection
 from contextlib import suppress
 from dataclasses import dataclass
@@ -9,20 +10,26 @@ from typing import Any
 import numpy as np
 
 from demur.errors import InputError
-from demur.files import write_bytes_once
+from demur.files import clear_scratch, copy_picture, write_text
 from demur.inputs.config import InputsConfig, SplitConfig
 from demur.inputs.image_store import ImageStore
 from demur.inputs.images import Unreadable
 from demur.inputs.quality import MEASURES
 from demur.live.collect.replies import read_reply, refuse_unsettled
 from demur.live.collect.sample import Uneven, disagreeing, joining, uneven_gaps, whole_receipts
-from demur.live.collect.study import Study
-from demur.live.decide.batch_folder import UNSURE, DecidedBatch, ReviewAnswers
+from demur.live.collect.study import Study, open_study
+from demur.live.decide.batch_folder import (
+    UNSURE,
+    DecidedBatch,
+    ReviewAnswers,
+    keep_out_of_git,
+    picture_name,
+)
 from demur.models.preparing import content_digest
 from demur.serving.reading import column_key
 from demur.spreadsheets import exact_lines
-from demur.statistics.arrays import Bools, Ints
-from demur.statistics.splitting import SIDES, sides
+from demur.statistics.arrays import Array, Bools, Ints
+from demur.statistics.splitting import SIDES, first_spellings, sides
 
 
 @dataclass(frozen=True)
@@ -55,11 +62,14 @@ def _merged(batch: DecidedBatch, path: Path, correct: bool) -> tuple[ReviewAnswe
     return merged, set(reply.labels)
 
 
-def _known(batch: DecidedBatch, study: Study, ours: Collection[str], rows: Bools) -> Bools:
+def _among(names: Array, wanted: Collection[str]) -> Bools:
+    return np.array([name in wanted for name in names], np.bool_)
+
+
+def _known(batch: DecidedBatch, ids: Array, study: Study, ours: set[str], rows: Bools) -> Bools:
     """Receipts whose id or picture the study has from elsewhere. A copy could move its split."""
-    ids, images = batch.column("receipt_id"), batch.column("image")
-    known = np.array([name in study.rows_of and name not in ours for name in ids])
-    if study.table.path.stem.lower() == "manifest" and rows.any():
+    known, images = _among(ids, study.rows_of.keys() - ours), batch.column("image")
+    if study.pictured and rows.any():
         store, digests = ImageStore(study.table.path.parent), set()
         names = (study.table.text(name).to_pylist() for name in ("receipt_id", "image"))
         for receipt, image in zip(*names, strict=True):
@@ -81,19 +91,20 @@ def _with_sides(records: list[dict[str, Any]], study: Study, split: SplitConfig)
                 f"{record['receipt_id']!r} lacks. Decide the batch again with that column."
             )
     if "split" in table.columns and group in table.columns:
-        columns = (table.text(name).to_pylist() for name in (group, "split"))
-        known, groups = dict(zip(*columns, strict=True)), [record[group] for record in records]
+        old = table.text(group).to_pylist()
+        groups = first_spellings([*old, *(record[group] for record in records)])[len(old) :]
+        known = dict(zip(old, table.text("split").to_pylist(), strict=True))
         drawn = sides(groups, split.salt, split.calibration, split.validation)
         for record, name, side in zip(records, groups, drawn, strict=True):
             record["split"] = known.get(name, SIDES[side])
 
 
-def _records(batch: DecidedBatch, rows: Ints, pictured: bool) -> list[dict[str, Any]]:
+def _records(batch: DecidedBatch, rows: Ints, ids: Array, pictured: bool) -> list[dict[str, Any]]:
     """Under a name of the batch's own, so that no image of the study is overwritten."""
     records = batch.records(rows)
-    for record in records:
-        record["_picture"] = batch.picture(record["image"])
-        record["image"] = f"collected/{batch.label.id}/{record['image'].removeprefix('./')}"
+    for record, receipt in zip(records, ids[rows], strict=True):
+        record["image"] = f"collected/{batch.label.id}/{picture_name(record['image'])}"
+        record["receipt_id"] = receipt
         for name in MEASURES if pictured else ():
             record.pop(name, None)
     return records
@@ -106,53 +117,57 @@ def _export(batch: DecidedBatch, rows: Ints, answered: Ints) -> None:
         return
     listed = batch.rows.take(rows).select(["image", "receipt_id", "source"]).to_pylist()
     for row in listed if batch.label.has_pictures else ():
-        write_bytes_once(folder / row["image"], batch.picture(row["image"]).read_bytes())
+        row["image"] = picture_name(image := row["image"])
+        copy_picture(batch.picture(image).read_bytes(), folder / row["image"])
     lines = (
         [*row.values(), classes[label]] for row, label in zip(listed, answered[rows], strict=True)
     )
     text = "".join(exact_lines([["image", "receipt_id", "source", "label"], *lines]))
-    write_bytes_once(folder / "manifest.csv", text.encode())
+    write_text(folder / "manifest.csv", text)
 
 
 def collect(
     batch: DecidedBatch, path: Path, inputs: InputsConfig, split: SplitConfig, correct: bool
 ) -> Collected:
     """The study's table is written last and at once, so a kill leaves its receipts as they were."""
+    with open_study(inputs, batch.bundle) as study:
+        for folder in (batch.folder, study.table.path.parent / "collected"):
+            clear_scratch(folder, deep=True)
+        return _collect(batch, path, study, split, correct)
+
+
+def _collect(
+    batch: DecidedBatch, path: Path, study: Study, split: SplitConfig, correct: bool
+) -> Collected:
     answers, named = _merged(batch, path, correct)
-    answered, receipts = batch.answered(answers), Path(inputs.receipts)
-    ids, sample, decision = map(batch.column, ("receipt_id", "sample", "decision"))
-    fair, pictured = joining(batch, answered), receipts.is_dir()
-    if pictured and fair.any() and not batch.label.has_pictures:
+    answered, receipts = batch.answered(answers), study.table.path.parent
+    images, sample, fair = batch.column("image"), batch.column("sample"), joining(batch, answered)
+    if study.pictured and fair.any() and not batch.label.has_pictures:
         raise InputError(
             f"{batch.folder} was decided from saved predictions, so it has no pictures to add to "
             f"{receipts}. Decide it from its images."
         )
-    study = Study.load(
-        receipts, batch.bundle, inputs.columns, inputs.labels, inputs.probability_floor
-    )
+    ids = np.array(study.spelt(batch.column("receipt_id")), object)
     readable = ~np.char.startswith(batch.column("reason").astype(str), "unreadable_image")
     training = ~sample & (answered >= 0) & readable
-    ours = {name for name in answers.joined if name in study.rows_of}
-    known = _known(batch, study, ours, (fair | training) & batch.label.has_pictures)
-    present = np.array([name in ours for name in ids])
-    redone = {
-        name
-        for name in (
-            ours & {*ids[[image in named for image in batch.column("image")]]} if correct else ()
-        )
-        if study.labels[study.rows_of[name]].tolist() != answered[ids == name].tolist()
-    }
-    renewed = np.array([name in redone for name in ids])
+    ours = study.rows_of.keys() & study.spelt(answers.joined)
+    known = _known(batch, ids, study, ours, (fair | training) & batch.label.has_pictures)
+    present, given = _among(ids, ours), defaultdict(list)
+    for name, label in zip(ids[present], answered[present].tolist(), strict=True):
+        given[name].append(label)
+    again = ours & {*ids[_among(images, named)]} if correct else set()
+    redone = {name for name in again if study.labels[study.rows_of[name]].tolist() != given[name]}
+    renewed = _among(ids, redone)
     rows = np.flatnonzero(fair & ((~known & ~present) | renewed))
-    records = _records(batch, rows, pictured) if len(rows) else []
+    records = _records(batch, rows, ids, study.pictured) if len(rows) else []
     _with_sides(records, study, split)
+    keep_out_of_git(batch.folder)
     batch.save(ReviewAnswers(answers.labels, sorted({*answers.joined, *ids[rows]})))
     _export(batch, np.flatnonzero(training & ~known), answered)
-    for record in records if pictured else ():
-        write_bytes_once(receipts / record["image"], record["_picture"].read_bytes())
+    for image, record in zip(images[rows], records, strict=True) if study.pictured else ():
+        copy_picture(batch.picture(image).read_bytes(), receipts / record["image"])
     if records or redone:
-        dropped = sorted(row for name in redone for row in study.rows_of[name])
-        study.edit(dropped, records, answered[rows].tolist())
+        study.edit(redone, records, answered[rows].tolist())
 
     def count(chosen: Bools) -> int:
         return len(np.unique(batch.receipt[chosen]))
@@ -160,7 +175,7 @@ def collect(
     return Collected(
         answered=int((answered >= 0).sum()),
         unsure=int((answered == UNSURE).sum()),
-        blank=int(((answered == -1) & (sample | (decision != "accept"))).sum()),
+        blank=int(((answered == -1) & batch.queued).sum()),
         added=count(fair & ~known & ~present),
         corrected=len(redone),
         there_already=count(present & ~renewed),

@@ -5,6 +5,7 @@ import math
 import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from functools import cache
 from pathlib import Path
 from typing import Any
 
@@ -13,9 +14,11 @@ from demur.inputs.cells import read_utf8
 from demur.inputs.labels import value_of
 from demur.inputs.table import read_table
 from demur.live.decide.batch_folder import DecidedBatch, item
+from demur.live.decide.label_studio import choice
 from demur.serving.names import plain
 from demur.serving.reading import Columns
 from demur.statistics.arrays import as_text
+from demur.statistics.splitting import composed
 
 NO_ANSWER = ("unsure", "not_sure", "unclear", "unreadable", "?")
 MOST_LISTED = 30
@@ -80,6 +83,7 @@ def _from_table(path: Path) -> Iterator[_Given]:
 
 def _as_saved(written: str, own: str) -> bool:
     """Whether a spreadsheet could have made `written` of `own`, as it makes 7 of 007."""
+    written, own = composed(written), composed(own)
     if written in ("", own, f"'{own}") or written.casefold() == own.casefold():
         return True
     try:
@@ -89,11 +93,16 @@ def _as_saved(written: str, own: str) -> bool:
         return all(re.fullmatch(r"\d+([-/.:]\d+)+( [\d:]+)?", text) for text in (written, own))
 
 
+def _as_typed(name: str) -> str:
+    """Without the control characters, which nobody can see or type."""
+    return plain(re.sub(r"[\x00-\x1f\x7f]", "", name))
+
+
 def _class_of(label: str, classes: Sequence[str]) -> str | None:
     """By name alone, since a reviewer knows of no index. It must fit just one class."""
-    for spell in (str, plain, value_of):
+    for spell in (str, choice, plain, _as_typed, value_of):
         for text in (label, label.removeprefix("'")):
-            fitting = [name for name in classes if spell(name) == spell(text) is not None]
+            fitting = [name for name in classes if spell(name) == spell(text) not in (None, "")]
             if len(fitting) == 1:
                 return fitting[0]
     return None
@@ -101,16 +110,17 @@ def _class_of(label: str, classes: Sequence[str]) -> str | None:
 
 class _Queue:
     def __init__(self, batch: DecidedBatch) -> None:
-        queued = batch.column("sample") | (batch.column("decision") != "accept")
         self.images, self._ids = batch.column("image"), batch.column("receipt_id")
-        rows = queued.nonzero()[0].tolist()
+        rows = batch.queued.nonzero()[0].tolist()
         self._by_item = {item(batch.label.id, row): row for row in rows}
-        self._by_image = {f"{mark}{self.images[row]}": row for mark in ("'", "") for row in rows}
+        spellings = (lambda name: composed(f"'{name}"), composed, str)
+        self._by_image = {spell(self.images[row]): row for spell in spellings for row in rows}
 
     def rows(self, given: _Given) -> list[int] | None:
         """None unless all the ids agree with one place in this queue."""
         named = [self._by_item.get(each) for each in given.item.split()]
-        found = named or [self._by_image.get(given.image.replace("\\", "/"))]
+        image = given.image.replace("\\", "/")
+        found = named or [self._by_image.get(image, self._by_image.get(composed(image)))]
         rows = [row for row in found if row is not None]
         if len(rows) < len(found) or not _as_saved(given.receipt_id, self._ids[rows[0]]):
             return None
@@ -120,8 +130,9 @@ class _Queue:
 def read_reply(path: Path, batch: DecidedBatch) -> Reply:
     queue, classes, reply = _Queue(batch), batch.bundle.contract.classes, Reply({}, [])
     places: dict[str, str] = {}
+    class_of = cache(lambda label: _class_of(label, classes))
     for given in _from_json(path) if path.suffix.lower() == ".json" else _from_table(path):
-        label = _class_of(given.label, classes)
+        label = class_of(given.label)
         if (rows := queue.rows(given)) is None:
             what = f"{given.image or given.item!r:.80} of the receipt {given.receipt_id!r}"
             reply.problems.append(f"{given.place}: {what} is not in this batch's queue")

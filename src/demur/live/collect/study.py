@@ -1,16 +1,19 @@
 """The project's labelled receipts, as `collect` adds to them."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
+from tempfile import gettempdir
 from typing import Any
 
 import numpy as np
 import scipy
 
 from demur.errors import InputError, listing
-from demur.files import replacing
+from demur.files import clear_scratch, file_digest, locked, real_file, replacing
+from demur.inputs.config import InputsConfig
 from demur.inputs.header import SCORES, one_hot_columns
 from demur.inputs.labels import read_labels, whole_number
 from demur.inputs.predictions import read_predictions
@@ -20,51 +23,53 @@ from demur.inputs.table import Table, read_table
 from demur.live.collect.appending import write_edited
 from demur.serving.bundle import Bundle
 from demur.serving.names import is_score, match_classes
-from demur.serving.reading import DECLARED, Columns, LabelKind
+from demur.serving.reading import DECLARED
 from demur.statistics.arrays import Ints
+from demur.statistics.splitting import first_spellings
 
 Record = Mapping[str, Any]
 
 
 @dataclass(frozen=True)
 class Study:
-    """`order` gives the place in the bundle of each of the file's classes.
+    """`labels` index the bundle's `classes`. `order` has the place there of each of the file's."""
 
-    `read_labels` gives a table's labels as indices of the bundle's classes.
-    """
-
+    inputs: InputsConfig
+    bundle: Bundle
     table: Table
-    classes: list[str]
-    order: list[int]
-    read: Callable[[Path], tuple[Table, Ints]]
     labels: Ints
+    order: list[int]
+    digest: str
 
     @classmethod
-    def load(
-        cls, path: Path, bundle: Bundle, names: Columns, kind: LabelKind, floor: float | None
-    ) -> "Study":
-        classes, order = bundle.contract.classes, list(range(len(bundle.contract.classes)))
-
-        def read_manifest_file(file: Path) -> tuple[Table, Ints]:
-            table = read_table(file, ["image", "receipt_id", "label"], names)
-            return table, read_labels(table, classes, kind).indices
-
-        def read_saved(file: Path) -> tuple[Table, Ints]:
-            data = read_predictions(file, names, kind, floor)
-            order[:] = _same_model(
-                data.signature.classes, data.signature.model_revision, bundle, path
-            )
-            return read_table(file, ["label", SCORES], names), np.array(order)[data.labels]
-
-        read = read_manifest_file if path.is_dir() else read_saved
-        table, labels = read(read_manifest(path, names).path if path.is_dir() else path)
+    def read(cls, file: Path, inputs: InputsConfig, bundle: Bundle) -> "Study":
+        classes, digest = bundle.contract.classes, file_digest(file)
+        if Path(inputs.receipts).is_dir():
+            table = read_table(file, ["image", "receipt_id", "label"], inputs.columns)
+            labels = read_labels(table, classes, inputs.labels).indices
+            return cls(inputs, bundle, table, labels, list(range(len(classes))), digest)
+        data = read_predictions(file, inputs.columns, inputs.labels, inputs.probability_floor)
+        order = _same_model(data.signature.classes, data.signature.model_revision, bundle, file)
+        table = read_table(file, ["label", SCORES], inputs.columns)
         if "receipt_id" not in table.columns:
             raise InputError(
-                f"{path} has no receipt_id, so collected receipts could not be told from the rest. "
+                f"{file} has no receipt_id, so collected receipts could not be told from the rest. "
                 "Add that column. To keep each row's split, copy the image names into it, or "
                 "where there are none, number the rows from 0."
             )
-        return cls(table, classes, order, read, labels)
+        return cls(inputs, bundle, table, np.array(order)[data.labels], order, digest)
+
+    @property
+    def classes(self) -> list[str]:
+        return self.bundle.contract.classes
+
+    @cached_property
+    def pictured(self) -> bool:
+        return Path(self.inputs.receipts).is_dir()
+
+    def spelt(self, ids: Iterable[str]) -> list[str]:
+        """As the study spells those that it has, however their accents are stored."""
+        return first_spellings([*self.rows_of, *ids])[len(self.rows_of) :]
 
     @cached_property
     def rows_of(self) -> dict[str, list[int]]:
@@ -86,7 +91,7 @@ class Study:
     @cached_property
     def _scores(self) -> Callable[[Record], dict[str, Any]]:
         """From a record's logits to the file's own kind of scores."""
-        if not any(map(is_score, self.table.columns)) or self.table.path.stem.lower() == "manifest":
+        if self.pictured:
             return lambda record: {}
         scores = table_scores(self.table, self.classes)
         packed = max((name for name in self.table.columns if is_score(name)), key=len)
@@ -104,32 +109,52 @@ class Study:
 
         return written
 
-    def edit(self, drop: Sequence[int], records: Sequence[Record], labels: Sequence[int]) -> None:
-        """The file is replaced at once, and only if its copy reads back with the right labels."""
+    def edit(self, drop: Collection[str], records: Sequence[Record], labels: Sequence[int]) -> None:
+        """The file is replaced at once, and only if its copy reads back with the right labels.
+
+        A receipt that is dropped and added again keeps its cells in the study's own columns.
+        """
         table, spelt = self.table, {index: self._label(index) for index in set(labels)}
         declared = {name: self._cell(name, 0) for name in DECLARED if name in table.columns}
-        rows = [
-            {**record, **declared, **self._scores(record), **spelt[label]}
-            for record, label in zip(records, labels, strict=True)
-        ]
-        ids = np.delete(np.asarray(table.text("receipt_id")), drop).tolist()
+        earlier, rows = {name: iter(self.rows_of[name]) for name in drop}, []
+        for record, label in zip(records, labels, strict=True):
+            row = {**record, **declared, **self._scores(record), **spelt[label]}
+            if (at := next(earlier.get(row["receipt_id"], iter(())), None)) is not None:
+                row |= {name: self._cell(name, at) for name in table.columns if name not in row}
+            rows.append(row)
+        gone = sorted(at for name in drop for at in self.rows_of[name])
+        ids = np.delete(np.asarray(table.text("receipt_id")), gone).tolist()
         expected = (
             [*ids, *(row["receipt_id"] for row in rows)],
-            [*np.delete(self.labels, drop), *labels],
+            [*np.delete(self.labels, gone), *labels],
         )
         with replacing(table.path) as scratch:
-            write_edited(table, drop, rows, scratch)
             try:
-                copy, read = self.read(scratch)
-                sound = (copy.text("receipt_id").to_pylist(), read.tolist()) == expected
-                cause = "its ids or labels would read differently"
+                write_edited(table, gone, rows, scratch)
+                copy = self.read(scratch, self.inputs, self.bundle)
+                if (copy.table.text("receipt_id").to_pylist(), copy.labels.tolist()) != expected:
+                    raise InputError("Its ids or labels would read differently.")
             except InputError as error:
-                sound, cause = False, str(error).replace(str(scratch), "the copy")
-            if not sound:
                 raise InputError(
-                    f"{table.path} was left as it is, since rows cannot be added to it safely "
-                    f"({cause}). Save it as a plain CSV with class names for labels."
-                )
+                    f"{table.path} was left as it is, since rows cannot be added to it safely. "
+                    f"{str(error).replace(str(scratch), 'The copy')} Collect again after mending "
+                    "that, or after putting a CSV with class names for labels in the file's place."
+                ) from None
+            if file_digest(table.path) != self.digest:
+                raise InputError(f"{table.path} was changed by another program. Collect again.")
+
+
+@contextmanager
+def open_study(inputs: InputsConfig, bundle: Bundle) -> Iterator[Study]:
+    """For one process at a time, also where several projects share the file."""
+    path = Path(inputs.receipts)
+    file = read_manifest(path, inputs.columns).path if path.is_dir() else path
+    folder, status = real_file(file).parent, file.stat()
+    # Hard links have no folder in common, but they do have a number.
+    linked = Path(gettempdir(), f"demur-{status.st_dev}-{status.st_ino}.lock")
+    with locked(linked if status.st_nlink > 1 else folder / ".collect.lock"):
+        clear_scratch(folder)
+        yield Study.read(file, inputs, bundle)
 
 
 def _same_model(classes: list[str], revision: str | None, bundle: Bundle, path: Path) -> list[int]:

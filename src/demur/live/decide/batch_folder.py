@@ -11,10 +11,10 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from demur.errors import InputError
-from demur.files import read_json, write_json
+from demur.files import digest, read_json, write_json, write_text
 from demur.inputs.dataset import codes
 from demur.serving.bundle import Bundle
-from demur.statistics.arrays import Array, Ints
+from demur.statistics.arrays import Array, Bools, Ints
 
 FORMAT_VERSION = 1
 UNSURE = -2  # as an answer's class index, where -1 is no answer
@@ -44,6 +44,17 @@ class ReviewAnswers:
 def item(batch: str, row: int) -> str:
     """A name for one row that no spreadsheet takes for a number or a date."""
     return f"b{batch}-{row}"
+
+
+def picture_name(image: str) -> str:
+    """As it is stored. A zip can hold a longer name than a file system allows."""
+    parts = image.removeprefix("./").split("/")
+    return "/".join(p if len(p.encode()) < 256 else digest(p) + p[-8:] for p in parts)
+
+
+def keep_out_of_git(folder: Path) -> None:
+    if not (folder / ".gitignore").exists():
+        write_text(folder / ".gitignore", "# A batch holds customers' pictures and data.\n*\n")
 
 
 @dataclass(frozen=True)
@@ -84,12 +95,17 @@ class DecidedBatch:
     def receipt(self) -> Ints:
         return codes(self.rows["receipt_id"])
 
+    @property
+    def queued(self) -> Bools:
+        queued: Bools = self.column("sample") | (self.column("decision") != "accept")
+        return queued
+
     def records(self, rows: Ints) -> list[dict[str, Any]]:
         with pq.ParquetFile(self.folder / "records.parquet") as file:
             return list(file.read().take(rows).to_pylist())
 
     def picture(self, image: str) -> Path:
-        return self.folder / "images" / image
+        return self.folder / "images" / picture_name(image)
 
     @property
     def answers(self) -> ReviewAnswers:

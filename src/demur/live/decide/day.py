@@ -2,9 +2,6 @@
 
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
-
-import pyarrow as pa
 
 from demur.errors import InputError
 from demur.files import digest, file_digest
@@ -14,12 +11,13 @@ from demur.inputs.receipts import read_manifest, require_inside
 from demur.inputs.rows import image_names
 from demur.inputs.table import Table
 from demur.models.config import EngineConfig
+from demur.models.deciding import decide_inferred
 from demur.models.loading import load_model, require_revision
 from demur.models.reuse import open_inference
 from demur.serving.bundle import Bundle
-from demur.serving.checked import Fault, Rejection
 from demur.serving.decisions import Decisions
 from demur.serving.reading import Columns
+from demur.statistics.arrays import Array
 
 
 @dataclass(frozen=True)
@@ -29,7 +27,7 @@ class Day:
     table: Table
     decisions: Decisions
     fingerprint: str
-    measured: dict[str, Any]
+    measured: dict[str, Array]
     store: ImageStore | None = None
 
     @classmethod
@@ -64,14 +62,7 @@ def decide_folder(
         manifest.text(name).to_pylist() if name in manifest.columns else None
         for name in ("receipt_id", "source")
     )
-    declared = {"model_revision": model.revision, "preprocessing": model.network.preprocessing}
-    quality = dict(zip(MEASURES, found.quality.T, strict=True))
-    batch = bundle.contract.check_array(
-        found.logits, model.network.classes, declared, ids, sources, images, quality=quality
-    )
-    for row, error in enumerate(found.errors):
-        if error:
-            batch.rejections[row] = Rejection(Fault.UNREADABLE_IMAGE, error)
+    decisions = decide_inferred(bundle, model, found, images, ids, sources)
     fingerprint = digest([file_digest(manifest.path), found.digests])
-    measured = {name: pa.array(values) for name, values in quality.items()}
-    return Day(manifest, bundle.decide_checked(batch), fingerprint, measured, inference.store)
+    measured = dict(zip(MEASURES, found.quality.T, strict=True))
+    return Day(manifest, decisions, fingerprint, measured, inference.store)

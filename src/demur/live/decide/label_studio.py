@@ -5,8 +5,6 @@ import io
 import json
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import suppress
-from itertools import groupby
-from operator import itemgetter
 from pathlib import Path
 from typing import Any
 from xml.sax.saxutils import quoteattr
@@ -19,11 +17,14 @@ from demur.live.decide.queue import Entry
 FILE_BYTES = 50_000_000
 PICTURE_BYTES, PICTURE_SIDE = 1_000_000, 2000
 BROWSERS_SHOW = {b"\xff\xd8\xff": "jpeg", b"\x89PN": "png"}
+# XML cannot hold control characters, so their pictures stand in. To Label Studio, $ is a variable.
+STAND_INS = {code: 0x2400 + code for code in range(32)} | {0xFFFE: 0xFFFD, 0xFFFF: 0xFFFD}
+STAND_INS[ord("$")] = ord("\N{FULLWIDTH DOLLAR SIGN}")
 
 
 def choice(name: str) -> str:
-    """Label Studio takes $ for a variable. Its wide form reads back as the same class."""
-    return name.replace("$", "\N{FULLWIDTH DOLLAR SIGN}")
+    """A class as Label Studio shows it, and as its answers come back."""
+    return name.translate(STAND_INS)
 
 
 def _config(classes: Sequence[str], target: str) -> str:
@@ -69,22 +70,17 @@ def _task(entries: Sequence[Entry], read: Callable[[str], bytes] | None) -> dict
     return {"data": data, "predictions": [{"model_version": "demur", "result": [result]}]}
 
 
-def _numbered(tasks: Iterable[str]) -> Iterator[tuple[int, str]]:
-    """Each task with the number of the file that has room for it."""
-    number, size = 1, 0
+def _files(tasks: Iterable[str]) -> Iterator[list[str]]:
+    """At least one, each with the tasks that it has room for."""
+    part: list[str] = []
+    size = 0
     for task in tasks:
-        if size and size + len(task) > FILE_BYTES:
-            number, size = number + 1, 0
+        if part and size + len(task) > FILE_BYTES:
+            yield part
+            part, size = [], 0
+        part.append(task)
         size += len(task) + 2
-        yield number, task
-
-
-def _write_list(path: Path, tasks: Iterable[str]) -> None:
-    with path.open("w", encoding="utf-8", newline="\n") as file:
-        file.write("[\n")
-        for index, task in enumerate(tasks):
-            file.writelines((",\n" if index else "", task))
-        file.write("\n]\n")
+    yield part
 
 
 def write_tasks(
@@ -100,7 +96,5 @@ def write_tasks(
         groups.setdefault(entry.receipt_id if by_receipt else entry.item, []).append(entry)
     write_text(folder / "config.xml", _config(classes, "images" if read else "about"))
     tasks = (json.dumps(_task(group, read)) for group in groups.values())
-    if not groups:
-        _write_list(folder / "tasks-001.json", [])
-    for number, part in groupby(_numbered(tasks), itemgetter(0)):
-        _write_list(folder / f"tasks-{number:03}.json", (task for _, task in part))
+    for number, part in enumerate(_files(tasks), 1):
+        write_text(folder / f"tasks-{number:03}.json", "[\n" + ",\n".join(part) + "\n]\n")

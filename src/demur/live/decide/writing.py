@@ -1,26 +1,22 @@
 """Write a decided day as a batch folder, with its review queue."""
 
-import json
-import os
 import shutil
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Iterable
 from functools import partial
 from itertools import chain
 from pathlib import Path
 from typing import Any
 
-import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 
 from demur.errors import InputError
-from demur.files import digest, write_json
-from demur.inputs.dataset import codes
+from demur.files import copy_picture, digest, locked, write_json, writing
 from demur.inputs.image_store import ImageStore
+from demur.inputs.record_table import RecordTable
 from demur.inputs.records import spelt_sources
 from demur.inputs.rows import image_names
-from demur.live.decide.batch_folder import DecidedBatch, Label, item
+from demur.live.decide.batch_folder import DecidedBatch, Label, item, keep_out_of_git
 from demur.live.decide.day import Day
 from demur.live.decide.label_studio import write_tasks
 from demur.live.decide.queue import SAMPLE, Entry, queue_order
@@ -28,52 +24,11 @@ from demur.serving.bundle import Bundle
 from demur.serving.decisions import COLUMNS, decision_columns, in_fair_sample, logits_behind
 from demur.serving.names import is_score
 from demur.serving.reading import DECLARED, FIELDS
-from demur.spreadsheets import exact_lines, spreadsheet_column
-from demur.statistics.arrays import Bools, Ints
-from demur.statistics.blocks import spans
-from demur.statistics.staffing import work_like
+from demur.spreadsheets import csv_lines
+from demur.statistics.arrays import Ints
 
-UNFINISHED = ".unfinished"
+UNFINISHED, LOCK = ".unfinished", ".lock"
 QUEUE_COLUMNS = ("image", "receipt_id", "source", "reason", "predicted", "confidence")
-
-
-@dataclass(frozen=True)
-class Load:
-    """The queue in the policy's unit. `sampled` units would be accepted but for the sample."""
-
-    receipts: int
-    images: int
-    reviews: int
-    rejects: int
-    sampled: int
-    sample_receipts: int
-    staff_for: int | None
-
-    @property
-    def total(self) -> int:
-        return self.reviews + self.rejects + self.sampled
-
-
-def load_of(batch: DecidedBatch) -> Load:
-    bundle, decision, sample = batch.bundle, batch.column("decision"), batch.column("sample")
-    unit = batch.receipt if bundle.policy.unit == "receipt" else np.arange(len(decision))
-
-    def count(rows: Bools, of: Ints = unit) -> int:
-        return len(np.unique(of[rows]))
-
-    receipts, rejects = int(batch.receipt.max()) + 1, count(decision == "reject")
-    past = bundle.baseline
-    return Load(
-        receipts=receipts,
-        images=len(decision),
-        reviews=count(decision != "accept") - rejects,
-        rejects=rejects,
-        sampled=count(sample & (decision == "accept")),
-        sample_receipts=count(sample, batch.receipt),
-        staff_for=work_like(past.overall, receipts, bundle.policy.spot_checks.share)
-        if past
-        else None,
-    )
 
 
 def _decision_rows(bundle: Bundle, day: Day, batch: str) -> Any:
@@ -88,10 +43,8 @@ def _decision_rows(bundle: Bundle, day: Day, batch: str) -> Any:
     given = zip(columns["receipt_id"], columns["image"], strict=True)
     columns["receipt_id"] = [receipt or image for receipt, image in given]
     sources = spelt_sources(bundle, table) if "source" in table.columns else None
-    rows = pa.table(
-        {name: pa.array(columns[name], pa.string()) for name in COLUMNS if name != "confidence"}
-    )
-    rows = rows.add_column(3, "confidence", pa.array(columns["confidence"], pa.float64()))
+    kinds = [(name, pa.float64() if name == "confidence" else pa.string()) for name in COLUMNS]
+    rows = pa.table(columns, pa.schema(kinds))
     source = (
         pa.array(sources.names, pa.string()).take(sources.codes)
         if sources
@@ -101,26 +54,13 @@ def _decision_rows(bundle: Bundle, day: Day, batch: str) -> Any:
     return rows.append_column("source", source).append_column("sample", pa.array(sample))
 
 
-def _write_records(path: Path, bundle: Bundle, day: Day, rows: Any) -> None:
-    """As `demur decide` and `demur monitor` read them. A reject has no logits."""
-    table, logits, rejected = day.table, logits_behind(day.decisions), day.decisions.rejected
+def _records(bundle: Bundle, day: Day, rows: Any) -> RecordTable:
+    table, decisions = day.table, day.decisions
     own = [n for n in table.columns if n not in (*FIELDS, *DECLARED) and not is_score(n)]
-    columns = {name: rows[name] for name in ("image", "receipt_id", "source")}
-    columns |= {name: table.text(name) for name in own if not name.startswith("label_")}
-    preprocessing = bundle.contract.preprocessing and json.dumps(bundle.contract.preprocessing)
-    declared = {"model_revision": bundle.contract.model_revision, "preprocessing": preprocessing}
-    columns |= {name: pa.repeat(value, len(rows)) for name, value in declared.items() if value}
-    fields, names = (
-        pa.table(columns | day.measured),
-        [f"logit_{name}" for name in bundle.contract.classes],
-    )
-    dtype = np.result_type(logits.dtype, np.float32)
-    scores = pa.schema([(name, pa.from_numpy_dtype(dtype)) for name in names])
-    with pq.ParquetWriter(path, pa.unify_schemas([fields.schema, scores])) as writer:
-        for span in spans(logits, 1, 1 << 22):
-            block = np.where(rejected[span], np.nan, logits[span].T).astype(dtype, order="C")
-            arrays = [*fields[span].columns, *block]
-            writer.write_table(pa.Table.from_arrays(arrays, schema=writer.schema))
+    fields = {name: rows[name] for name in ("image", "receipt_id", "source")}
+    fields |= {name: table.text(name) for name in own if not name.startswith("label_")}
+    logits = logits_behind(decisions)
+    return RecordTable(bundle.contract, logits, fields, day.measured, decisions.rejected)
 
 
 def _entries(rows: Any, order: Ints, batch: str) -> list[Entry]:
@@ -133,65 +73,69 @@ def _entries(rows: Any, order: Ints, batch: str) -> list[Entry]:
     return entries
 
 
-def _write_csv(path: Path, columns: Mapping[str, Sequence[object]], encoding: str) -> None:
-    rows = zip(*map(spreadsheet_column, columns.values()), strict=True)
-    with path.open("w", encoding=encoding, newline="") as file:
-        file.writelines(exact_lines(chain([columns], rows)))
+def _write_csv(path: Path, header: Iterable[str], rows: Iterable[Any], encoding: str) -> None:
+    with writing(path), path.open("w", encoding=encoding, newline="") as file:
+        file.writelines(csv_lines(chain([header], rows)))
 
 
-def _copied(store: ImageStore, folder: Path, image: str) -> bytes:
+def _copied(store: ImageStore, batch: DecidedBatch, image: str) -> bytes:
     """For reviewers to open, and so that collecting needs nothing but this batch."""
-    content, path = store.read(image), os.path.join(folder, image)
-    if not os.path.isdir(parent := os.path.dirname(path)):
-        os.makedirs(parent)
-    with open(path, "wb") as file:
-        file.write(content)
+    copy_picture(content := store.read(image), batch.picture(image))
     return content
 
 
-def _write_queue(folder: Path, bundle: Bundle, day: Day, entries: list[Entry]) -> None:
-    columns = {name: [getattr(entry, name) for entry in entries] for name in QUEUE_COLUMNS}
-    columns |= {"label": [""] * len(entries), "item": [entry.item for entry in entries]}
+def _write_queue(batch: DecidedBatch, day: Day, entries: list[Entry]) -> None:
+    folder, bundle = batch.folder, batch.bundle
+    rows = ([*(getattr(e, name) for name in QUEUE_COLUMNS), "", e.item] for e in entries)
     # Excel takes a file for UTF-8 only by its byte-order mark, and other readers trip over one.
     text = "".join(
         [*bundle.contract.classes, *(e.image + e.receipt_id + e.source for e in entries)]
     )
     encoding = "utf-8" if text.isascii() else "utf-8-sig"
-    _write_csv(folder / "queue.csv", columns, encoding)
+    _write_csv(folder / "queue.csv", [*QUEUE_COLUMNS, "label", "item"], rows, encoding)
     mixed = bundle.baseline.mixed_labels if bundle.baseline else None
     by_receipt = bundle.policy.unit == "receipt" if mixed is None else not mixed
     # The tasks read each of the queue's pictures once, and so copy them all.
-    read = partial(_copied, day.store, folder / "images") if day.store else None
+    read = partial(_copied, day.store, batch) if day.store else None
     write_tasks(folder / "label-studio", entries, bundle.contract.classes, read, by_receipt)
 
 
 def require_room(out: Path) -> None:
     """A folder that a killed run left unfinished can be used again."""
-    taken = out.exists() and not (out / "batch.json").exists() and not (out / UNFINISHED).exists()
-    if taken and (out.is_file() or any(out.iterdir())):
+    names = {path.name for path in out.glob("*")} - {LOCK}
+    if out.is_file() or (names and names.isdisjoint(["batch.json", UNFINISHED])):
         raise InputError(f"--out {out} already holds other files. Give a new or empty folder.")
+
+
+def _write_files(batch: DecidedBatch, day: Day) -> None:
+    """batch.json comes last, and marks the batch as whole."""
+    out, bundle, rows, name = batch.folder, batch.bundle, batch.rows, batch.label.id
+    order = queue_order(bundle, day.decisions, batch.receipt, batch.column("sample"), name)
+    (out / UNFINISHED).touch()
+    keep_out_of_git(out)
+    for stale in ("images", "label-studio"):
+        shutil.rmtree(out / stale, ignore_errors=True)
+    bundle.save(out / "bundle.json")
+    with writing(out / "decisions.parquet"):
+        pq.write_table(rows, out / "decisions.parquet")
+    lines = zip(*rows.to_pydict().values(), strict=True)
+    _write_csv(out / "decisions.csv", rows.column_names, lines, "utf-8")
+    _records(bundle, day, rows).write(out / "records.parquet")
+    _write_queue(batch, day, _entries(rows, order, name))
+    write_json(out / "batch.json", batch.label)
+    (out / UNFINISHED).unlink()
 
 
 def write_batch(out: Path, bundle: Bundle, policy: str, day: Day) -> tuple[DecidedBatch, bool]:
     """The batch, and whether it is new. One that is there already may hold answers, and stays."""
-    batch = digest([day.fingerprint, repr(bundle)])[:10]
-    require_room(out)
-    if (out / "batch.json").exists():
-        if (there := DecidedBatch.load(out)).label.id != batch:
+    label = Label(digest([day.fingerprint, repr(bundle)])[:10], policy, day.store is not None)
+    batch = DecidedBatch(out, label, bundle, _decision_rows(bundle, day, label.id))
+    with locked(out / LOCK):
+        require_room(out)
+        if not (out / "batch.json").exists():
+            _write_files(batch, day)
+            return batch, True
+        if (there := DecidedBatch.load(out)).label.id != label.id:
             raise InputError(f"{out} holds another batch, perhaps with answers. Give a new folder.")
+        keep_out_of_git(out)
         return there, False
-    rows = _decision_rows(bundle, day, batch)
-    sample = np.asarray(rows["sample"])
-    order = queue_order(bundle, day.decisions, codes(rows["receipt_id"]), sample, batch)
-    out.mkdir(parents=True, exist_ok=True)
-    (out / UNFINISHED).touch()
-    for stale in ("images", "label-studio"):
-        shutil.rmtree(out / stale, ignore_errors=True)
-    bundle.save(out / "bundle.json")
-    pq.write_table(rows, out / "decisions.parquet")
-    _write_csv(out / "decisions.csv", rows.to_pydict(), "utf-8")
-    _write_records(out / "records.parquet", bundle, day, rows)
-    _write_queue(out, bundle, day, _entries(rows, order, batch))
-    write_json(out / "batch.json", label := Label(batch, policy, day.store is not None))
-    (out / UNFINISHED).unlink()
-    return DecidedBatch(out, label, bundle, rows), True
