@@ -8,8 +8,9 @@ from pathlib import Path
 import pytest
 
 from demur import Bundle, InputError
+from demur.serving.migrations import FLAT_FIELDS
 from demur.serving.stored import read_content, write_content
-from tests.samples import bundle_of, demur_says, read_json
+from tests.samples import audit, bundle_of, demur_says, predictions, read_json
 
 STORED = Path(__file__).parents[1] / "stored" / "format-1"
 
@@ -95,3 +96,19 @@ def test_results_stored_in_format_1_still_open():
     assert [row["decision"] == "accept" for row in decided] == stored.accepted.tolist()
     assert demur_says("monitor", STORED / "bundle.json", STORED / "records.parquet").status == 0
     assert demur_says("compare", STORED, STORED).out.endswith("cannot tell\n")
+
+
+def test_the_commands_need_none_of_the_flat_names(tmp_path, monkeypatch):
+    for name in FLAT_FIELDS:
+        monkeypatch.delattr(Bundle, name)
+    options = ("policy.fuse=true", "policy.costs={fuel: 3}", "policy.spot_check_share=0.2")
+    assert audit(tmp_path, predictions(), *options).status == 0
+    day, batch = tmp_path / "input.csv", tmp_path / "batch"
+    for command in (
+        ("compare", tmp_path, tmp_path),
+        ("rank", tmp_path),
+        ("decide", tmp_path / "bundle.json", day, "--out", batch),
+        ("monitor", tmp_path / "bundle.json", day),
+        ("monitor", tmp_path / "bundle.json", batch),
+    ):
+        assert demur_says(*command).status == 0

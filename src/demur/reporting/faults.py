@@ -28,8 +28,8 @@ def faults(run: Findings, subject: str) -> list[str]:
             f"explains: {broken_text(promise, found, unit)}."
         )
     if own.mostly_wrong:
+        risk = number(run.measured.policy.selective_risk, ".1%")
         lines.append(
-            f"{subject} is wrong more often than right: "
-            f"{number(run.measured.policy.selective_risk, '.1%')} of the accepted {unit}s are wrong."
+            f"{subject} is wrong more often than right: {risk} of the accepted {unit}s are wrong."
         )
     return lines
