@@ -196,3 +196,11 @@ def test_a_broken_budget_is_promoted_only_by_force_and_the_version_says_so(proje
     version = MlflowClient(project.store, project.store).get_model_version("demur", "2")
     assert version.tags["demur.forced"] == "true"
     assert "overruled by --force" in version.tags["demur.reason"]
+
+
+def test_verify_needs_no_symbolic_link(project, monkeypatch):
+    def refuse(*arguments):
+        raise OSError("A required privilege is not held by the client")
+
+    monkeypatch.setattr("os.symlink", refuse)
+    assert "Verified: identical" in project.demur("verify")

@@ -3,7 +3,6 @@
 For a model without a model.yaml it drafts one. No existing file is overwritten.
 """
 
-import shlex
 from argparse import ArgumentParser, Namespace
 from pathlib import Path
 
@@ -30,6 +29,5 @@ def run(arguments: Namespace) -> bool:
         raise InputError("Give --model with --receipts, or --predictions, or none for the demo.")
     for note in init(arguments.folder, saved or model, saved or receipts):
         print(note)
-    folder = shlex.quote(str(arguments.folder))
-    print(f"Made a project. With this environment active, run:\n  cd {folder} && dvc repro")
+    print(f"Made a project. With this environment active, run `dvc repro` in {arguments.folder}.")
     return True

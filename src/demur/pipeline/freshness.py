@@ -4,12 +4,13 @@ import json
 import os
 from collections.abc import Iterator
 from importlib.util import find_spec
-from pathlib import Path
+from pathlib import Path, PureWindowsPath
 from typing import Any
 
 from demur.errors import InputError, listing
 from demur.pipeline.graph import COMPUTING, CONFIGURE, LIBRARY_LINK, OF_THE_MACHINE, RETIRED
 from demur.pipeline.tools import run
+from demur.pipeline.watching import refuse_late_edit
 
 
 def _changes(findings: list[Any]) -> Iterator[str]:
@@ -18,7 +19,8 @@ def _changes(findings: list[Any]) -> Iterator[str]:
         if isinstance(finding, str):
             yield "dvc.yaml"
             continue
-        for path, state in (each for paths in finding.values() for each in paths.items()):
+        for native, state in (each for paths in finding.values() for each in paths.items()):
+            path = PureWindowsPath(native).as_posix()
             not_pulled = state == "deleted" and not path.startswith("results/")
             # A section that differs shows in the stage that reads it.
             ours = path.removeprefix("results/") in (*CONFIGURE.outputs, *OF_THE_MACHINE)
@@ -46,3 +48,4 @@ def require_fresh(results: Path) -> None:
                 f"{results} is out of date or incomplete from the stage {stage} on, because "
                 f"of {listing(changed, 4)}. Run `dvc repro` first."
             )
+    refuse_late_edit(Path(project))

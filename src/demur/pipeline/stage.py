@@ -8,9 +8,12 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
+import yaml
+
 from demur.errors import InputError
 from demur.pipeline.pin import mismatch
 from demur.pipeline.template import template_root
+from demur.pipeline.watching import watching_inputs
 from demur.secrets import redact
 from demur.source import source_digest
 from demur.steps.config import EngineConfig, TrackingConfig
@@ -25,8 +28,6 @@ PACKAGES = ("numpy", "scipy", "torch", "pillow", "pyarrow", "onnxruntime", "tran
 
 def tracking_config() -> TrackingConfig:
     """The project's, or as much of it as can be read: a failed configure must be logged too."""
-    import yaml
-
     from demur.steps.configure import from_params
 
     with suppress(InputError, OSError):
@@ -72,7 +73,8 @@ def stage(name: str) -> Iterator[Results]:
     try:
         if warning := mismatch(Path()):
             print(f"Warning: {warning}", file=sys.stderr)
-        yield RESULTS
+        with watching_inputs(name):
+            yield RESULTS
     except (InputError, OSError) as error:
         print(f"demur {name}: {redact(str(error))}", file=sys.stderr)
         _log_failure(name, str(error), str(error))
@@ -87,7 +89,9 @@ def run_stage(name: str, main: Callable[[Results], str | None]) -> None:
     """Run a script's `main` on results/, and print what it has to say."""
     with stage(name) as results:
         if said := main(results):
-            print(said)
+            # On Windows a piped output has a code page that lacks most letters.
+            encoding = sys.stdout.encoding or "utf-8"
+            print(said.encode(encoding, "backslashreplace").decode(encoding))
 
 
 def environment() -> dict[str, str]:

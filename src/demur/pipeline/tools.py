@@ -14,7 +14,7 @@ def run(folder: Path, *command: str, **variables: str) -> subprocess.CompletedPr
     """A stage's `python` is the first on PATH, so this environment's is put first."""
     path = os.pathsep.join([sysconfig.get_path("scripts"), os.environ.get("PATH", "")])
     inherited = {name: value for name, value in os.environ.items() if name != "DVC_ROOT"}
-    environment = inherited | {"PATH": path, "DVC_NO_ANALYTICS": "1", **variables}
+    environment = inherited | {"PATH": path, "DVC_NO_ANALYTICS": "1", "PYTHONIOENCODING": "utf-8"}
     if command[0] == "dvc":
         command = (sys.executable, "-m", *command)
     elif not shutil.which(command[0]):
@@ -22,7 +22,7 @@ def run(folder: Path, *command: str, **variables: str) -> subprocess.CompletedPr
     return subprocess.run(
         command,
         cwd=folder,
-        env=environment,
+        env=environment | variables,
         capture_output=True,
         encoding="utf-8",
         errors="replace",

@@ -9,11 +9,11 @@ from tempfile import TemporaryDirectory
 from typing import Literal
 
 from demur.errors import InputError
-from demur.files import file_digest
+from demur.files import file_digest, write_text
 from demur.lockfile import Stages, hashes, is_section
 from demur.pipeline import pin
 from demur.pipeline.committed import Committed, parse_lock
-from demur.pipeline.graph import COMPUTING, OF_THE_MACHINE, STAGES
+from demur.pipeline.graph import COMPUTING, CONFIGURE, OF_THE_MACHINE
 from demur.pipeline.stage import CONF, PARAMS, VERIFYING, environment_changes
 from demur.pipeline.tolerance import first_difference
 from demur.pipeline.tools import run
@@ -50,30 +50,29 @@ class Verification:
         )
 
 
+def _copy(source: Path, target: Path) -> None:
+    if source.is_dir():
+        shutil.copytree(source, target, ignore=shutil.ignore_patterns("__pycache__"))
+    elif source.is_file():
+        shutil.copy(source, target)
+
+
 def _copy_project(root: Path, scratch: Path, inputs: list[str]) -> Path:
     """Code and config are copied, the model and data linked. It has no inference cache."""
     relative = [Path(os.path.normpath(name)) for name in inputs if not os.path.isabs(name)]
-    copy = scratch.joinpath(
-        *["project"] * (1 + max((p.parts.count("..") for p in relative), default=0))
-    )
+    depth = 1 + max((path.parts.count("..") for path in relative), default=0)
+    copy = scratch.joinpath(*["project"] * depth)
     copy.mkdir(parents=True)
-    for name in {
-        *(name for stage in STAGES for name in stage.project),
-        "dvc.yaml",
-        ".dvcignore",
-        pin.NAME,
-    }:
-        if (root / name).is_dir():
-            shutil.copytree(root / name, copy / name, ignore=shutil.ignore_patterns("__pycache__"))
-        elif (root / name).is_file():
-            shutil.copy(root / name, copy)
+    for name in (*CONFIGURE.project, "dvc.yaml", ".dvcignore", pin.NAME):
+        _copy(root / name, copy / name)
     for path in sorted(relative):
         if not (link := Path(os.path.normpath(copy / path))).exists():
             link.parent.mkdir(parents=True, exist_ok=True)
-            link.symlink_to((root / path).resolve())
-    (copy / ".dvc").mkdir()
-    settings = "no_scm = true\nanalytics = false\ncheck_update = false"
-    (copy / ".dvc/config").write_text(f"[core]\n{settings}\nsite_cache_dir = {scratch / 'site'}\n")
+            try:
+                link.symlink_to((root / path).resolve(), (root / path).is_dir())
+            except OSError:  # Windows keeps links for users with special rights
+                _copy(root / path, link)
+    write_text(copy / ".dvc/config", "[core]\nno_scm = true\ncheck_update = false\n")
     return copy
 
 
@@ -133,14 +132,10 @@ def verify(root: Path) -> Verification:
             raise InputError(f"{path} is not here. Run `dvc pull`, or correct params.yaml.")
     with TemporaryDirectory(prefix="demur-verify-") as scratch:
         copy = _copy_project(root, Path(scratch), list(paths))
-        done = run(
-            copy, "dvc", "repro", "--no-commit", "--no-run-cache", LAST_STAGE, **{VERIFYING: "1"}
-        )
-        fresh = (
-            parse_lock((copy / "dvc.lock").read_text("utf-8"))
-            if (copy / "dvc.lock").exists()
-            else {}
-        )
+        variables = {VERIFYING: "1", "DVC_SITE_CACHE_DIR": os.path.join(scratch, "site")}
+        done = run(copy, "dvc", "repro", "--no-commit", "--no-run-cache", LAST_STAGE, **variables)
+        lock = copy / "dvc.lock"
+        fresh = parse_lock(lock.read_text("utf-8")) if lock.exists() else {}
         checks = [
             _check(name, committed, fresh, copy, Path(scratch) / "committed")
             for name in fresh
