@@ -1,7 +1,10 @@
 """`demur decide --out`."""
 
 import json
+import resource
 import shutil
+import subprocess
+import sys
 
 import numpy as np
 import pandas as pd
@@ -116,3 +119,55 @@ def test_tasks_are_cut_into_files_and_crops_get_a_task_each(tmp_path, monkeypatc
     assert [task["data"]["item"] for task in tasks_in(batch)] == as_text(
         batch / "queue.csv"
     ).item.tolist()
+
+
+def decide_command(policy, day, out):
+    return [sys.executable, "-m", "demur", "decide", policy, day, *(["--out", out] if out else [])]
+
+
+@pytest.mark.workflow
+def test_of_two_days_decided_into_one_folder_at_once_one_is_refused(policy, tmp_path):
+    days = {name: day_of(name, 5000) for name in ("mon", "tue")}
+    for name, day in days.items():
+        day.to_parquet(tmp_path / f"{name}.parquet")
+    running = {
+        name: subprocess.Popen(decide_command(policy, f"{name}.parquet", "batch"), cwd=tmp_path)
+        for name in days
+    }
+    by_status = {process.wait(): name for name, process in running.items()}
+    assert set(by_status) == {0, 2}
+    for name in ("decisions.parquet", "records.parquet"):
+        assert pd.read_parquet(tmp_path / "batch" / name).image.equals(days[by_status[0]].image)
+    assert as_text(tmp_path / "batch/queue.csv").image.str.startswith(by_status[0]).all()
+
+
+def test_a_batch_folder_keeps_itself_out_of_git(policy, tmp_path):
+    def git(*words):
+        return subprocess.check_output(["git", *words], cwd=tmp_path, text=True)
+
+    git("init", "--quiet")
+    decided(policy, DAY, tmp_path / "monday")
+    git("add", "-A")
+    assert git("ls-files") == "monday.parquet\n"
+
+
+@pytest.mark.workflow
+@pytest.mark.parametrize(
+    ("out", "named"), [("batch", "batch/decisions.parquet"), (None, "standard output")]
+)
+def test_a_write_past_a_size_limit_is_named_and_can_be_tried_again(policy, tmp_path, out, named):
+    def limit():
+        resource.setrlimit(resource.RLIMIT_FSIZE, (12_000, 12_000))
+
+    DAY.to_parquet(tmp_path / "day.parquet")
+    with (tmp_path / "printed.csv").open("w") as printed:
+        command, how = (
+            decide_command(policy, "day.parquet", out),
+            {"cwd": tmp_path, "stdout": printed},
+        )
+        done = subprocess.run(command, **how, stderr=-1, text=True, preexec_fn=limit)
+        assert (done.returncode, done.stderr) == (
+            2,
+            f"demur: [Errno 27] File too large: '{named}'\n",
+        )
+        assert subprocess.run(command, **how).returncode == 0

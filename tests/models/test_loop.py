@@ -78,3 +78,23 @@ def test_collected_pictures_join_the_receipts_but_copies_do_not(
     assert after.rows[: len(before)].equals(before.rows)
     training = dumped(model, tmp_path / "batch/training", tmp_path / "training", *SMALL)
     assert training.rows["image"].to_pylist() == rows.image[~rows["sample"]].tolist()
+
+
+def test_pictures_with_the_longest_names_are_collected(day, model, loose, tmp_path, monkeypatch):
+    """Each name has 224 or 255 bytes, or more than a file system allows, as a zip's can."""
+    project_on(loose, monkeypatch, model)
+    manifest, store = pd.read_csv(day / "manifest.csv"), ImageStore(day)
+    names = [name.rjust((224, 255, 300)[row % 3], "n") for row, name in enumerate(manifest.image)]
+    pictures = dict(zip(names, map(store.read, manifest.image), strict=True))
+    with zipfile.ZipFile(day / "images.zip", "w") as archive:
+        for name, content in pictures.items():
+            archive.writestr(name, content)
+    manifest.assign(image=names).to_csv(day / "manifest.csv", index=False)
+    before = len(as_text(loose / "manifest.csv"))
+    assert decide(day).status == 0
+    as_text(tmp_path / "batch/queue.csv").assign(label="fuel").to_csv("answers.csv")
+    assert demur_says("collect", "batch", "answers.csv").err == ""
+    rows = pd.read_parquet(tmp_path / "batch/decisions.parquet")
+    for folder, start, wanted in ((loose, before, True), (tmp_path / "batch/training", 0, False)):
+        stored = map(ImageStore(folder).read, as_text(folder / "manifest.csv").image[start:])
+        assert [*stored] == [pictures[name] for name in rows.image[rows["sample"] == wanted]] != []
