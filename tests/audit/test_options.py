@@ -89,7 +89,7 @@ def test_monitoring_holds_a_class_to_its_limit(runs, tmp_path):
     records.to_parquet(tmp_path / "live.parquet")
     said = demur_says("monitor", runs / "every/bundle.json", tmp_path / "live.parquet")
     assert said.status == 1
-    assert "of 'travel' are wrong, which is above its limit of 5.00%" in said.out
+    assert "answered 'travel' that were checked" in said.out and "a budget of 5%" in said.out
 
 
 def test_a_receipt_is_decided_alike_alone_and_never_without_its_measures(runs):

@@ -1,8 +1,10 @@
+from dataclasses import replace
+
 import numpy as np
 import pytest
 
 from demur import Bundle
-from demur.live.monitor.one_batch import LiveBatch, monitor
+from demur.live.monitor.from_file import LiveBatch, monitor
 from demur.policy.budget import Budget
 from demur.policy.threshold import Chooser
 from demur.statistics.categories import Categories
@@ -20,7 +22,7 @@ def live(bundle, sample):
     poor = (sample.confidence[np.searchsorted(sample.receipt, sample.receipt)] < 0.7).astype(int)
     decisions = bundle.decide_batch(logits, receipt_ids=sample.receipt)
     label = np.where(sample.correct, top, (top + 1) % 3)
-    return LiveBatch(decisions, sample.receipt, Categories(poor, ["good", "poor"]), label)
+    return LiveBatch(decisions, sample.receipt, Categories(poor, ["good", "poor"]), label, {}, [])
 
 
 def calibrated(sample, unit):
@@ -46,14 +48,11 @@ def test_unshifted_batches_rarely_alarm_and_doubled_reviews_do(unit):
         bundle = calibrated(truth.draw(random, 1000), unit)
         for _ in range(10):
             sample = truth.draw(random, 500)
-            false.append(bool(monitor(bundle, live(bundle, sample)).alarms))
+            false.append(bool(monitor(bundle, live(bundle, sample), 0.01).verdict.alarms))
             # Exactly those below `doubled` now fall below the threshold: 20 reviews per 100.
             sample.confidence[sample.confidence < doubled] = bundle.threshold - 1e-3
-            batch = live(bundle, sample)
-            alarms = monitor(
-                bundle, LiveBatch(batch.decisions, batch.receipt, None, batch.label)
-            ).alarms
-            missed.append("reviews" not in {alarm.kind for alarm in alarms})
+            found = monitor(bundle, replace(live(bundle, sample), sources=None), 0.01)
+            missed.append("reviews" not in {alarm.watch.kind for alarm in found.verdict.alarms})
     assert at_most(false, 0.05)
     assert at_most(missed, 0.05)
 

@@ -6,81 +6,8 @@ import numpy as np
 import pytest
 from pytest import approx
 
-from demur.live.monitor import watches
-from demur.policy.budget import Budget
-from demur.statistics.sequential import RISES, Series, first_rise, log_payoffs
 from tests.live.loop import LOGITS, STUDY, collect, day_of, decided, filled, policy_in, project_on
-from tests.live.simulated import bundle_for, traffic
 from tests.samples import demur_says, read_json
-from tests.simulation import DRAWS, at_most
-
-
-def test_one_row_a_receipt_pays_the_likelihood_ratio():
-    wrong = np.array([1.0, 0, 0, 0])
-    risen = 0.02 + (RISES[:, 0] - 1) * 0.02
-    expected = np.log(risen / 0.02) + 3 * np.log((1 - risen) / 0.98)
-    assert log_payoffs(Series(wrong, np.ones(4), np.zeros(4, int), 1), 0.02)[:, 0] == approx(
-        expected
-    )
-
-
-@pytest.mark.simulation
-@pytest.mark.parametrize(
-    ("unit", "images", "budget"),
-    [("receipt", 1, Budget(10, 0.02, 0.95)), ("image", 3, Budget(20, None, 0.95))],
-)
-def test_all_alarms_together_are_rarely_false_in_200_days(unit, images, budget):
-    """The true rates stand exactly at the budgets, and each run has its own validation split."""
-    random, false = np.random.default_rng(0), []
-    for _ in range(DRAWS):
-        bundle = bundle_for(random, budget, unit, images)
-        false.append(
-            bool(watches.alarms(bundle, traffic(random, 200, 11, unit, images=images), 0.01))
-        )
-    assert at_most(false, 0.05)
-
-
-@pytest.mark.simulation
-@pytest.mark.parametrize("quiet", [0, 100])
-def test_a_rise_from_two_to_six_percent_is_caught_within_twenty_days(quiet):
-    random, day = np.random.default_rng(0), np.repeat(np.arange(quiet + 20), 20)
-    risk, rises = np.where(day < quiet, 0.02, 0.06), []
-    for _ in range(DRAWS):
-        series = Series(1.0 * (random.random(len(day)) < risk), np.ones(len(day)), day, quiet + 20)
-        rises.append(first_rise(series, 0.02, watches.RISK_LEVEL))
-    assert np.mean([bool(rise) and rise.caught >= quiet for rise in rises]) > 0.5
-    assert np.median([abs(rise.began - quiet) for rise in rises if rise]) <= 3
-
-
-@pytest.mark.simulation
-def test_rare_large_receipts_that_are_right_raise_no_false_alarm():
-    """Days without one are over the rate, and only the large receipts bring it back down."""
-    random, day, rises = np.random.default_rng(0), np.repeat(np.arange(200), 20), []
-    for _ in range(DRAWS):
-        large = random.random(len(day)) < 0.02
-        wrong = ~large & (random.random(len(day)) < 0.1)
-        series = Series(1.0 * wrong, np.where(large, 50.0, 1), day, 200, most_rows=50)
-        rises.append(first_rise(series, 0.098 / 1.98, 0.025) is not None)
-    assert at_most(rises, 0.025)
-
-
-def test_a_bet_allows_for_the_largest_receipt_known_before_it():
-    rows, day = np.array([1.0, 50, 1]), np.arange(3)
-    unknown, known = (log_payoffs(Series(0 * rows, rows, day, 3, most), 0.5) for most in (1, 50))
-    assert unknown[-1] == approx(np.log([0.1, 0.1, 1 - 0.9 / 50]))
-    assert known[-1] == approx(np.log([1 - 0.9 / 50, 0.1, 1 - 0.9 / 50]))
-    random = np.random.default_rng(0)
-    bundle = bundle_for(random, Budget(10, 0.02, 0.95), "image", images=7)
-    (alarm, *_) = watches.alarms(bundle, traffic(random, 20, 50, "image", risk=0.5), 0.01)
-    assert alarm.watch.series.most_rows == 7
-
-
-def test_the_overall_risk_is_watched_at_that_level_against_the_budget():
-    random = np.random.default_rng(0)
-    days = traffic(random, 140, 22, risk=np.repeat([0.02, 0.06], [100, 40]))
-    found = watches.alarms(bundle_for(random, Budget(10, 0.02, 0.95)), days, 0.01)
-    (overall,) = [a.rise for a in found if (a.watch.kind, a.watch.source) == ("risk", None)]
-    assert overall == first_rise(days.risk(days.day >= 0), 0.02, watches.RISK_LEVEL)
 
 
 @pytest.fixture

@@ -15,12 +15,6 @@ pytestmark = [pytest.mark.workflow, pytest.mark.xdist_group("demo")]
 WALKTHROUGH = ("Make a project", "Describe the model", "State the budget, and run", "Promote it")
 
 
-def monitoring_runs(project):
-    client = MlflowClient(project.store, project.store)
-    runs = client.search_runs([client.get_experiment_by_name("demur monitoring").experiment_id])
-    return client, runs
-
-
 def test_from_a_checkpoint_through_a_day_of_reviews(first_run, tmp_path):
     (runs := tmp_path / "runs").mkdir()
     weights = load_file(first_run.root / "data/demo/models/v1/weights.safetensors")
@@ -53,25 +47,20 @@ def test_from_a_checkpoint_through_a_day_of_reviews(first_run, tmp_path):
 
 def test_make_loop_ends_with_an_alarm_a_warm_rerun_and_a_comparison(demo):
     said, loop = demo.make("loop MODEL=v2 DAYS=2 RECEIPTS=600"), Project(demo.root / "loop")
-    assert re.search(r"ALARM: .* from the source 'phone' .* began at about batches/day-2", said)
+    assert re.search(r"ALARM: .* from the source 'phone' .* started around batches/day-2", said)
     assert re.search(r"(?s)and ran the model on 0\..*Verdict: ", said)
     assert len(list(loop.root.glob("mlartifacts/models/*/artifacts/weights.safetensors"))) == 1
 
     def steps():
-        client, (run,) = monitoring_runs(loop)
-        champion = client.get_model_version_by_alias("demur", "champion")
-        assert champion.tags["demur.monitoring_run"] == run.info.run_id
-        history = client.get_metric_history(run.info.run_id, "by_source/phone.reviews_per_100")
-        return run.info.run_id, sorted(point.step for point in history)
+        client = MlflowClient(loop.store, loop.store)
+        run = client.get_model_version_by_alias("demur", "champion").tags["demur.monitoring_run"]
+        history = client.get_metric_history(run, "by_source/phone.reviews_per_100")
+        return run, sorted(point.step for point in history)
 
     first, logged = steps()
     both_days = "monitor @champion batches/day-1 batches/day-2"
     loop.demur(both_days, status=1)
     assert steps() == (first, logged) == (first, [1, 2])
-    loop.demur("monitor @champion batches/day-1")
-    second, _ = steps()
-    loop.demur(both_days, status=1)
-    assert steps() == (second, [1, 2])
 
 
 def test_receipts_that_a_stage_makes_keep_what_is_collected(demo):

@@ -13,8 +13,7 @@ from demur.cli.record_arguments import add_record_arguments, decide_records
 from demur.cli.run_arguments import logged_run
 from demur.errors import InputError
 from demur.files import write_json, write_text
-from demur.live.monitor.one_batch import TOLERATED_SHARE, monitor
-from demur.reporting.monitoring import render
+from demur.live.monitor.watches import TOLERATED_SHARE
 
 EXAMPLE = """demur monitor @champion batches/*
   demur monitor results/bundle.json results/records.parquet --json monitor.json"""
@@ -40,7 +39,6 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 
 def _over_time(policy: NamedPolicy, arguments: Namespace) -> bool:
-    from demur.live.decide.batch_folder import DecidedBatch
     from demur.live.monitor.over_time import trends
     from demur.reporting.trends import as_data, page, summary
 
@@ -50,7 +48,7 @@ def _over_time(policy: NamedPolicy, arguments: Namespace) -> bool:
             raise InputError(
                 f"Batch folders are decided already, so {folder} cannot apply to them."
             )
-    found = trends(policy.bundle, [*map(DecidedBatch.load, folders)], arguments.tolerate)
+    found = trends(policy.bundle, folders, arguments.tolerate)
     write_text(arguments.html, html := page(found, policy.name))
     print(f"{summary(found)}\n\nTrends: {arguments.html}", flush=True)
     if arguments.json:
@@ -64,7 +62,8 @@ def _over_time(policy: NamedPolicy, arguments: Namespace) -> bool:
 
 
 def run(arguments: Namespace) -> bool:
-    from demur.live.monitor.from_file import live_batch
+    from demur.live.monitor.from_file import live_batch, monitor
+    from demur.reporting.monitoring import as_data, summary
 
     if not 0 <= arguments.tolerate <= 1:
         raise InputError(f"--tolerate is {arguments.tolerate}. Give a share from 0 to 1.")
@@ -73,7 +72,7 @@ def run(arguments: Namespace) -> bool:
         return _over_time(policy, arguments)
     bundle, table, decisions = decide_records(policy.bundle, arguments)
     result = monitor(bundle, live_batch(bundle, table, decisions), arguments.tolerate)
-    print(render(result))
+    print(summary(result))
     if arguments.json:
-        write_json(arguments.json, result)
-    return not result.alarms
+        write_json(arguments.json, as_data(result))
+    return not result.verdict.alarms

@@ -1,101 +1,131 @@
-"""An alarm over time in plain words: its cause, about when it began, and the next step."""
+"""An alarm in plain words, for both monitors: its cause, when it began, and the next step."""
 
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 
-from demur.live.monitor.over_time import Trends
-from demur.live.monitor.watches import Alarm
+from demur.live.monitor.watches import Alarm, Watch
+from demur.policy.policy import Policy
+from demur.policy.promises import promises
 from demur.reporting.advice import setting
-from demur.reporting.text import shown
+from demur.reporting.text import COUNT, PERCENT, budget_text, counted, interval, shown
 
 RERUN = "collect the answers, run `dvc repro` and compare the result with the champion"
 
 
 @dataclass(frozen=True)
 class AlarmText:
-    """`began` and `caught` name batches. `source` is None for an alarm on the whole."""
+    """`source` is None for an alarm on the whole. Over time, `began` and `caught` name batches."""
 
     kind: str
     source: str | None
-    began: str
-    caught: str
+    began: str | None
+    caught: str | None
     message: str
     next_step: str
 
     def __str__(self) -> str:
-        return (
-            f"{self.message} It began at about {shown(self.began)}, and was clear by "
-            f"{shown(self.caught)}. {self.next_step}"
-        )
+        if self.began is None or self.caught is None:
+            return f"{self.message} {self.next_step}"
+        detected = "in that batch" if self.caught == self.began else f"in {shown(self.caught)}"
+        started = f"It started around {shown(self.began)}, and was detected {detected}."
+        return f"{self.message} {started} {self.next_step}"
 
 
-def _cause(alarm: Alarm, unit: str) -> str:
-    watch, rise = alarm.watch, alarm.rise
-    rate, usual = rise.events / rise.rows, watch.usual
+def _against(watch: Watch, unit: str = "%") -> str:
+    limits = [] if watch.limit is None else [f"a budget of {100 * watch.limit:g}{unit}"]
+    if watch.baseline and watch.baseline.total:
+        usual = watch.baseline.estimate().value
+        limits += [f"{100 * (1 - usual if watch.falling else usual):.1f}{unit} in validation"]
+    return f"against {' and '.join(limits)}"
+
+
+def cause(alarm: Alarm, policy: Policy) -> str:
+    watch, rate = alarm.watch, 1 - alarm.rate if alarm.watch.falling else alarm.rate
     where = "" if watch.source is None else f" from the source '{shown(watch.source)}'"
     if watch.kind == "reviews":
-        against = (
-            f"a budget of {100 * (watch.limit or 0):g}"
-            if usual is None
-            else f"{100 * usual:.1f} in validation"
-        )
-        return f"Receipts{where} cause {100 * rate:.1f} reviews per 100, against {against}."
+        return f"Receipts{where} cause {100 * rate:.1f} reviews per 100, {_against(watch, '')}."
     if watch.kind == "risk":
-        answered = "" if watch.about is None else f" answered '{shown(str(watch.about))}'"
-        limits = [f"a budget of {100 * watch.limit:g}%"] if watch.limit is not None else []
-        limits += [f"{usual:.1%} in validation"] if usual is not None else []
+        answered = "" if watch.predicted is None else f" answered '{shown(watch.predicted)}'"
         return (
-            f"Of the {rise.rows:,} accepted {unit}s{answered}{where} that were checked, "
-            f"{rise.events:,} ({rate:.1%}) are wrong, against {' and '.join(limits)}."
+            f"Of the {alarm.rows:,} accepted {policy.unit}s{answered}{where} that were checked, "
+            f"{alarm.events:,} ({rate:.1%}) are wrong, {_against(watch)}."
         )
     if watch.kind == "rejects":
         return f"{rate:.1%} of the records are rejected."
     if watch.kind == "new_source":
-        return f"{rate:.1%} of the records come{where}, which the study has not seen."
-    now, then = (1 - rate, 1 - (usual or 0)) if watch.falling else (rate, usual or 0)
-    what = (
-        f"Confidence is below {watch.about:.4f}"
-        if watch.kind == "confidence"
-        else f"The answer is '{shown(str(watch.about))}'"
-    )
-    return f"{what} for {now:.1%} of the images, against {then:.1%} in validation."
+        first, *others = watch.blamed
+        names = f"the source '{shown(first)}'" + f" and {len(others):,} more" * bool(others)
+        return f"{rate:.1%} of the records come from {names}, which the study has not seen."
+    return f"{shown(watch.event)} for {rate:.1%} of the images{where}, {_against(watch)}."
 
 
-def _hold(source: str, found: Trends) -> str:
-    bundle, (own,) = found.bundle, (each for each in found.by_source if each.source == source)
-    steps = setting("policy.review_sources", [*bundle.policy.screening.sources.reviewed, source])
-    if bundle.policy.budget.reviews_per_100 is not None:
-        share = sum(own.receipts) / sum(found.overall.receipts)
+def _hold(source: str, policy: Policy, share: float) -> str:
+    steps = setting("policy.review_sources", [*policy.screening.sources.reviewed, source])
+    if policy.budget.reviews_per_100 is not None:
         steps += f", and raise `reviews_per_100` to cover its {share:.0%} of the receipts"
     return f"put {steps}. Then run `dvc repro` and `demur promote --allow-unclear`"
 
 
-def _next_step(alarm: Alarm, found: Trends) -> str:
+def _next_step(
+    alarm: Alarm, alarms: Sequence[Alarm], policy: Policy, receipts: Mapping[str | None, int]
+) -> str:
     watch = alarm.watch
     if watch.kind == "rejects":
-        return "See the reasons in the queue, and mend what sends these records."
+        return "See the reasons that `demur decide` gives, and mend what sends these records."
     if watch.kind == "new_source":
         return f"To bring it into the study, {RERUN}."
     if watch.source:
-        return f"Check that device. Meanwhile hold the source: {_hold(watch.source, found)}."
-    if any(other.watch.source and other.watch.kind != "new_source" for other in found.alarms):
+        first = next(other for other in alarms if other.watch.source == watch.source)
+        hold = _hold(watch.source, policy, receipts[watch.source] / receipts[None])
+        return f"Check that device.{f' Meanwhile hold the source: {hold}.' * (first is alarm)}"
+    if any(other.watch.source for other in alarms):
         return f"Deal with the source's alarm first. If this one stays, {RERUN}."
-    if alarm.rise.began == 0:
-        return (
-            "It has been so from the first batch. If this version is new, roll back with "
-            f"`demur promote --rollback`. Otherwise {RERUN}."
-        )
-    return f"The receipts have changed, so {RERUN}."
+    if alarm.rise and alarm.rise.began:
+        return f"The receipts have changed, so {RERUN}."
+    return (
+        f"{'It has been so from the first batch. ' if alarm.rise else ''}If this version is new, "
+        f"roll back with `demur promote --rollback`. Otherwise {RERUN}."
+    )
 
 
-def alarm_texts(found: Trends) -> list[AlarmText]:
-    return [
-        AlarmText(
-            kind=alarm.watch.kind,
-            source=alarm.watch.source,
-            began=found.batches[alarm.rise.began],
-            caught=found.batches[alarm.rise.caught],
-            message=_cause(alarm, found.bundle.policy.unit),
-            next_step=_next_step(alarm, found),
-        )
-        for alarm in found.alarms
-    ]
+def alarm_texts(
+    alarms: Sequence[Alarm],
+    policy: Policy,
+    receipts: Mapping[str | None, int],
+    batches: Sequence[str] = (),
+) -> Iterator[AlarmText]:
+    """`receipts` counts each source's, and under None all."""
+    for alarm in alarms:
+        watch, rise, step = alarm.watch, alarm.rise, _next_step(alarm, alarms, policy, receipts)
+        began, caught = (batches[rise.began], batches[rise.caught]) if rise else (None, None)
+        message, named = cause(alarm, policy), [name for name in watch.blamed if name in receipts]
+        for source in named:
+            own = f" '{shown(source)}' sent {counted(receipts[source], 'receipt')}."
+            yield AlarmText(watch.kind, source, began, caught, message + own, step)
+        if not named:
+            yield AlarmText(watch.kind, watch.source, began, caught, message, step)
+
+
+def near_alarm(seen: Alarm, policy: Policy, why: str) -> str:
+    """For a figure that reads as over its limit. `why` says why its test asks for more."""
+    watch, limit, known = seen.watch, seen.watch.limit or 0, seen.watch.baseline
+    most = f"the {100 * limit:g}% that is tolerated" if watch.tolerated else "the budget"
+    start = f"{cause(seen, policy)} That is over {most}"
+    if known and known.total and known.estimate().high >= seen.rate:
+        return f"{start}, but raises no alarm, since this source was no better in validation."
+    if not seen.interval:
+        return f"{start}, but raises no alarm so far: {why}"
+    scale, style = (100, COUNT) if watch.kind == "reviews" else (1, PERCENT)
+    span = f"its 95% interval ({interval(seen.interval.times(scale), style)})"
+    if seen.interval.low <= limit:
+        return f"{start}, but chance can explain it: the budget lies within {span}."
+    return f"{start}, and so is all of {span}. It is likely real, but raises no alarm so far: {why}"
+
+
+def held_to(policy: Policy) -> str:
+    """The budget, and what stands in for a part of it that the policy does not promise."""
+    said = f"The budget is {budget_text(policy.budget)}."
+    if free := [each.figure for each in promises(policy) if each.limit is None]:
+        why = "" if policy.budget_met else "It was not met in validation. "
+        said += f" {why}For {' and '.join(free)}, the limit is what validation showed."
+    return said

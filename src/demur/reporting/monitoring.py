@@ -1,6 +1,10 @@
-"""What `demur monitor` prints."""
+"""What `demur monitor` prints and writes for one file."""
 
-from demur.live.monitor.one_batch import LiveFigures, Monitoring
+from dataclasses import asdict
+from typing import Any
+
+from demur.live.monitor.from_file import LiveFigures, Monitoring
+from demur.reporting.alarms import AlarmText, alarm_texts, held_to, near_alarm
 from demur.reporting.grid import Grid
 from demur.reporting.text import COUNT, PERCENT, number, shown, with_interval
 
@@ -15,6 +19,10 @@ HEADER = [
     "coverage",
     "real risk",
 ]
+MANY_TESTS = (
+    "many figures are tested at once, so an alarm takes more evidence than one interval. Monitor "
+    "more receipts to settle it."
+)
 
 
 def _row(live: LiveFigures) -> list[str]:
@@ -32,14 +40,36 @@ def _row(live: LiveFigures) -> list[str]:
     ]
 
 
-def render(result: Monitoring) -> str:
-    alarms = [
-        f"ALARM{'' if alarm.source is None else f' ({shown(alarm.source)})'}: {alarm.message}."
-        for alarm in result.alarms
+def _alarms(result: Monitoring) -> list[AlarmText]:
+    receipts = {each.source: each.receipts for each in (result.overall, *result.by_source)}
+    return [*alarm_texts(result.verdict.alarms, result.bundle.policy, receipts)]
+
+
+def _near_alarms(result: Monitoring) -> list[str]:
+    return [
+        near_alarm(each, result.bundle.policy, MANY_TESTS) for each in result.verdict.near_alarms
     ]
-    notes = []
-    if result.reviews_per_100_budget is not None:
-        notes.append(f"The budget is {result.reviews_per_100_budget:g} reviews per 100 receipts.")
+
+
+def as_data(result: Monitoring) -> dict[str, Any]:
+    return {
+        "alarms": [
+            {"kind": a.kind, "source": a.source, "message": a.message} for a in _alarms(result)
+        ],
+        "reviews_per_100_budget": result.bundle.policy.budget.reviews_per_100,
+        "max_risk": result.bundle.policy.budget.max_risk,
+        "overall": asdict(result.overall),
+        "by_source": [asdict(each) for each in result.by_source],
+        "new_sources": result.new_sources,
+        "reject_reasons": result.reject_reasons,
+        "notes": _near_alarms(result) + result.notes,
+        "unknown_labels": result.unknown_labels,
+    }
+
+
+def summary(result: Monitoring) -> str:
+    lines = [f"ALARM: {alarm}" for alarm in _alarms(result)] or ["No alarm."]
+    notes = [held_to(result.bundle.policy)]
     if result.new_sources:
         names = ", ".join(map(shown, result.new_sources))
         notes.append(f"New sources, which need a calibration study: {names}.")
@@ -53,4 +83,6 @@ def render(result: Monitoring) -> str:
             "If those receipts are the hard ones, the real risk is higher than shown."
         )
     table = Grid.of(HEADER, map(_row, [result.overall, *result.by_source])).as_text()
-    return "\n\n".join(["\n".join(alarms) or "No alarm.", table, "\n".join(notes + result.notes)])
+    return "\n\n".join(
+        ["\n".join(lines + _near_alarms(result)), table, "\n".join(notes + result.notes)]
+    )

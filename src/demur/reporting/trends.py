@@ -6,7 +6,9 @@ from typing import Any
 
 from demur.errors import listing
 from demur.live.monitor.over_time import POOLED_LABELS, Trend, Trends
-from demur.reporting.alarms import alarm_texts
+from demur.live.monitor.watches import profile_of
+from demur.policy.promises import promise_on
+from demur.reporting.alarms import AlarmText, alarm_texts, cause, held_to, near_alarm
 from demur.reporting.charts import AFTER, ALERT, DASHED, GUIDE
 from demur.reporting.grid import Grid, Row
 from demur.reporting.pages import render_page
@@ -23,11 +25,30 @@ HEADINGS = (
     "wrong / checked",
     "real risk",
 )
+MANY_LOOKS = (
+    "batches are tested again each time that you look, so an alarm takes more evidence than in one "
+    "file. Further batches will settle it."
+)
+
+
+def alarms_of(found: Trends) -> list[AlarmText]:
+    receipts = {each.source: sum(each.receipts) for each in (found.overall, *found.by_source)}
+    return [
+        *alarm_texts(found.alarms, found.history.bundle.policy, receipts, found.history.batches)
+    ]
+
+
+def _near_alarms(found: Trends) -> list[str]:
+    policy, latest = found.history.bundle.policy, shown(found.history.batches[-1])
+    return [near_alarm(each, policy, MANY_LOOKS) for each in found.near_alarms] + [
+        f"{cause(each, policy)} That is in {latest}, which as a file would raise an alarm. Here it "
+        f"raises none so far: {MANY_LOOKS}"
+        for each in found.latest_alone
+    ]
 
 
 def _usual_reviews(found: Trends, trend: Trend) -> float | None:
-    past = found.bundle.baseline
-    known = past and (past.overall if trend.source is None else past.by_source.get(trend.source))
+    known = profile_of(found.history.bundle, trend.source)
     return 100 * known.reviews.estimate().value if known else None
 
 
@@ -45,18 +66,18 @@ def _cells(found: Trends, trend: Trend) -> list[str]:
 
 
 def _notes(found: Trends) -> list[str]:
-    lines = []
-    if found.left_out:
-        lines.append(f"Left out, since another bundle decided them: {listing(found.left_out)}.")
-    if found.repeated:
-        repeated = counted(found.repeated, "receipt")
+    history, lines = found.history, []
+    if history.left_out:
+        lines.append(f"Left out, since another bundle decided them: {listing(history.left_out)}.")
+    if history.repeated:
+        repeated = counted(history.repeated, "receipt")
         lines.append(f"{repeated} stood in an earlier batch too. Each is counted once.")
-    if found.unanswered:
+    if history.unanswered:
         lines.append(
-            f"{counted(found.unanswered, 'receipt')} of the fair sample got no answer, or "
+            f"{counted(history.unanswered, 'receipt')} of the fair sample got no answer, or "
             "'unsure'. The risk leaves them out, so it is too low if they are the hard ones."
         )
-    if not found.bundle.policy.spot_checks.share:
+    if not history.bundle.policy.spot_checks.share:
         lines.append(
             "This policy draws no fair sample, so answers that are confident and wrong cannot be "
             "seen. Set `spot_check_share` under policy, rerun and promote."
@@ -70,24 +91,35 @@ def _notes(found: Trends) -> list[str]:
 
 
 def _headline(found: Trends) -> str:
-    batches = f"{len(found.batches):,} {'batch' if len(found.batches) == 1 else 'batches'}"
-    return f"{counted(len(found.alarms), 'alarm') if found.alarms else 'No alarm'} in {batches}."
+    alarms, days = len(alarms_of(found)), len(found.history.batches)
+    batches = f"{days:,} {'batch' if days == 1 else 'batches'}"
+    return f"{counted(alarms, 'alarm') if alarms else 'No alarm'} in {batches}."
 
 
 def summary(found: Trends) -> str:
-    lines = [_headline(found), *(f"ALARM: {alarm}" for alarm in alarm_texts(found))]
+    lines = [
+        _headline(found),
+        *(f"ALARM: {alarm}" for alarm in alarms_of(found)),
+        *_near_alarms(found),
+    ]
     table = Grid.of(HEADINGS, (_cells(found, t) for t in (found.overall, *found.by_source)))
-    return "\n\n".join(filter(None, ["\n".join(lines), table.as_text(), "\n".join(_notes(found))]))
+    return "\n\n".join(
+        [
+            "\n".join(lines),
+            table.as_text(),
+            "\n".join([held_to(found.history.bundle.policy), *_notes(found)]),
+        ]
+    )
 
 
 def as_data(found: Trends) -> dict[str, Any]:
     return {
-        "alarms": [asdict(alarm) for alarm in alarm_texts(found)],
-        "batches": found.batches,
-        "left_out": found.left_out,
+        "alarms": [asdict(alarm) for alarm in alarms_of(found)],
+        "batches": found.history.batches,
+        "left_out": found.history.left_out,
         "overall": asdict(found.overall),
         "by_source": [asdict(each) for each in found.by_source],
-        "notes": _notes(found),
+        "notes": _near_alarms(found) + _notes(found),
     }
 
 
@@ -131,24 +163,29 @@ def _chart(
 
 
 def _charts(found: Trends, trend: Trend) -> list[str]:
-    budget, whole = found.bundle.policy.budget, trend.source is None
-    began = {
-        alarm.watch.kind: alarm.rise.began
-        for alarm in found.alarms
-        if alarm.watch.source == trend.source and alarm.watch.about is None
-    }
+    policy = found.history.bundle.policy
+    began = {alarm.subject: alarm.rise.began for alarm in found.alarms if alarm.rise}
+    known = profile_of(found.history.bundle, trend.source)
     reviews = ("in validation", _usual_reviews(found, trend))
-    if whole and budget.reviews_per_100 is not None:
-        reviews = ("your capacity", budget.reviews_per_100)
-    wrong = f"Share wrong among accepted {found.bundle.policy.unit}s"
+    if trend.source is None and (capacity := promise_on(policy, "reviews").limit) is not None:
+        reviews = ("your capacity", capacity)
+    risk = ("your error budget", promise_on(policy, "risk").limit)
+    if risk[1] is None and known and known.risk.total:
+        risk = ("in validation", known.risk.estimate().value)
+    wrong = f"Share wrong among accepted {policy.unit}s"
     return [
-        _chart("Reviews per 100 receipts", trend.reviews_per_100, reviews, began.get("reviews")),
-        _chart(wrong, trend.risk, ("your error budget", budget.max_risk), began.get("risk")),
+        _chart(
+            "Reviews per 100 receipts",
+            trend.reviews_per_100,
+            reviews,
+            began.get(("reviews", trend.source, None)),
+        ),
+        _chart(wrong, trend.risk, risk, began.get(("risk", trend.source, None))),
     ]
 
 
 def page(found: Trends, policy: str) -> str:
-    alarmed = {alarm.watch.source for alarm in found.alarms}
+    alarmed = {alarm.source for alarm in alarms_of(found)}
     sources = sorted(found.by_source, key=lambda trend: trend.source not in alarmed)
     totals = []
     for trend in (found.overall, *sources):
@@ -166,14 +203,15 @@ def page(found: Trends, policy: str) -> str:
                 f"{whole.wrong[day]:,} / {whole.labelled[day]:,}",
             ],
         )
-        for day, name in enumerate(found.batches)
+        for day, name in enumerate(found.history.batches)
     ]
     return render_page(
         "trends.html",
         policy=policy,
         headline=_headline(found),
-        alarms=[str(alarm) for alarm in alarm_texts(found)],
-        notes=_notes(found),
+        alarms=[str(alarm) for alarm in alarms_of(found)],
+        notes=_near_alarms(found) + _notes(found),
+        budget=held_to(found.history.bundle.policy),
         totals=Grid(HEADINGS, totals),
         charts={each.source: _charts(found, each) for each in (whole, *sources[:MOST_CHARTED])},
         days=Grid(["batch", "receipts", "reviews per 100", "rejected", "wrong / checked"], days),

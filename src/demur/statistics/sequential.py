@@ -13,11 +13,16 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from demur.statistics.arrays import Bools, Floats, Ints, sum_by
+from demur.statistics.arrays import Floats, Ints, sum_by
+from demur.statistics.clumping import ClusterSums
+from demur.statistics.intervals import Mean, Share
 
 HORIZON = 200  # days, over which the level is spent
-# How many times the rate may rise, and the weight on each of those guesses.
-RISES, WEIGHTS = np.array([[1.3], [1.8], [3.0], [8.0]]), np.array([[0.1], [0.1], [0.7], [0.1]])
+# How many times the rate may rise, and the weight on each guess. Only a large rise of a rare event
+# can be told soon, while a mean of several events a receipt seldom so much as doubles.
+RISES = np.array([[1.03], [1.1], [1.3], [1.8], [3.0], [8.0]])
+SHARE_WEIGHTS = np.array([[0.005], [0.005], [0.1], [0.1], [0.69], [0.1]])
+MEAN_WEIGHTS = np.array([[0.05], [0.2], [0.5], [0.15], [0.05], [0.05]])
 MOST_STAKED = 0.9  # on one receipt, which keeps every payoff above 0
 LOWEST_RATE = 1e-4
 
@@ -26,23 +31,43 @@ LOWEST_RATE = 1e-4
 class Series:
     """One entry a receipt: its `events` among its `rows`, and which of the `days` it came on.
 
-    `most_rows` is the most that a receipt was known to have before the first day.
+    `most_rows` is the most that a receipt was known to have before the first day. With `images`
+    the rate is a mean: each receipt is one row, and can have an event for each of its images.
     """
 
-    events: Floats
-    rows: Floats
+    events: Ints
+    rows: Ints
     day: Ints
     days: int
     most_rows: int = 1
+    images: Ints | None = None
 
     @property
     def opposite(self) -> "Series":
         return replace(self, events=self.rows - self.events)
 
-    def where(self, chosen: Bools) -> "Series":
-        return replace(
-            self, events=self.events[chosen], rows=self.rows[chosen], day=self.day[chosen]
-        )
+    def pooled(self) -> Share | Mean:
+        events, rows = self.events.astype(float), self.rows.astype(float)
+        if self.images is None or not len(rows):
+            return Share.of(events, rows)
+        return Mean.of_flags(events, self.images.astype(float), rows)
+
+    def distinct(self) -> tuple[Ints, Ints, Ints, Ints]:
+        """Each day, events and rows that occur together, and in how many receipts."""
+        width = int(max(self.events.max(initial=0), self.rows.max(initial=0))) + 1
+        keys = (self.day * width + self.events) * width + self.rows
+        keys, receipts = np.unique(keys, return_counts=True)
+        return keys // width**2, keys // width % width, keys % width, receipts
+
+    def daily_sums(self) -> Floats:
+        """A row for each field of `ClusterSums`, and a column for each day. They add up."""
+        day, y, m, receipts = self.distinct()
+        terms = (1, m, m * m, y, y * y, y * m)
+        return np.array([sum_by(day, receipts * term, self.days) for term in terms])
+
+
+def share_of(daily_sums: Floats) -> Share:
+    return Share.of_sums(ClusterSums(*daily_sums.sum(axis=1).tolist()))
 
 
 @dataclass(frozen=True)
@@ -55,31 +80,53 @@ class Rise:
     rows: int
 
 
-def log_payoffs(series: Series, rate: float) -> Floats:
-    """Of shape (len(RISES), days)."""
-    # A bet must not depend on the day that it is about, or days without a large receipt would get
-    # larger ones. So it changes only when a receipt is larger than all before it.
-    largest = np.full(series.days, float(series.most_rows))
-    np.maximum.at(largest, series.day, series.rows)
-    largest = np.maximum.accumulate(largest)
-    bets = np.minimum((RISES - 1) * rate / (1 - min(rate, 0.5)), MOST_STAKED / largest)
-    excess = series.events / rate - series.rows
-    return np.array(
-        [sum_by(series.day, np.log1p(b[series.day] * excess), series.days) for b in bets]
-    )
+class Detector:
+    """Is given the days in order, any number at a time, and keeps a few numbers for each.
 
+    `usual` is what the series was like before the first day. It shapes only the power.
+    """
 
-def first_rise(series: Series, rate: float, level: float) -> Rise | None:
-    """While the rate is at most `rate`, a rise is found within HORIZON days with chance `level`."""
-    payoffs = log_payoffs(series, max(rate, LOWEST_RATE))
-    through = np.cumsum(payoffs, axis=1)
-    before = through - payoffs
-    log_sums = through + np.logaddexp.accumulate(-before, axis=1)
-    alarmed = np.logaddexp.reduce(log_sums + np.log(WEIGHTS)) >= math.log(HORIZON / level)
-    if not alarmed.any():
-        return None
-    caught = int(alarmed.argmax())
-    # The likeliest first day is the one from which the payoffs are largest (Page, 1954).
-    began = int((through[:, [caught]] - before[:, : caught + 1]).max(axis=0).argmax())
-    since = series.where(series.day >= began)
-    return Rise(began, caught, int(since.events.sum()), int(since.rows.sum()))
+    def __init__(self, rate: float, usual: Share | Mean | None = None) -> None:
+        self._rate, self._most_rows = max(rate, LOWEST_RATE), 1
+        # The best bet on a rise is about (rise - 1) * rate² / variance (Kelly, 1956).
+        dispersion, self._weights = 1 - min(rate, 0.5), SHARE_WEIGHTS
+        if isinstance(usual, Mean):
+            dispersion = (usual.variance + usual.jump**2) / (usual.amount + usual.jump)
+            self._weights = MEAN_WEIGHTS
+        self._bets = (RISES - 1) * self._rate / dispersion
+        self._days: list[Floats] = []
+
+    def add(self, series: Series) -> None:
+        day, events, rows, receipts = series.distinct()
+        # A bet must not depend on the day that it is about, or days without a large receipt would
+        # get larger ones. So it changes only when a receipt is larger than all before it.
+        largest = np.full(series.days, max(self._most_rows, series.most_rows))
+        np.maximum.at(largest, day, rows)
+        largest = np.maximum.accumulate(largest)
+        self._most_rows = largest[-1]
+        bets = np.minimum(self._bets, MOST_STAKED / largest[day])
+        terms = receipts * np.vstack([events, rows, np.log1p(bets * (events / self._rate - rows))])
+        self._days.append(np.array([sum_by(day, term, series.days) for term in terms]))
+
+    def totals(self, since: int = 0) -> tuple[int, int]:
+        """The events and the rows."""
+        events, rows = np.hstack(self._days)[:2, since:].sum(axis=1)
+        return int(events), int(rows)
+
+    @property
+    def log_payoffs(self) -> Floats:
+        """Of shape (len(RISES), days)."""
+        return np.hstack(self._days)[2:]
+
+    def first_rise(self, level: float) -> Rise | None:
+        """While the rate has not risen, one is found within HORIZON days with chance `level`."""
+        through = np.cumsum(payoffs := self.log_payoffs, axis=1)
+        before = through - payoffs
+        log_sums = through + np.logaddexp.accumulate(-before, axis=1) + np.log(self._weights)
+        alarmed = np.logaddexp.reduce(log_sums) >= math.log(HORIZON / level)
+        if not alarmed.any():
+            return None
+        caught = int(alarmed.argmax())
+        # The likeliest first day is the one from which the payoffs are largest (Page, 1954).
+        began = int((through[:, [caught]] - before[:, : caught + 1]).max(axis=0).argmax())
+        return Rise(began, caught, *self.totals(began))

@@ -1,21 +1,27 @@
-"""The monitored series of a policy, as one MLflow run that is linked to its version."""
+"""The monitored series of a policy, as MLflow runs. Its version links to the fullest one.
+
+No run is ever deleted, and none loses a point or an alarm.
+"""
 
 import time
 from collections.abc import Iterator
+from functools import partial
+from pathlib import Path
+from tempfile import TemporaryDirectory
 
 from mlflow.entities import Metric, Run
 
-from demur.files import digest
+from demur.files import digest, read_json
 from demur.live.monitor.over_time import Trends
-from demur.reporting.alarms import alarm_texts
 from demur.reporting.text import markdown
+from demur.reporting.trends import alarms_of
 from demur.tracking.metrics import Point, key_part
 from demur.tracking.registry import version_of
-from demur.tracking.store import Store
+from demur.tracking.store import Store, every_page
 from demur.tracking.view import KIND
 
 MOST_SOURCES = 10
-TAG = "demur.monitors"
+TAG, LINK, BATCHES = "demur.monitors", "demur.monitoring_run", "batches.json"
 
 
 def _points(found: Trends, days: int) -> Iterator[Point]:
@@ -37,50 +43,80 @@ def _points(found: Trends, days: int) -> Iterator[Point]:
             yield from ((prefix + name, value, step) for step, value in steps if value is not None)
 
 
-def _continued(store: Store, earlier: list[Run], found: Trends) -> tuple[Run | None, int]:
-    """The run whose points all still stand, with its count of batches. Any other is deleted.
+def _count(run: Run, tag: str) -> int:
+    return int(run.data.tags.get(tag, 0))
 
-    MLflow cannot change a point, as a late answer would need.
-    """
-    kept: tuple[Run | None, int] = None, 0
-    for run in earlier:
-        days = int(run.data.tags.get("demur.batches", 0))
-        if not kept[0] and run.data.tags.get("demur.series") == digest([*_points(found, days)]):
-            kept = run, days
-        else:
-            store.client.delete_run(run.info.run_id)
-    return kept
+
+def _batches(store: Store, run: Run) -> dict[str, int]:
+    """Each batch's id, with the number of its answers. Runs of 0.2.0 have no such list."""
+    if BATCHES not in {each.path for each in store.client.list_artifacts(run.info.run_id)}:
+        return {}
+    with TemporaryDirectory() as scratch:
+        return read_json(store.download(run, Path(scratch), BATCHES) / BATCHES, dict[str, int])
+
+
+def _covers(store: Store, found: Trends, run: Run) -> bool:
+    """Whether these batches include the run's, in its order, and lack none of its answers."""
+    given, alarms = found.history.answers, len(alarms_of(found))
+    if not (logged := _batches(store, run)):
+        return len(given) >= _count(run, "demur.batches") and alarms >= _count(run, "alarms")
+    in_order = [batch for batch in given if batch in logged] == list(logged)
+    return in_order and all(given[batch] >= count for batch, count in logged.items())
+
+
+def _extends(store: Store, found: Trends, run: Run) -> bool:
+    """Whether all that the run says still stands. MLflow cannot change a point."""
+    points = digest([*_points(found, _count(run, "demur.batches"))])
+    stands = run.data.tags.get("demur.series") == points
+    return stands and len(alarms_of(found)) >= _count(run, "alarms") and _covers(store, found, run)
+
+
+def _takes_over(store: Store, found: Trends, linked: Run) -> bool:
+    """A look at a part takes the link only if it has new batches, and the first alarm."""
+    if _covers(store, found, linked):
+        return True
+    is_news = found.alarms and not _count(linked, "alarms")
+    return bool(is_news and found.history.answers.keys() - _batches(store, linked))
+
+
+def _write(store: Store, run: Run, found: Trends, page: str) -> None:
+    client, run_id, days = store.client, run.info.run_id, len(found.history.batches)
+    points, now = [*_points(found, days)], int(time.time() * 1000)
+    # Until the last tag is set, the run stands for no series, and no later call extends it.
+    client.set_tag(run_id, "demur.series", "unfinished")
+    logged = _count(run, "demur.batches")
+    client.log_batch(run_id, [Metric(k, v, now, step) for k, v, step in points if step > logged])
+    client.log_text(run_id, page, "monitoring.html")
+    client.log_dict(run_id, found.history.answers, BATCHES)
+    alarms = [markdown(str(alarm)) for alarm in alarms_of(found)]
+    tags = {"alarms": len(alarms), "mlflow.note.content": "\n\n".join(alarms)[:4000] or "No alarm."}
+    for key, value in (tags | {"demur.batches": days, "demur.series": digest(points)}).items():
+        client.set_tag(run_id, key, value)
+    client.set_terminated(run_id)
 
 
 def log_trends(store: Store, monitored: Run, found: Trends, page: str) -> str:
     """In an experiment of its own, which keeps these runs out of the table of results."""
-    client, version, monitored_id = (
-        store.client,
-        version_of(store, monitored),
-        monitored.info.run_id,
-    )
+    client, version, tags = store.client, version_of(store, monitored), {TAG: monitored.info.run_id}
     experiment = store.experiment_id(place := f"{store.config.experiment} monitoring", KIND)
-    earlier = list(client.search_runs([experiment], f"tags.`{TAG}` = '{monitored_id}'"))
-    run, logged = _continued(store, earlier, found)
-    name = f"{version.name} version {version.version}" if version else str(monitored.info.run_name)
-    run_id = (
-        run or client.create_run(experiment, tags={TAG: monitored_id}, run_name=name)
-    ).info.run_id
-    points, now = [*_points(found, len(found.batches))], int(time.time() * 1000)
-    # Until the last tags are set, the run stands for no series, and the next call replaces it.
-    client.set_tag(run_id, "demur.series", "unfinished")
-    client.log_batch(
-        run_id, [Metric(k, value, now, step) for k, value, step in points if step > logged]
-    )
-    client.log_text(run_id, page, "monitoring.html")
-    alarms = [markdown(str(alarm)) for alarm in alarm_texts(found)]
-    tags = {"alarms": len(alarms), "mlflow.note.content": "\n\n".join(alarms)[:4000] or "No alarm."}
+    earlier = every_page(partial(client.search_runs, [experiment], f"tags.`{TAG}` = '{tags[TAG]}'"))
+    name, link = str(monitored.info.run_name), None
     if version:
-        tags |= {"demur.model": version.name, "demur.model_version": version.version}
-        client.set_model_version_tag(version.name, version.version, "demur.monitoring_run", run_id)
-    for key, value in (
-        tags | {"demur.batches": len(found.batches), "demur.series": digest(points)}
-    ).items():
-        client.set_tag(run_id, key, value)
-    client.set_terminated(run_id)
-    return f"Logged to the MLflow run '{name}' ({run_id}), in the experiment '{place}'."
+        name, link = f"{version.name} version {version.version}", version.tags.get(LINK)
+        tags |= {"demur.model": version.name, "demur.model_version": str(version.version)}
+    earlier.sort(key=lambda run: (run.info.run_id != link, -_count(run, "demur.batches")))
+    leads = all(_takes_over(store, found, run) for run in earlier if run.info.run_id == link)
+    run = next((run for run in earlier if _extends(store, found, run)), None)
+    _write(store, run := run or client.create_run(experiment, tags=tags), found, page)
+    client.update_run(run.info.run_id, name=(name := name if leads else f"part of {name}"))
+    said = f"Logged to the MLflow run '{name}' ({run.info.run_id}), in the experiment '{place}'."
+    if version and leads:
+        client.set_model_version_tag(version.name, version.version, LINK, run.info.run_id)
+    return (
+        said
+        if leads
+        else (
+            f"{said} The version still links to the run {link}. To move the link, give all of that "
+            "run's batches, in their order and with their answers."
+        )
+    )

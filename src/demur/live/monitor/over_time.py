@@ -1,20 +1,38 @@
-"""The figures of a run of batches, with its alarms."""
+"""Test every watch after each batch. If nothing changes, the chance of any alarm is 5% in 200."""
 
-from collections.abc import Sequence
+from collections import Counter
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
+from pathlib import Path
+from tempfile import TemporaryDirectory
 
 import numpy as np
 
-from demur.errors import InputError, listing
-from demur.live.collect.sample import unanswered
-from demur.live.decide.batch_folder import DecidedBatch
+from demur.live.monitor.history import History
+from demur.live.monitor.one_batch import check_batch
 from demur.live.monitor.traffic import Traffic
-from demur.live.monitor.watches import MOST_SOURCES, Alarm, alarms
+from demur.live.monitor.watches import (
+    Alarm,
+    Watch,
+    is_over_limit,
+    one_of_each,
+    profile_of,
+    watches,
+)
 from demur.serving.bundle import Bundle
-from demur.statistics.arrays import Bools, sum_by
-from demur.statistics.intervals import Estimate, Share
-from demur.statistics.sequential import Series
+from demur.statistics.arrays import Floats
+from demur.statistics.intervals import Estimate
+from demur.statistics.sequential import Detector, share_of
 
+# Each part of the 5%, and with it the chance that validation misjudged a rate taken from it.
+LEVELS = {
+    "risk": (0.025, 0.01 / 3),
+    "risk of a part": (0.008, 0.01 / 3),
+    "reviews": (0.003, 0.01 / 30),
+    "other": (0.0035, 0.01 * 8 / 30),
+    "other of a source": (0.0005, 0.01 / 30),
+}
+MOST_SOURCES, MOST_CLASSES = 50, 20
 # One batch has too few labels, so each point of the risk's trend pools about this many.
 POOLED_LABELS = 200
 
@@ -39,82 +57,109 @@ class Trend:
 
 @dataclass(frozen=True)
 class Trends:
-    """`left_out` names the batches that another bundle decided.
+    """`near_alarms` are figures of all batches that read as over their limits, but raise no alarm.
 
-    `repeated` counts the receipts that an earlier batch had too, and `unanswered` those of the fair
-    sample that came back blank or unsure.
+    `latest_alone` are the further alarms that the latest batch would raise as a file.
     """
 
-    bundle: Bundle
-    batches: list[str]
-    left_out: list[str]
-    repeated: int
-    unanswered: int
+    history: History
     overall: Trend
     by_source: list[Trend]
     alarms: list[Alarm]
+    near_alarms: list[Alarm]
+    latest_alone: list[Alarm]
 
 
-def _daily(series: Series) -> tuple[list[int], list[int]]:
-    events, rows = (sum_by(series.day, each, series.days) for each in (series.events, series.rows))
-    return events.astype(int).tolist(), rows.astype(int).tolist()
+def _part(watch: Watch) -> str:
+    if watch.kind == "risk":
+        return "risk" if watch.source is None and watch.predicted is None else "risk of a part"
+    if watch.kind == "reviews":
+        return "reviews" if watch.source is None else "other"
+    return "other" if watch.source is None else "other of a source"
 
 
-def _rates(series: Series, scale: float) -> list[float | None]:
-    return [
-        scale * hits / rows if rows else None for hits, rows in zip(*_daily(series), strict=True)
-    ]
+def levels(listed: Sequence[Watch]) -> list[tuple[float, float]]:
+    """The watches of a part share it equally."""
+    alike = Counter(parts := [_part(watch) for watch in listed])
+    return [(LEVELS[part][0] / alike[part], LEVELS[part][1] / alike[part]) for part in parts]
 
 
-def _pooled(series: Series, first: int, last: int) -> Estimate | None:
-    part = series.where((first <= series.day) & (series.day <= last))
-    return Share.of(part.events, part.rows).estimate() if len(part.day) else None
+class Watcher:
+    """One watch with its `levels`. A rate from validation is watched from its upper bound."""
+
+    def __init__(self, bundle: Bundle, watch: Watch, level: float, tail: float) -> None:
+        self.watch, self._level, known = watch, level, watch.baseline
+        bound = 0.0 if known is None else known.upper(tail) if known.total else 1.0
+        own = profile_of(bundle, watch.source) if watch.kind == "reviews" else None
+        self.detector = Detector(max(watch.limit or 0, bound), own.reviews if own else None)
+
+    def add(self, traffic: Traffic) -> None:
+        self.detector.add(self.watch.series(traffic))
+
+    def alarm(self) -> Alarm | None:
+        rise = self.detector.first_rise(self._level)
+        return Alarm(self.watch, rise.events, rise.rows, rise) if rise else None
 
 
-def _trend(traffic: Traffic, source: str | None, rows: Bools) -> Trend:
-    risk, records = traffic.risk(rows), traffic.counts(traffic.rejected, rows)
-    wrong, labelled = _daily(risk)
+def _rates(sums: Floats, scale: float) -> list[float | None]:
+    days = zip(sums[3].tolist(), sums[1].tolist(), strict=True)
+    return [scale * events / rows if rows else None for events, rows in days]
+
+
+def _trend(source: str | None, records: Floats, reviews: Floats, risk: Floats) -> Trend:
+    """From the `daily_sums` of three series."""
+    labelled, wrong = risk[[1, 3]].astype(int).tolist()
     so_far = np.cumsum(labelled)
     firsts = np.searchsorted(so_far, so_far - POOLED_LABELS, "right").tolist()
     return Trend(
         source=source,
-        receipts=np.bincount(records.day, minlength=traffic.days).tolist(),
-        reviews_per_100=_rates(traffic.reviews(rows), 100),
+        receipts=records[0].astype(int).tolist(),
+        reviews_per_100=_rates(reviews, 100),
         reject_rate=_rates(records, 1),
         labelled=labelled,
         wrong=wrong,
         risk=[
-            _pooled(risk, first, day) if labelled[day] else None for day, first in enumerate(firsts)
+            share_of(risk[:, first : day + 1]).estimate() if labelled[day] else None
+            for day, first in enumerate(firsts)
         ],
-        overall_risk=_pooled(risk, 0, traffic.days),
+        overall_risk=share_of(risk).estimate() if so_far[-1] else None,
     )
 
 
-def trends(bundle: Bundle, batches: Sequence[DecidedBatch], tolerated: float) -> Trends:
+def _over_limits(watchers: Sequence[Watcher], found: dict[str | None, Trend]) -> Iterable[Alarm]:
+    for each in watchers:
+        watch, (events, rows) = each.watch, each.detector.totals()
+        shown = watch.kind == "risk" and watch.predicted is None
+        interval = found[watch.source].overall_risk if shown else None
+        if rows and is_over_limit(seen := Alarm(watch, events, rows, interval=interval)):
+            yield seen
+
+
+def trends(bundle: Bundle, folders: Iterable[Path], tolerated: float) -> Trends:
     """The batches are taken in the order given."""
-    seen: dict[str, DecidedBatch] = {}
-    for batch in batches:
-        if (first := seen.setdefault(batch.label.id, batch)) is not batch:
-            raise InputError(f"{first.folder} and {batch.folder} are the same batch. Give it once.")
-    own = [batch for batch in batches if batch.bundle.decides_like(bundle)]
-    others = [str(batch.folder) for batch in batches if not batch.bundle.decides_like(bundle)]
-    if not own:
-        raise InputError(
-            f"Another bundle decided {listing(others)}. Monitor each batch against the policy that "
-            "decided it, which is the bundle.json in its folder."
-        )
-    traffic = Traffic.of(own)
-    codes, names = traffic.sources.codes, traffic.sources.names
-    largest = (
-        np.argsort(-sum_by(codes), kind="stable")[:MOST_SOURCES].tolist() if any(names) else []
+    with TemporaryDirectory() as scratch:
+        history, sizes = History(bundle, folders, Path(scratch)), Counter[str]()
+        for (source, _), records in history.census.items():
+            sizes[source] += records
+        sources = [name for name, _ in sizes.most_common(MOST_SOURCES)] if any(sizes) else []
+        listed = watches(bundle, history.census, sources, tolerated, MOST_CLASSES)
+        watchers = [Watcher(bundle, w, *own) for w, own in zip(listed, levels(listed), strict=True)]
+        sums: dict[str | None, list[list[Floats]]] = {name: [] for name in (None, *sources)}
+        for traffic in history.traffic():
+            for watcher in watchers:
+                watcher.add(traffic)
+            for name, days in sums.items():
+                own = traffic.of_source(name)
+                days.append([s.daily_sums() for s in (own.rejects(), own.reviews(), own.risk())])
+    found = {name: _trend(name, *np.concatenate(days, axis=2)) for name, days in sums.items()}
+    raised = filter(None, (watcher.alarm() for watcher in watchers))
+    alarms = one_of_each(sorted(raised, key=lambda alarm: alarm.rise.caught if alarm.rise else 0))
+    alarms.sort(
+        key=lambda a: (a.watch.kind != "risk", a.watch.source is None and not a.watch.blamed)
     )
-    return Trends(
-        bundle=bundle,
-        batches=[str(batch.folder) for batch in own],
-        left_out=others,
-        repeated=sum(int(each.receipt.max()) + 1 for each in own) - int(traffic.receipt.max()) - 1,
-        unanswered=sum(map(unanswered, own)),
-        overall=_trend(traffic, None, np.ones(len(codes), np.bool_)),
-        by_source=[_trend(traffic, names[code], codes == code) for code in largest],
-        alarms=alarms(bundle, traffic, tolerated),
+    alone = one_of_each(check_batch(history.latest, tolerated).alarms, but=alarms)
+    near = one_of_each(_over_limits(watchers, found), but=alarms + alone)
+    overall, *by_source = (
+        each for each in found.values() if each.source is None or any(each.receipts)
     )
+    return Trends(history, overall, by_source, alarms, near, alone)

@@ -1,101 +1,102 @@
-"""Batches in order, as the series that monitoring watches."""
+"""Decided images, from a file or from some batches, as the series that monitoring watches."""
 
+from collections import Counter
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any
 
 import numpy as np
-import pyarrow as pa
-import pyarrow.compute as pc
 
-from demur.inputs.dataset import categories, codes
-from demur.live.collect.sample import joining, whole_receipts
-from demur.live.decide.batch_folder import DecidedBatch
 from demur.policy.wrong import are_wrong
-from demur.statistics.arrays import Array, Bools, Floats, Ints, recode, sum_by
+from demur.serving.bundle import Bundle
+from demur.statistics.arrays import Array, Bools, Ints, recode
 from demur.statistics.categories import Categories
 from demur.statistics.sequential import Series
 
+# For a reject, `predicted` is -1. `label` is -1 wherever it is no fair measure of risk.
+NUMBERS = [(name, np.int32) for name in ("day", "receipt", "source", "predicted", "label")]
+IMAGE = np.dtype([*NUMBERS, ("confidence", np.float64), ("accepted", np.bool_)])
+# The records of each source with each predicted class.
+Census = Counter[tuple[str, int]]
 
-def _first_copies(rows: Any, day: Ints) -> Ints:
-    """For each row, its copy in an earlier batch, or else itself.
 
-    Ids may start again each day, so a batch repeats rows only if all its known ones are unchanged.
-    """
-    name = codes(rows["receipt_id"]) * len(day) + codes(rows["image"])
-    _, first, which = np.unique(name, return_index=True, return_inverse=True)
-    first, confidence = first[which], np.asarray(rows["confidence"], np.float64)
-    changed = (day[first] < day) & ~np.isclose(confidence, confidence[first], 0, 1e-6, True)
-    repeats = (day[first] < day) & (sum_by(day, changed) == 0)[day]
-    return np.where(repeats, first, np.arange(len(day)))
+def images_of(**columns: Array | int) -> Array:
+    images = np.zeros(np.size(columns["receipt"]), IMAGE)
+    for name, values in columns.items():
+        images[name] = values
+    return images
 
 
 @dataclass(frozen=True)
 class Traffic:
-    """One entry an image. `label` is -1 outside the fully answered receipts of the fair sample.
+    """The field `source` of the `images` numbers the `sources`, and `day` the `days`."""
 
-    `most_images` is the most that a receipt was known to have before these days.
-    """
+    bundle: Bundle
+    images: Array
+    sources: Sequence[str]
+    days: int = 1
 
-    unit: str
-    days: int
-    day: Ints
-    receipt: Ints
-    sources: Categories
-    rejected: Bools
-    accepted: Bools
-    predicted: Ints
-    confidence: Floats
-    label: Ints
-    most_images: int = 1
+    def census(self) -> Census:
+        width = self.bundle.contract.width + 1
+        cells = self.images["source"].astype(np.intp) * width + self.images["predicted"] + 1
+        found = zip(*(each.tolist() for each in np.unique(cells, return_counts=True)), strict=True)
+        return Counter({(self.sources[at // width], at % width - 1): count for at, count in found})
 
-    @classmethod
-    def of(cls, batches: Sequence[DecidedBatch]) -> "Traffic":
-        bundle, rows = batches[0].bundle, pa.concat_tables(each.rows for each in batches)
-        day = np.repeat(np.arange(len(batches)), [len(each.rows) for each in batches])
-        answers = [each.answered(each.answers) for each in batches]
-        fair = [np.where(joining(b, a), a, -1) for b, a in zip(batches, answers, strict=True)]
-        receipt = day * len(day) + np.concatenate([each.receipt for each in batches])
-        label, first = np.concatenate(fair), _first_copies(rows, day)
-        np.maximum.at(label, first, label.copy())  # either copy may be the one that was answered
-        kept = whole_receipts(recode(receipt), first == np.arange(len(day)))
-        rows = rows.filter(kept)
-        decision = np.asarray(rows["decision"])
-        predicted = pc.index_in(rows["predicted"], pa.array(bundle.contract.classes)).fill_null(-1)
-        return cls(
-            unit=bundle.policy.unit,
-            days=len(batches),
-            day=day[kept],
-            receipt=recode(receipt[kept]),
-            sources=categories(rows["source"]),
-            rejected=decision == "reject",
-            accepted=decision == "accept",
-            predicted=np.asarray(predicted, np.intp),
-            confidence=np.asarray(rows["confidence"], np.float64),
-            label=label[kept],
-        )
+    def where(self, rows: Bools | Ints) -> "Traffic":
+        return replace(self, images=self.images[rows])
 
     @cached_property
-    def _day_of_receipt(self) -> Ints:
-        day = np.empty(self.receipt.max() + 1, np.intp)
-        day[self.receipt] = self.day
-        return day
+    def by_source(self) -> dict[str, "Traffic"]:
+        groups = Categories(self.images["source"], self.sources).groups()
+        return {name: self.where(rows) for name, rows in groups}
 
-    def counts(self, events: Array, among: Bools) -> Series:
-        """Each receipt's flagged images, among some of its images."""
-        hits, rows = (sum_by(self.receipt, flags) for flags in (events & among, among))
-        return Series(hits, rows, self._day_of_receipt, self.days, self.most_images).where(rows > 0)
+    def of_source(self, name: str | None) -> "Traffic":
+        return self if name is None else self.by_source.get(name) or self.where(np.arange(0))
 
-    def _for_each_receipt(self, series: Series) -> Series:
-        events = series.events if self.unit == "image" else np.minimum(series.events, 1)
-        return Series(events, np.ones(len(events)), series.day, self.days)
+    @cached_property
+    def valid(self) -> "Traffic":
+        """Without the rejects, which are watched apart."""
+        return self.where(self.images["predicted"] >= 0)
 
-    def reviews(self, among: Bools) -> Series:
-        """Rejects are watched apart."""
-        return self._for_each_receipt(self.counts(~self.accepted, among & ~self.rejected))
+    @cached_property
+    def _receipts(self) -> tuple[Ints, Ints, Ints]:
+        """Each image's receipt, and each receipt's size and day."""
+        sizes = np.bincount(receipt := recode(self.images["receipt"]))
+        day = np.empty(len(sizes), np.intp)
+        day[receipt] = self.images["day"]
+        return receipt, sizes, day
 
-    def risk(self, among: Bools) -> Series:
-        checked = among & self.accepted & (self.label >= 0)
-        series = self.counts(are_wrong(self.predicted, self.label), checked)
-        return series if self.unit == "image" else self._for_each_receipt(series)
+    def counts(self, flags: Bools) -> Series:
+        """Each receipt's flagged images."""
+        (receipt, sizes, day), past = self._receipts, self.bundle.baseline
+        most = self.bundle.policy.max_images or (past and past.most_images) or 1
+        return Series(np.bincount(receipt[flags], minlength=len(day)), sizes, day, self.days, most)
+
+    def _a_row_a_receipt(self, flags: Bools) -> Series:
+        found = self.counts(flags)
+        series = replace(found, rows=np.ones_like(found.rows), most_rows=1)
+        if self.bundle.policy.unit == "image":
+            return replace(series, images=found.rows)
+        return replace(series, events=np.minimum(found.events, 1))
+
+    def rejects(self) -> Series:
+        return self.counts(self.images["predicted"] < 0)
+
+    def from_sources(self, names: Sequence[str]) -> Series:
+        return self.counts(np.isin(self.sources, names)[self.images["source"]])
+
+    def below(self, confidence: float) -> Series:
+        return self.valid.counts(self.valid.images["confidence"] < confidence)
+
+    def answered(self, predicted: int) -> Series:
+        return self.valid.counts(self.valid.images["predicted"] == predicted)
+
+    def reviews(self) -> Series:
+        return self.valid._a_row_a_receipt(~self.valid.images["accepted"])
+
+    def risk(self, predicted: int | None = None) -> Series:
+        own = predicted is None or self.images["predicted"] == predicted
+        checked = self.where(self.images["accepted"] & (self.images["label"] >= 0) & own)
+        wrong = are_wrong(checked.images["predicted"], checked.images["label"])
+        by_image = self.bundle.policy.unit == "image"
+        return checked.counts(wrong) if by_image else checked._a_row_a_receipt(wrong)

@@ -1,132 +1,188 @@
-"""Alarms over a run of batches. If nothing changes, the chance of any is 5% in 200 batches."""
+"""What is watched live, and the alarm that a watch raises. Both monitors test this one list.
 
-from collections.abc import Iterator
+A new watch is a function in WATCHES. It gets its part of the chance of a false alarm, and its
+wording, from there.
+"""
+
+from collections import Counter, defaultdict
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
-from typing import Literal
-
-import numpy as np
+from operator import methodcaller
 
 from demur.errors import InputError
-from demur.live.monitor.traffic import Traffic
+from demur.live.monitor.traffic import Census, Traffic
+from demur.policy.promises import promise_on, promises
 from demur.serving.bundle import Bundle
-from demur.statistics.arrays import sum_by
-from demur.statistics.intervals import Mean, Share
-from demur.statistics.profile import Reference
-from demur.statistics.sequential import Rise, Series, first_rise
+from demur.statistics.intervals import Estimate, Mean, Share
+from demur.statistics.profile import Profile, Reference
+from demur.statistics.sequential import Rise, Series
 
-Kind = Literal["risk", "reviews", "confidence", "classes", "new_source", "rejects"]
-# The 5% is spent on the overall risk, on the sources' and classes' risks, on all other signs, and
-# on the chance that validation misjudged a rate that is taken from it.
-RISK_LEVEL, PARTS_LEVEL, SIGNS_LEVEL, BASELINE_LEVEL = 0.025, 0.008, 0.007, 0.01
-MOST_SOURCES, MOST_CLASSES = 50, 20
+TOLERATED_SHARE = 0.01
 
 
 @dataclass(frozen=True)
 class Watch:
-    """A rate that should stay within `limit`, or within what validation showed, or the higher.
+    """A rate that should stay within `limit`, or within its `baseline`, or the higher of the two.
 
-    `about` is a predicted class or a confidence. With `falling`, the series counts the opposite.
+    `event` says what is counted, where `kind` does not. With `falling`, it must not get rarer
+    either, and the series counts the opposite. A limit that is only `tolerated` is no promise. An
+    alarm is raised for each of the `blamed` sources, if there are any.
     """
 
-    kind: Kind
-    series: Series
+    kind: str
+    count: Callable[[Traffic], Series]
     limit: float | None = None
-    known: Share | Mean | None = None
+    baseline: Share | Mean | None = None
     source: str | None = None
-    about: str | float | None = None
+    predicted: str | None = None
+    event: str = ""
     falling: bool = False
+    tolerated: bool = False
+    blamed: Sequence[str] = ()
 
-    @property
-    def usual(self) -> float | None:
-        known = self.known
-        return known.estimate().value if known and known.total else None
+    def series(self, traffic: Traffic) -> Series:
+        series = self.count(traffic.of_source(self.source))
+        return series.opposite if self.falling else series
 
 
 @dataclass(frozen=True)
 class Alarm:
+    """`events` among `rows` are what the watch saw: over time, since its `rise` began."""
+
     watch: Watch
-    rise: Rise
+    events: int
+    rows: int
+    rise: Rise | None = None
+    interval: Estimate | None = None
+
+    @property
+    def rate(self) -> float:
+        return self.events / self.rows
+
+    @property
+    def subject(self) -> tuple[str, str | None, str | None]:
+        return self.watch.kind, self.watch.source, self.watch.predicted
 
 
-def _both_ways(watch: Watch, known: Share) -> Iterator[Watch]:
-    yield replace(watch, known=known)
-    yield replace(watch, known=known.opposite, series=watch.series.opposite, falling=True)
+@dataclass(frozen=True)
+class Scope:
+    """All the traffic, or one source's. `own` is its profile in validation, if it has one."""
+
+    bundle: Bundle
+    past: Reference
+    source: str | None
+    own: Profile | None
+    classes: list[int]
+    new_sources: list[str]
+    tolerated: float
 
 
-def _risks(bundle: Bundle, past: Reference, traffic: Traffic) -> Iterator[Watch]:
-    """The overall risk comes first."""
-    everything, budget = np.ones(len(traffic.day), np.bool_), bundle.policy.budget
-    limit = budget.max_risk if bundle.policy.budget_met else None
-    yield Watch(
-        "risk", traffic.risk(everything), limit, past.overall.risk if limit is None else None
-    )
-    for name, code in _largest_sources(traffic):
-        # A device that was always poor is held to its own past, and a new one to the whole's.
-        own = past.by_source.get(name)
-        known = own.risk if own and own.risk.total else past.overall.risk if limit is None else None
-        yield Watch("risk", traffic.risk(traffic.sources.codes == code), limit, known, name)
-    for name, most in (budget.class_max_risk or {}).items() if bundle.policy.budget_met else ():
-        answers = traffic.predicted == bundle.contract.classes.index(name)
-        yield Watch("risk", traffic.risk(answers), most, about=name)
+def _both_ways(watch: Watch, baseline: Share) -> Iterator[Watch]:
+    yield replace(watch, baseline=baseline)
+    yield replace(watch, baseline=baseline.opposite, falling=True)
 
 
-def _largest_sources(traffic: Traffic) -> list[tuple[str, int]]:
-    names, sizes = traffic.sources.names, sum_by(traffic.sources.codes)
-    largest = np.argsort(-sizes, kind="stable")[:MOST_SOURCES].tolist()
-    return [(names[code], code) for code in largest] if any(names) else []
+def _reviews(scope: Scope) -> Iterator[Watch]:
+    """A poor device is always above the overall capacity, so a source is held to its own past."""
+    limit = promise_on(scope.bundle.policy, "reviews").rate if scope.source is None else None
+    if scope.own:
+        yield Watch("reviews", Traffic.reviews, limit, scope.own.reviews if limit is None else None)
 
 
-def _signs(bundle: Bundle, past: Reference, traffic: Traffic, tolerated: float) -> Iterator[Watch]:
-    """What shows without labels."""
-    everything, valid, overall = (
-        np.ones(len(traffic.day), np.bool_),
-        ~traffic.rejected,
-        past.overall,
-    )
-    capacity = bundle.policy.budget.reviews_per_100 if bundle.policy.budget_met else None
-    if capacity is None:
-        yield Watch("reviews", traffic.reviews(everything), known=overall.reviews)
-    else:
-        yield Watch("reviews", traffic.reviews(everything), capacity / 100)
-    yield Watch("rejects", traffic.counts(traffic.rejected, everything), tolerated)
-    for edge, share in zip(past.edges, overall.below, strict=True):
-        series = traffic.counts(traffic.confidence < edge, valid)
-        yield from _both_ways(Watch("confidence", series, about=edge), share)
-    counts = sum_by(traffic.predicted[valid], count=len(bundle.contract.classes))
-    for index in np.argsort(-counts, kind="stable")[:MOST_CLASSES].tolist():
-        series, name = (
-            traffic.counts(traffic.predicted == index, valid),
-            bundle.contract.classes[index],
-        )
-        yield from _both_ways(Watch("classes", series, about=name), overall.predicted_share(index))
-    for name, code in _largest_sources(traffic):
-        rows, own = traffic.sources.codes == code, past.by_source.get(name)
-        if own:
-            yield Watch("reviews", traffic.reviews(rows), known=own.reviews, source=name)
-        elif name and bundle.calibrator.sources and name not in bundle.calibrator.sources:
-            yield Watch("new_source", traffic.counts(rows, everything), tolerated, source=name)
+def _confidence(scope: Scope) -> Iterator[Watch]:
+    for edge, share in zip(scope.past.edges, scope.own.below if scope.own else (), strict=False):
+        event = f"Confidence is below {edge:.4f}"
+        yield from _both_ways(Watch("confidence", methodcaller("below", edge), event=event), share)
 
 
-def _one_of_each(alarms: list[Alarm]) -> list[Alarm]:
-    """A shift shows at several confidences and in several classes. The first to be caught stays."""
-    kept: dict[object, Alarm] = {}
-    for alarm in sorted(alarms, key=lambda alarm: alarm.rise.caught):
-        watch = alarm.watch
-        kept.setdefault((watch.kind, watch.source, watch.kind == "risk" and watch.about), alarm)
-    return sorted(kept.values(), key=lambda a: (a.watch.kind != "risk", a.watch.source is None))
+def _classes(scope: Scope) -> Iterator[Watch]:
+    if scope.own:
+        for index in scope.classes:
+            event = f"The answer is '{scope.bundle.contract.classes[index]}'"
+            watch = Watch("classes", methodcaller("answered", index), event=event)
+            yield from _both_ways(watch, scope.own.predicted_share(index))
 
 
-def alarms(bundle: Bundle, traffic: Traffic, tolerated: float) -> list[Alarm]:
-    """`tolerated` is the share of rejects, or of one new source, that raises no alarm."""
-    if (past := bundle.baseline) is None:
+def _risk(scope: Scope) -> Iterator[Watch]:
+    """A device that was always poor is held to its own past, and a new one to the whole's."""
+    limit = promise_on(scope.bundle.policy, "risk").rate
+    baseline = scope.past.overall.risk if limit is None else None
+    if scope.source is not None and scope.own and scope.own.risk.total:
+        baseline = scope.own.risk
+    yield Watch("risk", Traffic.risk, limit, baseline)
+
+
+def _class_risks(scope: Scope) -> Iterator[Watch]:
+    for promise in promises(scope.bundle.policy) if scope.source is None else ():
+        if promise.predicted is not None:
+            count = methodcaller("risk", scope.bundle.contract.classes.index(promise.predicted))
+            yield Watch("risk", count, promise.rate, predicted=promise.predicted)
+
+
+def _new_sources(scope: Scope) -> Iterator[Watch]:
+    """Together, since a new kind of device can come under many names."""
+    if scope.source is None and scope.new_sources:
+        count = methodcaller("from_sources", scope.new_sources)
+        yield Watch("new_source", count, scope.tolerated, tolerated=True, blamed=scope.new_sources)
+
+
+def _rejects(scope: Scope) -> Iterator[Watch]:
+    if scope.source is None:
+        yield Watch("rejects", Traffic.rejects, scope.tolerated, tolerated=True)
+
+
+WATCHES = (_reviews, _confidence, _classes, _risk, _class_risks, _new_sources, _rejects)
+
+
+def baseline_of(bundle: Bundle) -> Reference:
+    if bundle.baseline is None:
         raise InputError("This bundle has no baseline to monitor against. Use one from a full run.")
-    traffic = replace(traffic, most_images=bundle.policy.max_images or past.most_images or 1)
-    risk, *parts = _risks(bundle, past, traffic)
-    signs, found = [*_signs(bundle, past, traffic, tolerated)], []
-    for watches, level in (([risk], RISK_LEVEL), (parts, PARTS_LEVEL), (signs, SIGNS_LEVEL)):
-        for watch in watches:
-            known, tail = watch.known, BASELINE_LEVEL / 3 / len(watches)
-            bound = 0.0 if known is None else known.upper(tail) if known.total else 1.0
-            if rise := first_rise(watch.series, max(watch.limit or 0, bound), level / len(watches)):
-                found.append(Alarm(watch, rise))
-    return _one_of_each(found)
+    return bundle.baseline
+
+
+def profile_of(bundle: Bundle, source: str | None) -> Profile | None:
+    past = baseline_of(bundle)
+    return past.overall if source is None else past.by_source.get(source)
+
+
+def new_sources(bundle: Bundle, census: Census) -> list[str]:
+    seen = bundle.calibrator.sources
+    return sorted({name for name, _ in census if name and seen and name not in seen})
+
+
+def watches(
+    bundle: Bundle,
+    census: Census,
+    sources: Iterable[str],
+    tolerated: float,
+    most_classes: int | None = None,
+) -> list[Watch]:
+    """Of all the traffic, and of these `sources`. The commonest classes, now or then, are kept."""
+    answers: dict[str | None, Counter[int]] = defaultdict(Counter)
+    for (name, predicted), records in census.items():
+        for part in (None, name) if predicted >= 0 else ():
+            answers[part][predicted] += records
+    found, new = [], new_sources(bundle, census)
+    for source in (None, *sources):
+        own, now = profile_of(bundle, source), answers[source]
+        scale = now.total() / own.images if own else 0
+        then = Counter({k: scale * share.hits for k, share in own.predicted.items()} if own else {})
+        classes = [index for index, _ in (now | then).most_common(most_classes)]
+        scope = Scope(bundle, baseline_of(bundle), source, own, classes, new, tolerated)
+        found += [replace(watch, source=source) for entry in WATCHES for watch in entry(scope)]
+    return found
+
+
+def one_of_each(alarms: Iterable[Alarm], but: Iterable[Alarm] = ()) -> list[Alarm]:
+    """A shift shows at several confidences and in several classes. The first alarm for it stays."""
+    kept: dict[object, Alarm] = {}
+    for alarm in alarms:
+        kept.setdefault(alarm.subject, alarm)
+    told = {alarm.subject for alarm in but}
+    return [alarm for subject, alarm in kept.items() if subject not in told]
+
+
+def is_over_limit(seen: Alarm) -> bool:
+    """Whether it reads as over its limit, alarm or not. Of many sources, some always would."""
+    watch, low = seen.watch, seen.interval.low if seen.interval else 0
+    return watch.limit is not None and (seen.rate if watch.source is None else low) > watch.limit
