@@ -20,7 +20,7 @@ from scipy.special import softmax
 
 import demur
 from demur.evaluation.findings import Findings
-from demur.pipeline.graph import COMPUTING
+from demur.pipeline.graph import COMPUTING, script
 from demur.pipeline.template import template_root
 from demur.steps.configure import from_overrides
 from demur.steps.results import Results
@@ -42,7 +42,7 @@ def run(model, receipts, *overrides):
     results.write_config(config.model_copy(update={"inputs": inputs}))
     with contextlib.redirect_stdout(io.StringIO()), contextlib.redirect_stderr(io.StringIO()):
         for stage in COMPUTING:
-            runpy.run_path(str(ROOT / stage.script))["main"](results)
+            runpy.run_path(str(ROOT / script(stage)))["main"](results)
     return results
 
 

@@ -15,14 +15,16 @@ class DemurWarning(UserWarning):
     """A result was produced, but it is not what the caller probably hoped for."""
 
 
+def to_install(extra: str) -> str:
+    command = f'pip install -c constraints.txt ".[{extra}]"'  # cmd.exe knows no single quotes
+    return f"demur's extra `{extra}`. In a clone of demur, run: {command}"
+
+
 def require_extra(extra: str, *modules: str) -> None:
     """Stop with the name of the extra that provides `modules` if one is not installed."""
     for module in modules:
         if find_spec(module) is None:
-            raise InputError(
-                f"This needs {module}, which comes with demur's extra `{extra}`. "
-                f"From a demur checkout, run: pip install '.[{extra}]'"
-            )
+            raise InputError(f"This needs {module}, which comes with {to_install(extra)}")
 
 
 def listing(values: Iterable[object], most: int = 8) -> str:

@@ -1,6 +1,6 @@
-"""dvc.lock, which records what each stage last read and wrote."""
+"""DVC's files, above all dvc.lock, which records what each stage last read and wrote."""
 
-from pathlib import PurePosixPath
+from pathlib import Path, PurePosixPath
 from typing import Any
 
 import yaml
@@ -8,6 +8,14 @@ import yaml
 Stages = dict[str, dict[str, Any]]
 CONFIG = "results/config"
 DAMAGE = (yaml.YAMLError, KeyError, TypeError, ValueError, AttributeError)
+
+
+def read_mapping(path: Path) -> dict[str, Any]:
+    """With every value as text. A damaged file is empty, and left for DVC to complain of."""
+    try:
+        return dict(yaml.load(path.read_bytes(), yaml.BaseLoader))
+    except (OSError, *DAMAGE):
+        return {}
 
 
 def hashes(stage: dict[str, Any], kind: str) -> dict[str, str]:
@@ -23,11 +31,6 @@ def is_section(path: str) -> bool:
     return PurePosixPath(path).match(f"{CONFIG}/*.json")
 
 
-def _sections_read(stages: Stages) -> list[dict[str, str]]:
-    read = (entry for stage in stages.values() for entry in stage.get("deps", []))
-    return [entry for entry in read if is_section(entry["path"])]
-
-
 def locked_stages(text: str) -> Stages:
     """A damaged file raises one of DAMAGE."""
     stages = dict(yaml.safe_load(text)["stages"])
@@ -37,5 +40,6 @@ def locked_stages(text: str) -> Stages:
     # The folder also describes the machine, so the sections that stages read stand in for it.
     if CONFIG in hashes(configure := stages.get("configure", {}), "outs"):
         others = [entry for entry in configure["outs"] if entry["path"] != CONFIG]
-        configure["outs"] = [*_sections_read(stages), *others]
+        read = (entry for stage in stages.values() for entry in stage.get("deps", []))
+        configure["outs"] = [*(entry for entry in read if is_section(entry["path"])), *others]
     return stages

@@ -24,7 +24,7 @@ def digests(tmp_path, monkeypatch):
     def now():
         source.source_digest.cache_clear()
         write_code_digests(tmp_path / "code")
-        stages = {(tmp_path / f"code/{stage.name}.txt").read_text() for stage in COMPUTING}
+        stages = {(tmp_path / f"code/{stage}.txt").read_text() for stage in COMPUTING}
         return stages, source.source_digest(without=ABOVE)
 
     yield now

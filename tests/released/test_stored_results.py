@@ -8,9 +8,9 @@ import pytest
 from pytest import approx
 
 from demur import Bundle
+from demur.config_base import flatten
 from demur.reporting.report import report
 from demur.steps.config import ReportConfig
-from demur.steps.configure import flatten
 from demur.steps.results import Results
 from tests.samples import demur_says, read_json
 from tests.stored.unpack import released_project

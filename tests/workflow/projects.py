@@ -43,7 +43,6 @@ def copy_checkout(target):
         "Makefile",
         "README.md",
         "pyproject.toml",
-        "constraints.txt",
     ):
         (target / name).parent.mkdir(parents=True, exist_ok=True)
         if (ROOT / name).is_dir():

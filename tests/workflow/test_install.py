@@ -8,10 +8,13 @@ import pandas as pd
 import pytest
 
 import demur
+from demur.pipeline.init import init
 from demur.tracking.model import log_model
+from tests.live.loop import STUDY, day_of, decided, filled, policy_in
 from tests.samples import audit, predictions
 from tests.workflow.environments import Environment
 from tests.workflow.projects import (
+    ROOT,
     Project,
     assert_all_decide_alike,
     copy_checkout,
@@ -52,20 +55,39 @@ def test_the_wheel_holds_one_package_and_no_litter(source):
     assert not [name for name in names if name.endswith((".pyc", ".lock"))]
 
 
-def test_a_plain_install_and_then_the_extra(source, user):
+def collects_unless_a_stage_makes_the_study(user, tmp_path):
+    day, study = day_of("monday", 60), Project(tmp_path / "study", user.scripts)
+    decided(policy_in(tmp_path / "policy"), day, tmp_path / "batch")
+    filled(tmp_path / "batch", day).to_csv(tmp_path / "answers.csv", index=False)
+    study.root.mkdir()
+    STUDY.to_csv(saved := study.root / "saved.csv", index=False)
+    init(study.root, saved, saved)
+    study.sh("demur collect ../batch ../answers.csv")
+    assert len(pd.read_csv(saved)) > len(STUDY)
+    Project(study.root).sh(
+        "dvc stage add -q -n make -o saved.csv touch saved.csv && dvc repro make"
+    )
+    assert "extra `workflow`" in study.sh("demur collect ../batch ../answers.csv", status=2)
+
+
+def test_a_plain_install_and_then_the_extra(source, user, tmp_path):
     assert user.sh("demur --version") == f"demur {demur.__version__}\n"
     assert "Budget met" in user.sh("demur audit saved.csv --out audit")
     assert ",accept," in user.sh("demur decide audit/bundle.json saved.csv")
     for command in ("init study", "verify", "promote"):
-        assert "extra `workflow`" in user.sh(f"demur {command}", status=2)
+        advice = user.sh(f"demur {command}", status=2)
+        assert "extra `workflow`" in advice
+    collects_unless_a_stage_makes_the_study(user, tmp_path)
 
     user.install(f"--force-reinstall --no-deps {source.wheel}")
     user.sh("demur audit saved.csv --out again && demur decide again/bundle.json saved.csv")
     user.borrow("demur[workflow]")
-    user.install(f"'{source.wheel}[workflow]'")
+    pip = f"python -m pip --python {user.scripts}/python"
+    source.sh(advice.split("In a clone of demur, run: ")[1].replace("pip", pip, 1))
     assert not (user.packages / "onnxruntime").exists()
     user.sh("demur init study --predictions saved.csv")
     study = Project(user.root / "study", user.scripts)
+    assert (study.root / "constraints.txt").read_text() == (ROOT / "constraints.txt").read_text()
     assert study.repro()[-1] == "track"
     assert [run.info.status for run in study.runs()] == ["FINISHED"]
     assert study.repro() == []

@@ -6,7 +6,7 @@ import pandas as pd
 import pytest
 from pytest import approx
 
-from demur.steps.configure import flatten
+from demur.config_base import flatten
 from tests.samples import read_json
 from tests.stored.unpack import FORMAT_2, released_project
 from tests.workflow.projects import Project

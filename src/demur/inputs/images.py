@@ -9,10 +9,11 @@ from PIL import Image, UnidentifiedImageError
 from PIL.TiffImagePlugin import TiffImageFile
 
 from demur import limits
+from demur.errors import to_install
 
 FORMATS = ("JPEG", "PNG", "TIFF", "WEBP", "BMP", "GIF")
 HEIC_BRANDS = (b"heic", b"heix", b"heim", b"heis", b"hevc", b"hevx", b"mif1", b"msf1")
-NEEDS_HEIC = "HEIC needs demur's extra `heic`; from a demur checkout, run: pip install '.[heic]'"
+NEEDS_HEIC = f"HEIC needs {to_install('heic')}"
 SUBFILE_TYPE, OLD_SUBFILE_TYPE, BITS, PHOTOMETRIC, ORIENTATION = 254, 255, 258, 262, 274
 MOST_TIFF_PAGES = 32
 TURNS = {

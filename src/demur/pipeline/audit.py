@@ -13,11 +13,14 @@ from demur.errors import InputError
 from demur.evaluation.findings import Findings
 from demur.evaluation.gate import fitness
 from demur.files import visible_files
-from demur.pipeline.graph import COMPUTING, INTERMEDIATE
+from demur.pipeline.graph import COMPUTING, script
 from demur.pipeline.template import template_root
 from demur.steps.configure import from_overrides
 from demur.steps.preflight import check_options
 from demur.steps.results import Results
+
+# Outputs that only carry logits from one stage to the next.
+LOGITS = ("dump/", "splits/calibration/", "splits/validation/", "splits/test/", "degraded/")
 
 
 @contextmanager
@@ -48,9 +51,8 @@ def audit(predictions: Path, out: Path, overrides: Sequence[str]) -> tuple[str, 
         results = Results(scratch)
         results.write_config(config)
         for stage in COMPUTING:
-            runpy.run_path(str(template_root() / stage.script))["main"](results)
-        dropped = tuple(f"{folder}/" for folder in INTERMEDIATE)
-        names = [name for name in visible_files(results.root) if not name.startswith(dropped)]
+            runpy.run_path(str(template_root() / script(stage)))["main"](results)
+        names = [name for name in visible_files(results.root) if not name.startswith(LOGITS)]
         if any((out / name).resolve() == predictions.resolve() for name in names):
             raise InputError(f"The results would overwrite {predictions}. Choose another --out.")
         for name in names:

@@ -9,4 +9,4 @@ from demur.source import code_digest
 
 def write_code_digests(folder: Path) -> None:
     for stage in COMPUTING:
-        write_text(folder / f"{stage.name}.txt", f"{code_digest()}\n")
+        write_text(folder / f"{stage}.txt", f"{code_digest()}\n")

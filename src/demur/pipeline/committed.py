@@ -13,7 +13,7 @@ from demur.errors import InputError
 from demur.lockfile import DAMAGE, Stages, locked_stages, outputs
 from demur.pipeline.tools import run
 
-IN_GIT = ("results/metrics.json",)
+IN_GIT = "results/metrics.json"
 
 
 def parse_lock(text: str) -> Stages:
@@ -58,12 +58,8 @@ class Committed:
 
     def edited(self, name: str) -> bool:
         """A file that git holds is not the one that its stage wrote."""
-        written = (
-            {hashlib.md5(copy.encode()).hexdigest() for copy in self._copies(name)}
-            if name in IN_GIT
-            else set()
-        )
-        return bool(written - {self.outputs[name]})
+        copies = self._copies(name) if name == IN_GIT else []
+        return any(hashlib.md5(each.encode()).hexdigest() != self.outputs[name] for each in copies)
 
     def environment(self) -> dict[str, str]:
         try:

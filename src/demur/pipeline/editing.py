@@ -5,36 +5,20 @@ from contextlib import ExitStack, chdir, contextmanager
 from importlib.util import find_spec
 from pathlib import Path
 
-import yaml
-from filelock import FileLock
-
 from demur.errors import InputError, require_extra
-from demur.files import visible_files
-from demur.lockfile import DAMAGE
+from demur.files import locked, visible_files
+from demur.lockfile import read_mapping
 from demur.pipeline.graph import RETIRED, STAGES
 from demur.pipeline.stage import CACHE, CONF, PARAMS
 from demur.steps.config import Config
 from demur.steps.configure import from_params
 
 
-def _is_link(path: Path) -> bool:
-    return path.is_symlink() or (path.is_file() and path.stat().st_nlink > 1)
-
-
-def _may_own(root: Path, table: Path) -> bool:
-    """Whether the DVC repository could make this file, or link it to its cache."""
-    ours = {*RETIRED, *(stage.name for stage in STAGES)}
-    # An install without DVC is held up only by stages that have run.
+def _has_own_stages(root: Path) -> bool:
+    """Whether a DVC repository has others than demur's. Without DVC, only those that ran count."""
     listing = "dvc.yaml" if find_spec("dvc") else "dvc.lock"
     files = (root / name for name in visible_files(root) if name.split("/")[-1] == listing)
-    try:
-        others = any(
-            {*yaml.safe_load(file.read_bytes()).get("stages", ())} - ours for file in files
-        )
-    except DAMAGE:  # DVC will say what is wrong with it
-        return True
-    added = any(Path(f"{each}.dvc").is_file() for each in (table, *table.parents))
-    return others or (added and _is_link(table))
+    return any({*read_mapping(file).get("stages", ())} - {*STAGES, *RETIRED} for file in files)
 
 
 @contextmanager
@@ -51,8 +35,8 @@ def _kept(root: Path, table: Path) -> Iterator[None]:
 
     try:
         with Repo(str(root)) as repo:
-            holding = [out for out in repo.index.outs if table.is_relative_to(out.fs_path)]
-            makers = [f"{out.stage.path}:{out.stage.name}" for out in holding if out.stage.cmd]
+            stages = (out.stage for out in repo.index.outs if table.is_relative_to(out.fs_path))
+            makers = [f"{stage.path}:{stage.name}" for stage in stages if stage.cmd]
             if makers and repo.status(makers, with_deps=True):
                 raise InputError(
                     f"The stage {makers[0]} makes the receipts and is due to run again, which "
@@ -60,8 +44,6 @@ def _kept(root: Path, table: Path) -> Iterator[None]:
                     "copy the receipts out of its output, and name the copy in params.yaml."
                 )
             commit()  # DVC refuses this while a running stage reads the receipts
-            if holding and _is_link(table):
-                repo.unprotect(str(table))
             try:
                 yield
             finally:
@@ -79,12 +61,11 @@ def editing_receipts() -> Iterator[Config]:
     if not PARAMS.is_file():
         raise InputError(f"{Path.cwd()} is not a demur project. Run this where `dvc repro` runs.")
     config = from_params(CONF, PARAMS)
-    with FileLock(CACHE.with_name("receipts.lock")), ExitStack() as stack:
+    with locked(CACHE.with_name("receipts.lock")), ExitStack() as stack:
         receipts = Path(config.inputs.receipts)
-        manifests = (each for each in receipts.glob("*") if each.stem.lower() == "manifest")
-        for table in [*manifests] or [receipts]:
-            for path in {table.parent.resolve() / table.name, table.resolve()}:
-                root = next((each for each in path.parents if (each / ".dvc").is_dir()), None)
-                if root and _may_own(root, path):
-                    stack.enter_context(_kept(root, path))
+        table = next((p for p in receipts.glob("*") if p.stem.lower() == "manifest"), receipts)
+        for path in {table.parent.resolve() / table.name, table.resolve()}:
+            root = next((each for each in path.parents if (each / ".dvc").is_dir()), None)
+            if root and _has_own_stages(root):
+                stack.enter_context(_kept(root, path))
         yield config

@@ -8,7 +8,8 @@ from pathlib import Path, PureWindowsPath
 from typing import Any
 
 from demur.errors import InputError, listing
-from demur.pipeline.graph import COMPUTING, CONFIGURE, LIBRARY_LINK, OF_THE_MACHINE, RETIRED
+from demur.lockfile import CONFIG
+from demur.pipeline.graph import COMPUTING, LIBRARY_LINK, OF_THE_MACHINE, RETIRED, script
 from demur.pipeline.tools import run
 from demur.pipeline.watching import refuse_late_edit
 
@@ -23,29 +24,29 @@ def _changes(findings: list[Any]) -> Iterator[str]:
             path = PureWindowsPath(native).as_posix()
             not_pulled = state == "deleted" and not path.startswith("results/")
             # A section that differs shows in the stage that reads it.
-            ours = path.removeprefix("results/") in (*CONFIGURE.outputs, *OF_THE_MACHINE)
+            ours = path in (CONFIG, *OF_THE_MACHINE)
             if not (state == "not in cache" or not_pulled or ours):
                 yield path
 
 
 def require_fresh(results: Path) -> None:
     """An audit's folder, or a copy of results/, belongs to no pipeline and passes."""
-    project, name = os.path.split(os.path.abspath(results))
-    if name != "results" or not Path(project, CONFIGURE.script).is_file() or not find_spec("dvc"):
+    project = (folder := Path(os.path.abspath(results))).parent
+    if not (folder.name == "results" and (project / script("dump")).is_file() and find_spec("dvc")):
         return
-    if not (link := results / LIBRARY_LINK).exists():
+    if not (link := project / LIBRARY_LINK).exists():
         link.unlink(missing_ok=True)
-    done = run(Path(project), "dvc", "status", "--json", "dvc.yaml")
+    done = run(project, "dvc", "status", "--json", "dvc.yaml")
     if done.returncode:
         cause = " ".join(done.stderr.split())
         raise InputError(
             f"DVC cannot say whether {results} is up to date. Run `dvc repro`. {cause}"
         )
     status = json.loads(done.stdout)
-    for stage in (*(each.name for each in (CONFIGURE, *COMPUTING)), *RETIRED):
+    for stage in ("configure", *COMPUTING, *RETIRED):
         if changed := [*dict.fromkeys(_changes(status.get(stage, [])))]:
             raise InputError(
                 f"{results} is out of date or incomplete from the stage {stage} on, because "
                 f"of {listing(changed, 4)}. Run `dvc repro` first."
             )
-    refuse_late_edit(Path(project))
+    refuse_late_edit(project)

@@ -38,8 +38,8 @@ def init(project: Path, model: Path | None, receipts: Path | None) -> list[str]:
         paths["model"] = draft.folder.name
     texts = _contents(paths)
     existing = [name for name in [*texts, pin.NAME] if os.path.lexists(project / name)]
-    # A repository's own ignore files and DVC settings can stay, but not another pipeline.
-    kept = [name for name in existing if name.startswith(".")]
+    # A repository's own ignore files, DVC settings and pins can stay, but not another pipeline.
+    kept = [name for name in existing if name.startswith((".", "constraints"))]
     if clashes := [name for name in existing if name not in kept]:
         raise InputError(
             f"{project} already has {listing(clashes)}, and init overwrites nothing. "

@@ -6,6 +6,7 @@ import sys
 import traceback
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
+from importlib.metadata import distributions
 from pathlib import Path
 
 import yaml
@@ -95,8 +96,6 @@ def run_stage(name: str, main: Callable[[Results], str | None]) -> None:
 
 
 def environment() -> dict[str, str]:
-    from importlib.metadata import distributions
-
     found = {name: each.version for name in PACKAGES for each in distributions(name=name)}
     system = {
         "platform": f"{platform.system()} {platform.machine()}",

@@ -9,7 +9,7 @@ from demur.source import PACKAGE
 
 # Lists of patterns, to which a line can be added without harm to the others.
 PATTERN_FILES = (".dvc/.gitignore", ".dvcignore", ".gitattributes", ".gitignore")
-UPGRADED = ("conf", "stages", "dvc.yaml", *PATTERN_FILES)
+UPGRADED = ("conf", "stages", "dvc.yaml", "constraints.txt", *PATTERN_FILES)
 FILES = (*UPGRADED, "params.yaml", ".dvc/config")
 DEMO_FILES = ("data/demo/dvc.yaml", "data/demo/params.yaml")
 

@@ -9,15 +9,15 @@ from tempfile import TemporaryDirectory
 
 from demur.errors import InputError
 from demur.files import write_text
-from demur.pipeline.graph import CONFIGURE, LIBRARY_LINK, RETIRED
+from demur.pipeline.graph import LIBRARY_LINK, RETIRED, script
 from demur.pipeline.pin import Pin, is_checkout
 from demur.pipeline.template import PATTERN_FILES, UPGRADED, contents
 from demur.pipeline.tools import run
 
 SUFFIX = ".new"
-RETIRED_SCRIPTS = tuple(f"stages/{name}.py" for name in RETIRED)
+RETIRED_SCRIPTS = tuple(map(script, RETIRED))
 # These scripts write other files than they once did, and DVC refuses an output that is ignored.
-TOGETHER = ("dvc.yaml", ".dvcignore", CONFIGURE.script, "stages/score.py", *RETIRED_SCRIPTS)
+TOGETHER = ("dvc.yaml", ".dvcignore", script("configure"), script("score"), *RETIRED_SCRIPTS)
 
 
 @dataclass(frozen=True)
@@ -135,6 +135,6 @@ def apply(project: Path, upgrade: Upgrade) -> None:
 
 def remove_library_link(project: Path, upgrade: Upgrade) -> None:
     """A dvc.yaml that is not yet merged still needs it, and makes it again with every run."""
-    link = project / "results" / LIBRARY_LINK
+    link = project / LIBRARY_LINK
     if "dvc.yaml" not in upgrade.unmerged or not link.exists():
         link.unlink(missing_ok=True)

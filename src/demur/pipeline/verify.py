@@ -6,22 +6,21 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
 from tempfile import TemporaryDirectory
-from typing import Literal
+from typing import Literal, get_args
 
 from demur.errors import InputError
 from demur.files import file_digest, write_text
 from demur.lockfile import Stages, hashes, is_section
 from demur.pipeline import pin
 from demur.pipeline.committed import Committed, parse_lock
-from demur.pipeline.graph import COMPUTING, CONFIGURE, OF_THE_MACHINE
+from demur.pipeline.graph import COMPUTING, OF_THE_MACHINE
 from demur.pipeline.stage import CONF, PARAMS, VERIFYING, environment_changes
 from demur.pipeline.tolerance import first_difference
 from demur.pipeline.tools import run
 from demur.steps.configure import from_params
 
 Status = Literal["identical", "within tolerance", "different"]
-LAST_STAGE = COMPUTING[-1].name
-ENVIRONMENT = tuple(f"results/{name}" for name in OF_THE_MACHINE)
+LAST_STAGE = COMPUTING[-1]
 
 
 @dataclass(frozen=True)
@@ -43,11 +42,7 @@ class Verification:
 
     @property
     def status(self) -> Status:
-        if self.first_different:
-            return "different"
-        return (
-            "identical" if all(c.status == "identical" for c in self.checks) else "within tolerance"
-        )
+        return max((check.status for check in self.checks), key=get_args(Status).index)
 
 
 def _copy(source: Path, target: Path) -> None:
@@ -63,7 +58,7 @@ def _copy_project(root: Path, scratch: Path, inputs: list[str]) -> Path:
     depth = 1 + max((path.parts.count("..") for path in relative), default=0)
     copy = scratch.joinpath(*["project"] * depth)
     copy.mkdir(parents=True)
-    for name in (*CONFIGURE.project, "dvc.yaml", ".dvcignore", pin.NAME):
+    for name in ("stages", "src/demur", "conf", "params.yaml", "dvc.yaml", ".dvcignore", pin.NAME):
         _copy(root / name, copy / name)
     for path in sorted(relative):
         if not (link := Path(os.path.normpath(copy / path))).exists():
@@ -81,9 +76,7 @@ def _check(name: str, committed: Committed, fresh: Stages, copy: Path, old: Path
     # dvc.lock has a section's hash only once a stage that reads it has finished.
     sections = [path for path in before if is_section(path) and (copy / path).is_file()]
     after |= {path: file_digest(copy / path, "md5") for path in sections}
-    changed = [
-        path for path in before if before[path] != after.get(path) and path not in ENVIRONMENT
-    ]
+    changed = [p for p in before if before[p] != after.get(p) and p not in OF_THE_MACHINE]
     for path in before:
         if committed.edited(path):
             return StageCheck(name, "different", f"{path} was edited after the run that wrote it")
@@ -110,14 +103,12 @@ def _causes(committed: Committed, fresh: Stages, kinds: dict[str, str]) -> Itera
     changed = [path for path in after if before.get(path) != after[path]]
     if any(map(committed.edited, committed.outputs)):
         yield "a committed result was edited"
-    settings = [path for path in changed if not path.startswith(ENVIRONMENT)]
+    settings = [path for path in changed if not path.startswith(OF_THE_MACHINE)]
     if config := [path for path in settings if path.startswith("results/config/")]:
         yield f"config ({', '.join(Path(path).stem for path in config)})"
     yield from (f"{kinds[path]} ({path})" for path in changed if path in kinds)
-    if stages := [
-        Path(p).stem for p in changed if p.startswith(("results/config/code/", "stages/"))
-    ]:
-        yield f"code (of the stages {', '.join(stages)})"
+    if any(path.startswith(("results/config/code/", "stages/")) for path in changed):
+        yield "code (of demur, or in stages/)"
     if moved := environment_changes(committed.environment()):
         yield f"package versions ({'; '.join(moved)})"
 

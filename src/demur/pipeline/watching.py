@@ -4,32 +4,22 @@ import re
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Any
-
-import yaml
 
 from demur.config_base import flatten
 from demur.errors import InputError, listing
 from demur.files import digest, file_digest, read_json, visible_files, write_json
-from demur.lockfile import DAMAGE
+from demur.lockfile import CONFIG, read_mapping
 
 LAST_RUN = ".demur/last_run.json"
 # The stages that are first to read the user's files, each with an output that tells runs apart.
-FIRST_READERS = {"configure": "results/config", "dump": "results/provenance.json"}
-
-
-def _mapping(name: str) -> dict[str, Any]:
-    try:
-        return dict(yaml.load(Path(name).read_bytes(), yaml.BaseLoader))
-    except (OSError, *DAMAGE):  # DVC or `configure` says what is wrong with the file
-        return {}
+FIRST_READERS = {"configure": CONFIG, "dump": "results/provenance.json"}
 
 
 def _inputs(name: str) -> list[str]:
     """As the project's own dvc.yaml has them. DVC notices an edit in results/ by itself."""
-    stage = _mapping("dvc.yaml").get("stages", {}).get(name, {})
+    stage = read_mapping(Path("dvc.yaml")).get("stages", {}).get(name, {})
     listed = [*map(str, stage.get("deps", [])), *["params.yaml"] * ("params" in stage)]
-    params = flatten(_mapping("params.yaml"))
+    params = flatten(read_mapping(Path("params.yaml")))
     paths = (re.sub(r"\$\{(.+?)}", lambda key: str(params.get(key[1])), each) for each in listed)
     return [path for path in paths if not path.startswith("results/")]
 

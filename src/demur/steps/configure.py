@@ -13,7 +13,7 @@ from omegaconf import DictConfig, OmegaConf
 from omegaconf.errors import OmegaConfBaseException
 from pydantic import ValidationError
 
-from demur.config_base import flatten as flatten
+from demur.config_base import flatten
 from demur.errors import InputError, explain
 from demur.steps import named_options
 from demur.steps.config import Config, PolicyConfig

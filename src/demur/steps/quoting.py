@@ -2,7 +2,6 @@
 
 import re
 from collections.abc import Iterator, Mapping
-from functools import lru_cache
 from typing import Any, get_args
 
 import yaml
@@ -44,20 +43,14 @@ def _changed(typed: Any, read: Any, used: Any, key: str) -> Iterator[tuple[str, 
         yield key[1:], typed, used
 
 
-@lru_cache
-def _readings(text: str) -> tuple[Any, Any]:
-    """A mapping as it was typed, and as the config reads it."""
-    if not isinstance(typed := yaml.load(text, yaml.BaseLoader), dict):
-        return {}, {}
-    return typed, OmegaConf.to_container(OmegaConf.create(text))
-
-
 def require_quotes(text: str, config: Config, place: object, under: str = "") -> None:
     """Asking is safer than mending: a salt that now read otherwise would move every receipt.
 
     `text` is YAML that went into `config`, below the dotted key `under`.
     """
-    typed, read = _readings(text)
+    if not isinstance(typed := yaml.load(text, yaml.BaseLoader), dict):
+        return
+    read = OmegaConf.to_container(OmegaConf.create(text))
     used: Any = config.model_dump()
     for part in filter(None, under.split(".")):
         used = used.get(part, {})
