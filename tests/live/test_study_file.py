@@ -135,6 +135,15 @@ def test_parquet_keeps_its_types_its_metadata_and_its_compression(policy, tmp_pa
     assert pq.read_metadata(path).row_group(0).column(0).compression == "ZSTD"
 
 
+def test_a_parquet_category_can_outgrow_its_codes(batch, tmp_path, monkeypatch):
+    old = STUDY[:127].astype({"image": "category"})
+    old.to_parquet(path := tmp_path / "study.parquet")
+    project_on(path, monkeypatch)
+    assert collect(batch, filled(batch, DAY)).err == ""
+    images = pd.read_parquet(path).image
+    assert (images.dtype, images[:127].tolist()) == ("category", old.image.tolist())
+
+
 def write_npz(path, **more):
     columns = {name: STUDY[name].to_numpy(str) for name in ("receipt_id", "label")}
     columns |= {"logits": STUDY[LOGITS].to_numpy("f2"), "class_names": ["food", "fuel", "travel"]}

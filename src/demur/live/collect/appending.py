@@ -4,7 +4,7 @@ import io
 import json
 import re
 import zipfile
-from collections.abc import Callable, Collection, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -25,10 +25,11 @@ Row = Mapping[str, Any]
 Editor = Callable[[Table, Collection[int], Sequence[list[Any]], Path], None]
 
 
-def _with_lines(path: Path, kept: Sequence[str], added: Callable[[str], str], out: Path) -> None:
+def _with_lines(path: Path, kept: Sequence[str], added: Iterable[str], out: Path) -> None:
     """The lines that stay keep their bytes, and new ones end as the first does."""
     end = kept[0][len(kept[0].rstrip("\r\n")) :] or "\n"
-    text = "".join(kept) + ("" if kept[-1].endswith(("\r", "\n")) else end) + added(end)
+    text = "".join(kept) + ("" if kept[-1].endswith(("\r", "\n")) else end)
+    text += "".join(line + end for line in added)
     marked = path.read_bytes().startswith(b"\xef\xbb\xbf")
     out.write_text(text, "utf-8-sig" if marked else "utf-8", newline="")
 
@@ -46,15 +47,14 @@ def _delimited(table: Table, drop: Collection[int], rows: Sequence[list[Any]], o
         number = isinstance(value, float)
         return repr(value).replace(".", "," if commas else ".") if number else cell_text(value)
 
-    cells = [[*map(written, row)] for row in rows]
-    _with_lines(table.path, kept, lambda end: "".join(exact_lines(cells, separator, end)), out)
+    _with_lines(table.path, kept, exact_lines((map(written, r) for r in rows), separator, ""), out)
 
 
 def _json_lines(table: Table, drop: Collection[int], rows: Sequence[list[Any]], out: Path) -> None:
     lines = io.StringIO(read_utf8(table.path).decode(), newline="")
     kept = [line for number, line in enumerate(lines, 1) if number not in drop]
     added = [json.dumps(dict(zip(table.own_names, row, strict=True))) for row in rows]
-    _with_lines(table.path, kept, lambda end: "".join(line + end for line in added), out)
+    _with_lines(table.path, kept, added, out)
 
 
 def _typed(values: Sequence[Any], kind: Any) -> Any:
@@ -92,9 +92,11 @@ def _parquet(table: Table, drop: Collection[int], rows: Sequence[list[Any]], out
         old = old.filter(~np.isin(np.arange(1, len(old) + 1), [*drop]))
     fields, columns, metadata = [], [], old.schema.metadata
     for at, (field, column) in enumerate(zip(old.schema, old.columns, strict=True)):
-        values = [row[at] for row in rows]
-        if (new := _typed(values, field.type)) is None:
-            _require_ids(table, field.name, pa.types.is_integer(field.type), field.type)
+        values, kind = [row[at] for row in rows], field.type
+        if pa.types.is_dictionary(kind) and len({*map(str, values)}) + len(column.unique()) > 127:
+            kind = pa.dictionary(pa.int32(), kind.value_type, kind.ordered)  # room for more codes
+        if (new := _typed(values, kind)) is None:
+            _require_ids(table, field.name, pa.types.is_integer(kind), kind)
             # pandas would take its own note of the old type over the file's.
             new, metadata = _typed(values, pa.string()), None
         nullable = field.nullable or new.null_count > 0
