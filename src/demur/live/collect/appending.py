@@ -93,8 +93,10 @@ def _parquet(table: Table, drop: Collection[int], rows: Sequence[list[Any]], out
     fields, columns, metadata = [], [], old.schema.metadata
     for at, (field, column) in enumerate(zip(old.schema, old.columns, strict=True)):
         values, kind = [row[at] for row in rows], field.type
-        if pa.types.is_dictionary(kind) and len({*map(str, values)}) + len(column.unique()) > 127:
-            kind = pa.dictionary(pa.int32(), kind.value_type, kind.ordered)  # room for more codes
+        if pa.types.is_dictionary(kind):
+            codes = len({*map(str, values)}) + len(column.unique())
+            if codes >= 2 ** (kind.index_type.bit_width - 1):
+                kind = pa.dictionary(pa.int32(), kind.value_type, kind.ordered)
         if (new := _typed(values, kind)) is None:
             _require_ids(table, field.name, pa.types.is_integer(kind), kind)
             # pandas would take its own note of the old type over the file's.
