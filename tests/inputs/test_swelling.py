@@ -134,3 +134,9 @@ def test_the_sheets_of_a_workbook_count_together(tmp_path):
             cells = b'<c t="s"><v>0</v></c>' * 2000
             archive.writestr(f"xl/worksheets/more{sheet}.xml", cells, zipfile.ZIP_DEFLATED)
     refused(path, "would expand")
+
+
+def test_a_long_key_that_every_row_would_spell_out(tmp_path, monkeypatch):
+    monkeypatch.setattr(limits, "UNPACKED_TEXT_BYTES", 1_000_000)
+    column = pa.StructArray.from_arrays([Y], ["k" * 20_000])
+    refused(written(tmp_path / "p.parquet", column), "'note' cannot be read as text .* expand")

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from demur.calibration.config import Solver
-from demur.calibration.correction import Correction
+from demur.calibration.methods import StoredCorrection
 from demur.calibration.temperature import fit
 from demur.errors import InputError
 from demur.statistics.arrays import Array, Ints, recode, sum_by
@@ -27,7 +27,7 @@ class SourceFit:
     receipts_with_errors: int
     temperature: float | None
     reason: str
-    correction: Correction | None = None
+    correction: StoredCorrection | None = None
 
     def has_enough(self, receipts: int, errors: int) -> bool:
         return self.receipts >= receipts and self.receipts_with_errors >= errors

@@ -4,7 +4,8 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from demur.calibration.correction import Correction, corrected, corrected_by_group
+from demur.calibration.correction import corrected, corrected_by_group
+from demur.calibration.methods import StoredCorrection
 from demur.parts import REMARK
 from demur.statistics.blocks import Logits
 from demur.statistics.categories import Categories
@@ -21,14 +22,14 @@ class SourceTemperature:
     temperature: float
     own: bool
     reason: str = field(metadata=REMARK)
-    correction: Correction | None = None
+    correction: StoredCorrection | None = None
 
 
 @dataclass(frozen=True)
 class Calibrator:
     temperature: float
     sources: dict[str, SourceTemperature]
-    correction: Correction | None = None
+    correction: StoredCorrection | None = None
 
     @property
     def needs_source(self) -> bool:
@@ -36,7 +37,8 @@ class Calibrator:
 
     @property
     def can_change_answers(self) -> bool:
-        return bool(self.correction) or any(each.correction for each in self.sources.values())
+        corrections = [self.correction, *(each.correction for each in self.sources.values())]
+        return any(each.changes_answers for each in corrections if each)
 
     def scale(self, logits: Logits, sources: Categories | None) -> Scaled:
         """`logits` are finite. Without `sources`, each row has the blank source."""

@@ -2,21 +2,17 @@
 
 import math
 from dataclasses import dataclass
-from typing import get_args
 
 import numpy as np
 
-from demur.calibration.config import Method
-from demur.calibration.correction import Correction, Form
-from demur.calibration.structured import KEPT, Blocks, fit_correction, held_out_losses
-from demur.errors import InputError
+from demur.calibration.correction import Correction
+from demur.calibration.methods import BY_FORM, CORRECTIONS, check_method
+from demur.calibration.structured_fit import KEPT
 from demur.statistics.arrays import Floats, Ints, sum_by
 from demur.statistics.scaled import Scaled
 
 FOLDS = 5
 MOST_ROWS = 50_000
-# A matrix has classes² numbers, in memory many times over during the fit and once in the bundle.
-AUTO_MATRIX_CLASSES, MATRIX_CLASSES = 200, 1000
 
 
 @dataclass(frozen=True)
@@ -40,13 +36,13 @@ def cross_validate(scaled: Scaled, labels: Ints, draw: Floats) -> list[Candidate
     if (clusters := int(cluster.max(initial=0)) + 1) < FOLDS:
         return []
     parts = [cluster % FOLDS == fold for fold in range(FOLDS)]
-    folds = [[*Blocks(scaled.take(rows[p]), labels[rows[p]], np.float32)] for p in parts]
-    losses = {"temperature": [-block.whole.ravel()[block.true] for f in folds for block in f]}
-    for form in get_args(Form)[: 3 if classes <= AUTO_MATRIX_CLASSES else 2]:
-        losses[form] = [
-            held_out_losses([b for other in folds if other is not fold for b in other], fold, form)
-            for fold in folds
-        ]
+    folds = [rows[part] for part in parts]
+    losses = {
+        "temperature": [-scaled.log_probabilities(f)[labels[f], np.arange(len(f))] for f in folds]
+    }
+    for kind in CORRECTIONS:
+        if classes <= kind.auto_classes:
+            losses[kind.form] = kind.held_out_losses(scaled, labels, folds)
     cluster = np.concatenate([cluster[part] for part in parts])
     totals = {method: sum_by(cluster, np.concatenate(each)) for method, each in losses.items()}
     best, sizes, candidates = min(totals.values(), key=np.sum), sum_by(cluster), []
@@ -70,15 +66,4 @@ def choose_correction(
     check_method(method, scaled.logits.shape[1])
     candidates = cross_validate(scaled, labels, draw) if method == "auto" else []
     chosen = simplest_of_the_best(candidates) if method == "auto" else method
-    form = next((form for form in get_args(Form) if form == chosen), None)
-    return fit_correction(scaled, labels, form) if form else None, candidates
-
-
-def check_method(method: str, classes: int) -> None:
-    if method not in get_args(Method):
-        raise InputError(f"method is {method!r}. Choose one of {', '.join(get_args(Method))}.")
-    if method == "matrix" and classes > MATRIX_CLASSES:
-        raise InputError(
-            f"The calibrator matrix takes at most {MATRIX_CLASSES:,} classes, and there are "
-            f"{classes:,}. Choose vector or auto."
-        )
+    return BY_FORM[chosen].fit(scaled, labels) if chosen in BY_FORM else None, candidates

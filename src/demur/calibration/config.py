@@ -5,9 +5,8 @@ from typing import Literal
 
 from pydantic import PositiveFloat, PositiveInt
 
+from demur.calibration.methods import METHODS
 from demur.config_base import Section
-
-Method = Literal["temperature", "bias", "vector", "matrix", "auto"]
 
 
 @dataclass(frozen=True)
@@ -30,7 +29,7 @@ class CalibratorConfig(Section):
     iters: PositiveInt
     learning_rate: PositiveFloat
     steps: PositiveInt
-    method: Method = "temperature"
+    method: Literal[METHODS] = "temperature"  # type: ignore[valid-type]
 
     @property
     def options(self) -> Solver:

@@ -1,65 +1,53 @@
-"""A correction to calibrated log-probabilities, which can change the predicted class."""
+"""The interface of a calibrator: a correction that comes on top of the temperature."""
 
-import math
-from collections.abc import Mapping
+from abc import ABC, abstractmethod
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from functools import cached_property
-from typing import Any, Literal
+from typing import Any, ClassVar, Self
 
 import numpy as np
 
-from demur.statistics.arrays import Floats, Ints
+from demur import limits
+from demur.statistics.arrays import Array, Floats, Ints
 from demur.statistics.blocks import Rows
 from demur.statistics.scaled import Scaled
-
-Form = Literal["bias", "vector", "matrix"]
-# Slopes and the matrix read no log-probability below this: so far out, its size means nothing.
-CLIP = -30.0
-FEATURE_STEP = 2.0**-16
+from demur.statistics.softmax import losses
 
 
-@dataclass(frozen=True)
-class Correction:
-    """New logits `scale * x + bias + slopes * c + matrix @ c` from log-probabilities x.
+class Correction(ABC):
+    """A calibrator is a frozen dataclass that derives from this, and a line in methods.py.
 
-    c is x clipped at CLIP. This is structured scaling (Berta et al., 2026).
+    A bundle stores its fields, of which `form`, its name in the config, must be one.
     """
 
-    scale: float
-    bias: list[float]
-    slopes: list[float] | None = None
-    matrix: list[list[float]] | None = None
+    form: str
+    description: ClassVar[str]  # completes "The calibrator fitted ..."
+    changes_answers: ClassVar[bool] = True
+    most_classes: ClassVar[int] = limits.CLASSES
+    auto_classes: ClassVar[int] = 0  # `auto` tries it on up to this many classes
+
+    @classmethod
+    @abstractmethod
+    def fit(cls, scaled: Scaled, labels: Ints) -> Self: ...
+
+    @abstractmethod
+    def apply(self, log_probabilities: Floats) -> Floats:
+        """New logits. Both have the shape (classes, rows), and no row may depend on another."""
 
     @property
-    def form(self) -> Form:
-        return "matrix" if self.matrix else "vector" if self.slopes else "bias"
+    def classes(self) -> int | None:
+        """How many it was fitted on, or None if it suits any number."""
+        return None
 
-    @cached_property
-    def _columns(self) -> tuple[Floats, Floats]:
-        return np.array(self.bias)[:, None], np.array(self.slopes or [0.0])[:, None]
-
-    @cached_property
-    def _rounded_matrix(self) -> Floats:
-        """In steps so coarse that its product with rounded features is exact in float64.
-
-        An exact sum is the same in any order, so a row gets the same bits in any batch.
-        """
-        matrix: Floats = np.array(self.matrix)
-        largest = (np.abs(matrix).sum(axis=1).max() + 1) * -CLIP / FEATURE_STEP
-        step = 2.0 ** (math.ceil(math.log2(largest)) - 52)
-        return np.rint(matrix / step) * step
-
-    def apply(self, log_probabilities: Floats) -> Floats:
-        """Both arrays have the shape (classes, rows)."""
-        bias, slopes = self._columns
-        logits = self.scale * log_probabilities
-        logits += bias
-        if self.slopes:
-            clipped = np.maximum(log_probabilities, CLIP)
-            logits += slopes * clipped
-            if self.matrix:
-                logits += self._rounded_matrix @ (np.rint(clipped / FEATURE_STEP) * FEATURE_STEP)
-        return logits
+    @classmethod
+    def held_out_losses(cls, scaled: Scaled, labels: Ints, folds: Sequence[Ints]) -> list[Array]:
+        """The NLL of each fold's rows, under a fit on the other folds."""
+        found = []
+        for fold in folds:
+            rest = np.concatenate([other for other in folds if other is not fold])
+            fitted = cls.fit(scaled.take(rest), labels[rest])
+            found.append(losses(corrected(scaled.take(fold), fitted).logits, labels[fold], 1.0))
+        return found
 
 
 @dataclass(frozen=True)

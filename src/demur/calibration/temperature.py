@@ -8,10 +8,11 @@ from typing import Any
 import numpy as np
 
 from demur.calibration import adam, golden, newton
-from demur.calibration.choice import Candidate, check_method, choose_correction
+from demur.calibration.choice import Candidate, choose_correction
 from demur.calibration.config import Solver
-from demur.calibration.correction import Correction, corrected
-from demur.calibration.structured import KEPT
+from demur.calibration.correction import corrected
+from demur.calibration.methods import StoredCorrection, check_method
+from demur.calibration.structured_fit import KEPT
 from demur.errors import DemurWarning, InputError
 from demur.statistics.arguments import as_fit_labels, as_logits
 from demur.statistics.arrays import Array, Floats, Ints, as_codes
@@ -42,7 +43,7 @@ class Calibration:
     status: str
     nll_before: float
     nll_after: float
-    correction: Correction | None = None
+    correction: StoredCorrection | None = None
 
     @property
     def method(self) -> str:
@@ -52,7 +53,7 @@ class Calibration:
     def apply(self, logits: Any) -> Floats:
         """Calibrated logits, as log-probabilities: their temperature is 1."""
         checked = as_logits(logits)
-        if self.correction and (fitted := len(self.correction.bias)) != checked.shape[1]:
+        if self.correction and (fitted := self.correction.classes) not in (None, checked.shape[1]):
             raise InputError(f"logits: {checked.shape[1]} classes, but the fit had {fitted}.")
         scaled = corrected(Scaled(checked, self.temperature), self.correction)
         calibrated = np.empty(checked.shape)

@@ -67,7 +67,13 @@ def is_numeric(column: Any) -> bool:
 
 
 def _each_as_text(column: Any) -> Any:
-    cells = [cell_text(cell) for cell in column.to_pylist(maps_as_pydicts="lossy")]
+    """A few rows at a time, since a list takes many times its size as Python's objects."""
+    cells, left = [], limits.most_unpacked(column.nbytes, limits.UNPACKED_TEXT_BYTES)
+    for start in range(0, len(column), 256):
+        for cell in column.slice(start, 256).to_pylist(maps_as_pydicts="lossy"):
+            cells.append(cell_text(cell))
+            if (left := left - len(cells[-1])) < 0:  # as when every row spells out a long key
+                raise ValueError("it would expand past the limit")
     return pa.chunked_array([pa.array(cells, pa.large_string())])
 
 

@@ -65,7 +65,7 @@ class Table:
         if name not in self._texts:
             try:
                 self._texts[name] = as_strings(self.columns[name])
-            except (ValueError, OverflowError, KeyError, TypeError) as error:
+            except (ValueError, OverflowError, KeyError, TypeError, MemoryError) as error:
                 raise InputError(
                     f"{self.path}: the column {name!r} cannot be read as text ({error}). "
                     "Store it as text, or leave it out."

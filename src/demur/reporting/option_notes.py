@@ -4,11 +4,6 @@ from collections.abc import Iterator
 
 from demur.evaluation.findings import Findings
 
-CORRECTIONS = {
-    "bias": "a bias for each class",
-    "vector": "a bias and a slope for each class",
-    "matrix": "a bias for each class and a full matrix",
-}
 # A degradation counts as caught from this share of its units on.
 CAUGHT = 0.9
 
@@ -38,7 +33,7 @@ def _calibrator(found: Findings) -> Iterator[str]:
     )
     chose = "The calibrator auto chose" if fitted.method == "auto" else "The calibrator fitted"
     if fitted.overall.correction:
-        yield f"{chose} {CORRECTIONS[fitted.overall.method]}, on top of the temperature."
+        yield f"{chose} {fitted.overall.correction.description}, on top of the temperature."
     elif fitted.candidates:
         yield f"{chose} the temperature alone: no correction did clearly better."
     elif fitted.method != "temperature":

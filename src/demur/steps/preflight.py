@@ -3,7 +3,8 @@
 import json
 from pathlib import Path
 
-from demur.calibration.choice import check_method
+from demur import limits
+from demur.calibration.methods import BY_FORM, check_method
 from demur.inputs.dataset import categories, codes
 from demur.inputs.predictions import read_predictions
 from demur.inputs.receipts import manifest_rows, read_manifest
@@ -59,7 +60,8 @@ def check_options(config: Config) -> None:
     named = policy.costs or policy.class_max_risk or policy.review_sources
     of_rows = named or policy.fuse or policy.max_images
     folders = receipts.is_dir() and Path(config.inputs.model).is_dir()
+    kind = BY_FORM.get(config.calibrator.method)
     if receipts.is_file() and (of_rows or policy.guard):
         _check_predictions(config)
-    elif folders and (of_rows or config.calibrator.method == "matrix"):
+    elif folders and (of_rows or (kind and kind.most_classes < limits.CLASSES)):
         _check_pictures(config)
