@@ -7,7 +7,7 @@ from collections import deque
 from collections.abc import Callable
 
 from demur.statistics.arrays import Floats
-from demur.statistics.clumping import dot
+from demur.statistics.runs import dot
 
 MEMORY = 8
 MOST_STEPS = 300

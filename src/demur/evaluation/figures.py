@@ -6,11 +6,12 @@ from dataclasses import dataclass
 import numpy as np
 
 from demur.statistics.arrays import Floats, Ints, sum_by
-from demur.statistics.clumping import TAIL, dot, student
-from demur.statistics.intervals import Estimate, Mean, Share
+from demur.statistics.clumping import TAIL, student
+from demur.statistics.intervals import Estimate, Mean
 from demur.statistics.outcomes import Outcomes
 from demur.statistics.reliability import Bin, bin_index, reliability
 from demur.statistics.risk_coverage import CurvePoint, aurc_influence
+from demur.statistics.runs import WHOLE, Runs, by_run
 from demur.statistics.softmax import RowScores
 from demur.statistics.units import Units
 
@@ -35,47 +36,60 @@ class PolicyFigures:
     reviews_per_100: Estimate
 
 
-def policy_figures(outcomes: Outcomes, unit: str, *, counting: str | None = None) -> PolicyFigures:
-    """Reviews are counted in `unit`; coverage and risk in `counting`, by default the same."""
-    reviews = outcomes.tally(unit)
-    tally = reviews if counting in (None, unit) else outcomes.tally(str(counting))
-    risk = tally.risk
-    return PolicyFigures(
-        images=len(outcomes.wrong),
-        receipts=int(tally.receipts.sum()),
-        accuracy=Share.of(outcomes.per_cluster(~outcomes.wrong), outcomes.per_cluster()).estimate(),
-        coverage=Share.of(tally.accepted, tally.units).estimate(),
-        accepted=risk.total,
-        wrongly_accepted=risk.hits,
-        selective_risk=risk.estimate() if risk.total else None,
-        reviews_per_100=reviews.reviews.estimate().times(100),
+def sliced_figures(outcomes: Outcomes, unit: str, counting: str) -> list[PolicyFigures]:
+    """Of each slice. Reviews are counted in `unit`, and coverage and risk in `counting`."""
+    tally, sizes = outcomes.tally(counting), outcomes.per_cluster()
+    columns = (
+        tally.runs.sum(tally.receipts).tolist(),
+        tally.shares(outcomes.per_cluster(~outcomes.wrong), sizes),
+        tally.shares(tally.accepted, tally.units),
+        tally.risks,
+        outcomes.tally(unit).reviews,
     )
+    return [
+        PolicyFigures(
+            images=accuracy.total,
+            receipts=int(receipts),
+            accuracy=accuracy.estimate(),
+            coverage=coverage.estimate(),
+            accepted=risk.total,
+            wrongly_accepted=risk.hits,
+            selective_risk=risk.estimate() if risk.total else None,
+            reviews_per_100=reviews.estimate().times(100),
+        )
+        for receipts, accuracy, coverage, risk, reviews in zip(*columns, strict=True)
+    ]
+
+
+def policy_figures(outcomes: Outcomes, unit: str) -> PolicyFigures:
+    return sliced_figures(outcomes, unit, unit)[0]
 
 
 def cost_mean(outcomes: Outcomes, costs: Floats, dearest: float, unit: str) -> Mean:
     """Of the wrong accepts in a receipt. The bound allows for an unseen one of the dearest."""
     tally, (amounts, squares) = outcomes.tally(unit), outcomes.wrong_costs(costs, unit)
-    return Mean.of_values(amounts, squares, tally.units, tally.receipts, dearest)
+    return Mean.of_values(amounts, squares, tally.units, tally.receipts, dearest)[0]
 
 
 def cost_per_100(outcomes: Outcomes, costs: Floats, predicted: Ints, unit: str) -> Estimate:
     return cost_mean(outcomes, costs[predicted], float(costs.max()), unit).estimate().times(100)
 
 
-def ece_interval(value: float, bin_errors: Floats, margin: float) -> Estimate:
+def ece_interval(value: float, bin_errors: float, margin: float) -> Estimate:
     """Noise only ever inflates the ECE (Kumar et al., 2019), so the interval is wider below.
 
     By the triangle inequality the true value is at least the observed one less the summed size
     of the bins' noise. Each size is half-normal, with the bin's standard error for its scale.
+    `bin_errors` is the sum of those.
     """
-    noise = HALF_NORMAL_MEAN * float(bin_errors.sum()) + HALF_NORMAL_SPREAD * margin
+    noise = HALF_NORMAL_MEAN * bin_errors + HALF_NORMAL_SPREAD * margin
     return Estimate(value, max(value - max(noise, margin), 0), min(value + margin, 1))
 
 
 def _bin_variances(centred: Floats, index: Ints, cluster: Ints) -> Floats:
     """For each bin, the sum over clusters of the squared total of their rows in it."""
     if (cluster[1:] >= cluster[:-1]).all():  # the usual order, which allows a radix sort
-        order = np.argsort(index.astype(np.uint16), kind="stable")
+        order = np.argsort(index.astype(np.min_scalar_type(index.max())), kind="stable")
     else:
         order = np.argsort(index * len(cluster) + cluster, kind="stable")
     index, cluster = index[order], cluster[order]
@@ -84,22 +98,29 @@ def _bin_variances(centred: Floats, index: Ints, cluster: Ints) -> Floats:
     return sum_by(index[starts], totals * totals)
 
 
-def ece_estimate(confidence: Floats, outcomes: Outcomes, bins: int) -> Estimate:
-    rows, gap = len(confidence), ~outcomes.wrong - confidence
-    index, clusters = bin_index(confidence, bins), len(outcomes.grouping.sizes)
+def ece_estimates(confidence: Floats, outcomes: Outcomes, bins: int, runs: Runs) -> list[Estimate]:
+    """Of each slice. `runs` are those of the rows."""
+    rows, gap, grouping = (
+        runs.lengths(len(confidence)),
+        ~outcomes.wrong - confidence,
+        outcomes.grouping,
+    )
+    index, of_bins = runs.recode(bin_index(confidence, bins))
     gaps = sum_by(index, gap)
-    centred = gap - (gaps / np.maximum(sum_by(index), 1))[index]
-    if clusters == rows:
-        variance, across_bins = sum_by(index, np.square(centred)), 0.0
+    centred = gap - (gaps / sum_by(index))[index]
+    if len(grouping.sizes) == len(confidence):
+        variance, across_bins = sum_by(index, np.square(centred)), np.zeros(len(rows))
     else:
-        variance = _bin_variances(centred, index, outcomes.grouping.cluster)
+        variance = _bin_variances(centred, index, grouping.cluster)
         in_cluster = outcomes.per_cluster(centred)
-        across_bins = dot(in_cluster, in_cluster)
+        across_bins = grouping.runs.dot(in_cluster, in_cluster)
     # A bin without errors shows no variance; calibration itself implies this much.
     variance = np.maximum(variance, sum_by(index, confidence * (1 - confidence)))
     # The 1 is the variance of one imaginary confident error.
-    margin = float(student(clusters)) * math.sqrt(max(across_bins, variance.sum()) + 1) / rows
-    return ece_interval(float(np.abs(gaps).sum() / rows), np.sqrt(variance) / rows, margin)
+    error = np.sqrt(np.maximum(across_bins, of_bins.sum(variance)) + 1)
+    margin = student(grouping.runs.lengths(len(grouping.sizes))) * error
+    totals = of_bins.sum(np.abs(gaps)), of_bins.sum(np.sqrt(variance)), margin
+    return [ece_interval(*each) for each in by_run(*(total / rows for total in totals))]
 
 
 @dataclass(frozen=True)
@@ -110,17 +131,18 @@ class ProperScores:
 
 
 def proper_scores(
-    scores: RowScores, rows: Ints | slice, outcomes: Outcomes, bins: int
-) -> ProperScores:
-    """`outcomes` holds just the chosen `rows` of `scores`."""
+    scores: RowScores, rows: Ints | slice, outcomes: Outcomes, bins: int, runs: Runs = WHOLE
+) -> list[ProperScores]:
+    """Of each slice. `outcomes` holds just the chosen `rows` of `scores`, which stand in `runs`."""
     sizes = outcomes.per_cluster()
 
-    def mean(values: Floats) -> Estimate:
+    def means(values: Floats) -> list[Estimate]:
         amounts, squares = outcomes.per_cluster(values), outcomes.per_cluster(values * values)
-        return Mean.of_values(amounts, squares, sizes, sizes).estimate()
+        found = Mean.of_values(amounts, squares, sizes, sizes, runs=outcomes.grouping.runs)
+        return [mean.estimate() for mean in found]
 
-    error = ece_estimate(scores.confidence[rows], outcomes, bins)
-    return ProperScores(mean(scores.nll[rows]), mean(scores.brier[rows]), error)
+    errors = ece_estimates(scores.confidence[rows], outcomes, bins, runs)
+    return [*map(ProperScores, means(scores.nll[rows]), means(scores.brier[rows]), errors)]
 
 
 @dataclass(frozen=True)
@@ -161,7 +183,7 @@ def audit_confidence(
     units = Units.of(scores.confidence, outcomes.wrong, outcomes.grouping, unit)
     adaptive = reliability(scores.confidence, correct, bins, adaptive=True)
     return ConfidenceAudit(
-        scores=proper_scores(scores, slice(None), outcomes, bins),
+        scores=proper_scores(scores, slice(None), outcomes, bins)[0],
         adaptive_ece=sum(b.count * abs(b.accuracy - b.confidence) for b in adaptive) / len(correct),
         classwise_ece=scores.classwise_ece,
         aurc=_aurc_estimate(units),

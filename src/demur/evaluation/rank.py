@@ -43,7 +43,7 @@ class Ranking:
 def _own_interval(side: Side, deciding: str, tail: float) -> Estimate | None:
     tally = side.outcomes.tally(side.unit)
     if deciding == "reviews_per_100":
-        return tally.reviews.estimate(tail).times(100)
+        return tally.reviews[0].estimate(tail).times(100)
     if side.costs is not None:
         cost = cost_mean(side.outcomes, side.costs, side.dearest, side.unit)
         return cost.estimate(tail).times(100)

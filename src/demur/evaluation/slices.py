@@ -8,12 +8,7 @@ from dataclasses import astuple, dataclass, replace
 
 import numpy as np
 
-from demur.evaluation.figures import (
-    PolicyFigures,
-    ProperScores,
-    policy_figures,
-    proper_scores,
-)
+from demur.evaluation.figures import PolicyFigures, ProperScores, proper_scores, sliced_figures
 from demur.statistics.arrays import Bools, Ints
 from demur.statistics.categories import Categories
 from demur.statistics.clumping import ClusterSums, cluster_sums
@@ -43,16 +38,14 @@ class Slice:
         return self.over_budget or self.worse_than_rest
 
 
-def _rest(whole: Tally, sums: ClusterSums, part: Outcomes, clusters: Ints) -> Share:
-    """The risk outside `part`, from the whole's `sums` and the `clusters` of the part's rows.
-
-    Only those clusters change, so the cost does not grow with the number of slices.
-    """
-    touched, inside = np.empty(len(part.grouping.sizes), np.intp), part.tally("image")
-    touched[part.grouping.cluster] = clusters
+def _rests(whole: Tally, parts: Outcomes, clusters: Ints) -> list[Share]:
+    """The risk outside each slice: the whole's sums, changed in the `clusters` of its rows."""
+    touched, inside = np.empty(len(parts.grouping.sizes), np.intp), parts.tally("image")
+    touched[parts.grouping.cluster] = clusters
     wrong, accepted = whole.wrongly_accepted[touched], whole.accepted[touched]
-    old = cluster_sums(wrong, accepted)
-    new = cluster_sums(wrong - inside.wrongly_accepted, accepted - inside.accepted)
+    sums = cluster_sums(whole.wrongly_accepted, whole.accepted)
+    old = cluster_sums(wrong, accepted, inside.runs)
+    new = cluster_sums(wrong - inside.wrongly_accepted, accepted - inside.accepted, inside.runs)
     terms = zip(astuple(sums), astuple(old), astuple(new), strict=True)
     return Share.of_sums(ClusterSums(*(total - was + now for total, was, now in terms)))
 
@@ -73,24 +66,29 @@ def audit_slices(
     A slice is worse than the whole exactly when it is worse than the rest, and testing against
     the rest keeps the two sides apart. `wrong_before` are the raw model's errors, if they differ.
     """
-    whole = outcomes.tally("image")
-    sums = cluster_sums(whole.wrongly_accepted, whole.accepted)
     slices: list[Slice] = []
     tests: dict[tuple[int, str], float] = {}
     for column, categories in columns.items():
-        for value, rows in categories.groups():
-            part = outcomes.take(rows)
-            policy = policy_figures(part, unit, counting="image")
-            risk, by_unit = part.tally("image").risk, part.tally(unit).risk
+        values, rows, runs = categories.in_runs()
+        parts = outcomes.take(rows, runs)
+        raw = parts if wrong_before is None else replace(parts, wrong=wrong_before[rows])
+        by_image, by_unit = parts.tally("image").risks, parts.tally(unit).risks
+        rests = _rests(outcomes.tally("image"), parts, outcomes.grouping.cluster[rows])
+        for at, (risk, rest) in enumerate(zip(by_image, rests, strict=True)):
             if risk.total and max_risk is not None:
-                tests[len(slices), "budget"] = by_unit.p_above(max_risk)
-            rest = _rest(whole, sums, part, outcomes.grouping.cluster[rows])
+                tests[len(slices) + at, "budget"] = by_unit[at].p_above(max_risk)
             if risk.total and rest.total:
-                tests[len(slices), "rest"] = risk.p_above_share(rest)
-            raw = part if wrong_before is None else replace(part, wrong=wrong_before[rows])
-            scores = proper_scores(before, rows, raw, bins), proper_scores(after, rows, part, bins)
-            thin = policy.receipts < THIN_RECEIPTS
-            slices.append(Slice(column, value, policy, by_unit, *scores, thin))
+                tests[len(slices) + at, "rest"] = risk.p_above_share(rest)
+        scores = zip(
+            proper_scores(before, rows, raw, bins, runs),
+            proper_scores(after, rows, parts, bins, runs),
+            strict=True,
+        )
+        figures = zip(values, sliced_figures(parts, unit, "image"), by_unit, scores, strict=True)
+        slices += [
+            Slice(column, value, policy, risk, *both, policy.receipts < THIN_RECEIPTS)
+            for value, policy, risk, both in figures
+        ]
     found = {test for test, p in zip(tests, holm(list(tests.values())), strict=True) if p <= ALPHA}
     return [
         replace(each, over_budget=(i, "budget") in found, worse_than_rest=(i, "rest") in found)

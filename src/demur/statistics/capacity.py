@@ -11,6 +11,7 @@ from demur.statistics import betting, clumping
 from demur.statistics.arrays import Array, sum_by
 from demur.statistics.clumping import ClusterSums
 from demur.statistics.intervals import Mean, binomial_upper
+from demur.statistics.runs import dot
 from demur.statistics.staffing import clumped_work, independent_work
 from demur.statistics.units import Units, running_totals
 
@@ -98,8 +99,8 @@ class ClusteredLoad(ReviewLoad):
         self._times_size = np.r_[0, np.cumsum(sizes[cluster])]
         self._times_receipts = np.r_[0, np.cumsum(receipts[cluster])]
         self._largest_clump = np.maximum.accumulate(np.r_[1, rank])
-        self._size_squares = clumping.dot(sizes, sizes)
-        self._receipt_squares = clumping.dot(receipts, receipts)
+        self._size_squares = dot(sizes, sizes)
+        self._receipt_squares = dot(receipts, receipts)
         self._largest = float(sizes.max())
         last = np.flatnonzero(rank == 1)[: CLUMP_CLUSTERS + 1][-1]
         self._earliest = int(self._reviewed[np.searchsorted(self._reviewed, last)])

@@ -3,7 +3,10 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
+import numpy as np
+
 from demur.statistics.arrays import Ints, members
+from demur.statistics.runs import Runs
 
 
 @dataclass(frozen=True)
@@ -19,3 +22,8 @@ class Categories:
         for code in sorted(range(len(self.names)), key=self.names.__getitem__):
             if len(rows[code]):
                 yield self.names[code], rows[code]
+
+    def in_runs(self) -> tuple[Sequence[str], Ints, Runs]:
+        """The same values, and all their rows one after another."""
+        names, rows = zip(*self.groups(), strict=True)
+        return names, np.concatenate(rows), Runs(np.cumsum([0, *map(len, rows[:-1])]))

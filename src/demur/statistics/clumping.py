@@ -1,7 +1,8 @@
 """How much the dependence of rows within a cluster widens the error of their total.
 
 Cluster i has m_i rows, whose values add up to y_i, and p = Σy / Σm is the mean of all rows. Flags
-are values of 0 or 1. Each formula takes single sums, or arrays with one entry a threshold.
+are values of 0 or 1. Each formula takes single sums, or arrays with one entry a threshold
+or a slice.
 """
 
 from dataclasses import dataclass, replace
@@ -10,6 +11,7 @@ import numpy as np
 import scipy  # loads scipy.special on first use, which spares most stages half a second
 
 from demur.statistics.arrays import Array, Floats
+from demur.statistics.runs import WHOLE, Runs
 
 TAIL = 0.025  # each side of a 95% interval
 Values = float | Array
@@ -27,19 +29,14 @@ class ClusterSums:
     products: Values  # Σym
 
 
-def dot(left: Floats, right: Floats) -> float:
-    # BLAS would be faster, but its last bits depend on the number of threads.
-    return float(np.einsum("i,i->", left, right))
-
-
-def cluster_sums(totals: Floats, sizes: Floats) -> ClusterSums:
+def cluster_sums(totals: Floats, sizes: Floats, runs: Runs = WHOLE) -> ClusterSums:
     return ClusterSums(
-        clusters=int(np.count_nonzero(sizes > 0)),
-        rows=float(sizes.sum()),
-        size_squares=dot(sizes, sizes),
-        total=float(totals.sum()),
-        total_squares=dot(totals, totals),
-        products=dot(totals, sizes),
+        clusters=runs.sum(sizes > 0),
+        rows=runs.sum(sizes),
+        size_squares=runs.dot(sizes, sizes),
+        total=runs.sum(totals),
+        total_squares=runs.dot(totals, totals),
+        products=runs.dot(totals, sizes),
     )
 
 

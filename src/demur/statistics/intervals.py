@@ -6,6 +6,7 @@ Every input here holds one total for each cluster, never one value for each row.
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import lru_cache
 
 import numpy as np
 import scipy
@@ -13,9 +14,12 @@ import scipy
 from demur.statistics import clumping
 from demur.statistics.arrays import Array, Floats
 from demur.statistics.clumping import TAIL, ClusterSums, Values, cluster_sums, student
+from demur.statistics.runs import WHOLE, Runs, by_run
 
 # The chance of a false finding that a test, or a family of tests, is allowed.
 ALPHA = 0.05
+# Thousands of small slices have the same few counts.
+_remembered = lru_cache(maxsize=4096)
 
 
 @dataclass(frozen=True)
@@ -37,11 +41,13 @@ def at_most(hits: Values, trials: Values, rate: Values) -> Array:
     return np.where(misses > 0, chance, 1.0)
 
 
+@_remembered
 def binomial_upper(hits: float, trials: float, tail: float) -> float:
     """The exact upper bound on a rate (Clopper and Pearson, 1934)."""
     return float(scipy.special.betainccinv(hits + 1, trials - hits, tail)) if hits < trials else 1.0
 
 
+@_remembered
 def fisher_p(hits: int, misses: int, other_hits: int, other_misses: int) -> float:
     """scipy.stats.fisher_exact's "greater", without the second that scipy.stats takes to import.
 
@@ -55,8 +61,9 @@ def fisher_p(hits: int, misses: int, other_hits: int, other_misses: int) -> floa
     first, last = max(lowest, min(expected, 0) - reach), min(highest, max(expected, 0) + reach)
     moved = np.arange(first, last + 1)
     cells = np.array([hits + moved, misses - moved, other_hits - moved, other_misses + moved])
-    chances = scipy.special.softmax(-scipy.special.gammaln(cells + 1).sum(axis=0))
-    return float(chances[moved >= 0].sum())
+    logs = scipy.special.gammaln(cells + 1).sum(axis=0)
+    chances = np.exp(logs.min() - logs)
+    return float(chances[moved >= 0].sum() / chances.sum())
 
 
 @dataclass(frozen=True)
@@ -69,13 +76,15 @@ class Share:
 
     @classmethod
     def of(cls, hits: Floats, sizes: Floats) -> "Share":
-        return cls.of_sums(cluster_sums(hits, sizes))
+        return cls.of_sums(cluster_sums(hits, sizes))[0]
 
     @classmethod
-    def of_sums(cls, sums: ClusterSums) -> "Share":
-        alone = sums.size_squares == sums.rows
-        effect = 1.0 if alone else float(clumping.design_effect(sums))
-        return cls(int(sums.total), int(sums.rows), effect)
+    @np.errstate(divide="ignore", invalid="ignore")  # in a slice without rows
+    def of_sums(cls, sums: ClusterSums) -> list["Share"]:
+        """One for each slice."""
+        alone = np.equal(sums.size_squares, sums.rows)
+        effect = np.where(alone, 1.0, 1.0 if alone.all() else clumping.design_effect(sums))
+        return [cls(int(k), int(n), e) for k, n, e in by_run(sums.total, sums.rows, effect)]
 
     @property
     def opposite(self) -> "Share":
@@ -109,6 +118,11 @@ def gamma_quantile(mean: float, variance: float, level: float) -> float:
     return float(scipy.special.gammaincinv(mean * mean / variance, level) * variance / mean)
 
 
+@_remembered
+def _widening(clusters: int) -> float:
+    return float(student(clusters) / scipy.special.ndtri(1 - TAIL)) ** 2
+
+
 @dataclass(frozen=True)
 class Mean:
     """A skewed, non-negative `amount` over `total` rows, such as losses or reviews.
@@ -124,36 +138,45 @@ class Mean:
     clusters: int
 
     @classmethod
-    def of(cls, amounts: Floats, per: Floats, least_variance: float, least_jump: float) -> "Mean":
-        """The ratio estimate of `amounts` for each of `per` (Cochran, 1977, ch. 6)."""
-        amount, total = float(amounts.sum()), float(per.sum())
-        residual = amounts - amount / total * per
-        variance = max(clumping.dot(residual, residual), least_variance)
-        return cls(amount, total, variance, max(float(residual.max()), least_jump), len(per))
+    def _of(
+        cls, amounts: Floats, per: Floats, runs: Runs, least_variance: Values, least_jump: Values
+    ) -> list["Mean"]:
+        """Each slice's ratio estimate of `amounts` for each of `per` (Cochran, 1977, ch. 6)."""
+        amount, total, clusters = runs.sum(amounts), runs.sum(per), runs.lengths(len(per))
+        residual = amounts - np.repeat(amount / total, clusters) * per
+        variance = np.maximum(runs.dot(residual, residual), least_variance)
+        jump = np.maximum(np.maximum.reduceat(residual, runs.starts), least_jump)
+        return [cls(*each) for each in by_run(amount, total, variance, jump, clusters)]
 
     @classmethod
-    def of_flags(cls, hits: Floats, sizes: Floats, per: Floats) -> "Mean":
+    def of_flags(cls, hits: Floats, sizes: Floats, per: Floats, runs: Runs = WHOLE) -> list["Mean"]:
         """Flagged rows for each of `per`, from clusters with `sizes` rows."""
-        sums = cluster_sums(hits, sizes)
-        effect = float(clumping.flag_effect(sums))
-        implied = float(clumping.independent_variance(sums, sums.total)) * effect
-        return cls.of(hits, per, implied, effect)
+        sums = cluster_sums(hits, sizes, runs)
+        effect = clumping.flag_effect(sums)
+        implied = clumping.independent_variance(sums, sums.total) * effect
+        return cls._of(hits, per, runs, implied, effect)
 
     @classmethod
     def of_values(
-        cls, amounts: Floats, squares: Floats, sizes: Floats, per: Floats, least_jump: float = 1.0
-    ) -> "Mean":
+        cls,
+        amounts: Floats,
+        squares: Floats,
+        sizes: Floats,
+        per: Floats,
+        least_jump: float = 1.0,
+        runs: Runs = WHOLE,
+    ) -> list["Mean"]:
         """`amounts` and `squares` sum the values, and their squares, of each cluster's rows."""
-        sums, row_squares = cluster_sums(amounts, sizes), float(squares.sum())
-        within = clumping.correlation(sums, row_squares, clumping.dot(squares, sizes))
+        sums, row_squares = cluster_sums(amounts, sizes, runs), runs.sum(squares)
+        within = clumping.correlation(sums, row_squares, runs.dot(squares, sizes))
         effect = clumping.kish_effect(clumping.typical_size(sums), within)
-        implied = float(clumping.independent_variance(sums, row_squares) * effect)
-        return cls.of(amounts, per, implied, least_jump)
+        implied = clumping.independent_variance(sums, row_squares) * effect
+        return cls._of(amounts, per, runs, implied, least_jump)
 
     @property
     def spread(self) -> float:
         """The variance, widened when it rests on few clusters."""
-        return self.variance * float(student(self.clusters) / scipy.special.ndtri(1 - TAIL)) ** 2
+        return self.variance * _widening(self.clusters)
 
     def upper(self, tail: float) -> float:
         mean, variance = self.amount + self.jump, self.spread + self.jump**2

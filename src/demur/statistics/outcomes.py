@@ -3,10 +3,10 @@
 from dataclasses import dataclass
 from functools import cached_property
 
-import numpy as np
-
 from demur.statistics.arrays import Array, Bools, Floats, Ints, sum_by
+from demur.statistics.clumping import cluster_sums
 from demur.statistics.intervals import Mean, Share
+from demur.statistics.runs import WHOLE, Runs
 from demur.statistics.units import Grouping
 
 
@@ -18,8 +18,8 @@ class Outcomes:
     accepted: Bools
     grouping: Grouping
 
-    def take(self, rows: Ints) -> "Outcomes":
-        return Outcomes(self.wrong[rows], self.accepted[rows], self.grouping.take(rows))
+    def take(self, rows: Ints, runs: Runs = WHOLE) -> "Outcomes":
+        return Outcomes(self.wrong[rows], self.accepted[rows], self.grouping.take(rows, runs))
 
     def per_cluster(self, values: Array | None = None) -> Floats:
         return self.grouping.sizes if values is None else sum_by(self.grouping.cluster, values)
@@ -41,40 +41,51 @@ class Outcomes:
     @cached_property
     def _by_image(self) -> "Tally":
         counts = map(self.per_cluster, (None, self.accepted, self.accepted & self.wrong))
-        return Tally(self.grouping.receipts_in_cluster, *counts)
+        return Tally(self.grouping.runs, self.grouping.receipts_in_cluster, *counts)
 
     @cached_property
     def _by_receipt(self) -> "Tally":
         grouping, receipts = self.grouping, self.grouping.receipts_in_cluster
         accepted, wrong = ~grouping.any(~self.accepted), grouping.any(self.wrong)
         counts = map(grouping.sum_of_receipts, (accepted, accepted & wrong))
-        return Tally(receipts, receipts, *counts)
+        return Tally(grouping.runs, receipts, receipts, *counts)
 
 
 @dataclass(frozen=True)
 class Tally:
     """Counts for each cluster: its receipts, its units, those accepted, those wrongly so."""
 
+    runs: Runs
     receipts: Floats
     units: Floats
     accepted: Floats
     wrongly_accepted: Floats
 
+    def shares(self, hits: Floats, sizes: Floats) -> list[Share]:
+        """One for each slice, like the other lists."""
+        return Share.of_sums(cluster_sums(hits, sizes, self.runs))
+
     @cached_property
+    def risks(self) -> list[Share]:
+        return self.shares(self.wrongly_accepted, self.accepted)
+
+    @property
     def risk(self) -> Share:
-        return Share.of(self.wrongly_accepted, self.accepted)
+        (whole,) = self.risks
+        return whole
 
     @property
     def reviewed(self) -> Floats:
         return self.units - self.accepted
 
     @property
-    def reviews(self) -> Share | Mean:
+    def reviews(self) -> list[Share | Mean]:
         """Reviews a receipt: a share when each receipt is one unit, and otherwise a mean."""
-        if np.array_equal(self.units, self.receipts):
-            return Share.of(self.reviewed, self.receipts)
-        return self.mean_reviews
+        shares = self.shares(self.reviewed, self.receipts)
+        if not (several := self.runs.sum(self.units != self.receipts)).any():
+            return [*shares]
+        return [m if n else s for n, m, s in zip(several, self.mean_reviews, shares, strict=True)]
 
     @property
-    def mean_reviews(self) -> Mean:
-        return Mean.of_flags(self.reviewed, self.units, self.receipts)
+    def mean_reviews(self) -> list[Mean]:
+        return Mean.of_flags(self.reviewed, self.units, self.receipts, self.runs)

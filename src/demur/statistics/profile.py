@@ -1,14 +1,17 @@
 """A summary of predictions that later batches can be tested against."""
 
-from dataclasses import dataclass
+from collections.abc import Iterator
+from dataclasses import astuple, dataclass
 
 import numpy as np
 
 from demur.statistics.arrays import Floats, Ints, sum_by
 from demur.statistics.categories import Categories
-from demur.statistics.clumping import ClusterSums, design_effect
+from demur.statistics.clumping import ClusterSums, cluster_sums
 from demur.statistics.intervals import Mean, Share
 from demur.statistics.outcomes import Outcomes
+from demur.statistics.runs import WHOLE, Runs, by_run
+from demur.statistics.units import Grouping
 
 QUANTILES = (0.05, 0.15, 0.3, 0.5, 0.75)
 
@@ -49,45 +52,49 @@ class Reference:
     most_images: int | None = None
 
 
-def _class_shares(predicted: Ints, cluster: Ints, sizes: Floats) -> dict[int, Share]:
-    """`Share.of` for every class at once."""
-    rows, hits, width = len(predicted), sum_by(predicted), len(sizes)
-    effect = np.ones(len(hits))
-    if rows > width:
-        cells, counts = np.unique(predicted * width + cluster, return_counts=True)
-        which = cells // width
-        squares, products = (sum_by(which, counts * by) for by in (counts, sizes[cells % width]))
-        sums = ClusterSums(width, rows, np.square(sizes).sum(), hits, squares, products)
-        effect *= design_effect(sums)
-    return {int(k): Share(int(hits[k]), rows, float(effect[k])) for k in np.flatnonzero(hits)}
+def _class_shares(predicted: Ints, grouping: Grouping, runs: Runs) -> list[dict[int, Share]]:
+    """`Share.of` for every class in every slice at once."""
+    sizes, width = grouping.sizes, len(grouping.sizes)
+    pair, of_pairs = runs.recode(predicted)
+    cells, counts = np.unique(pair * width + grouping.cluster, return_counts=True)
+    which, hits = cells // width, sum_by(pair)
+    squares, products = (sum_by(which, counts * by) for by in (counts, sizes[cells % width]))
+    owner, whole = of_pairs.owners(len(hits)), cluster_sums(sizes, sizes, grouping.runs)
+    clusters, rows, size_squares = np.array(astuple(whole)[:3])[:, owner]
+    shares = Share.of_sums(ClusterSums(clusters, rows, size_squares, hits, squares, products))
+    classes = np.empty(len(hits), np.intp)
+    classes[pair] = predicted
+    return [dict(zip(classes[s].tolist(), shares[s], strict=True)) for s in of_pairs.spans]
 
 
-def profile(
-    outcomes: Outcomes, confidence: Floats, predicted: Ints, edges: list[float], unit: str
-) -> Profile:
+def _profiles(
+    outcomes: Outcomes,
+    confidence: Floats,
+    predicted: Ints,
+    edges: list[float],
+    unit: str,
+    runs: Runs = WHOLE,
+) -> Iterator[Profile]:
+    """One for each run of the rows."""
     tally, sizes = outcomes.tally(unit), outcomes.per_cluster()
-    return Profile(
-        receipts=int(tally.receipts.sum()),
-        images=len(confidence),
-        typical_cluster=float(np.square(sizes).sum() / sizes.sum()),
-        mean_confidence=float(confidence.mean()),
-        reviews=tally.reviews if unit == "receipt" else tally.mean_reviews,
-        risk=tally.risk,
-        below=[Share.of(outcomes.per_cluster(confidence < edge), sizes) for edge in edges],
-        predicted=_class_shares(predicted, outcomes.grouping.cluster, sizes),
-    )
+    images, receipts = runs.lengths(len(confidence)), tally.runs.sum(tally.receipts)
+    typical, mean = tally.runs.dot(sizes, sizes) / images, runs.sum(confidence) / images
+    reviews = tally.reviews if unit == "receipt" else tally.mean_reviews
+    below = [tally.shares(outcomes.per_cluster(confidence < edge), sizes) for edge in edges]
+    classes = _class_shares(predicted, outcomes.grouping, runs)
+    for at, (count, rows, size, level) in enumerate(by_run(receipts, images, typical, mean)):
+        shares = tally.risks[at], [each[at] for each in below], classes[at]
+        yield Profile(int(count), rows, size, level, reviews[at], *shares)
 
 
 def reference(
     outcomes: Outcomes, confidence: Floats, predicted: Ints, sources: Categories | None, unit: str
 ) -> Reference:
-    edges = [float(edge) for edge in np.quantile(confidence, QUANTILES)]
-    return Reference(
-        edges,
-        profile(outcomes, confidence, predicted, edges, unit),
-        {
-            name: profile(outcomes.take(rows), confidence[rows], predicted[rows], edges, unit)
-            for name, rows in (sources.groups() if sources else ())
-        },
-        most_images=int(np.bincount(outcomes.grouping.receipt).max()),
-    )
+    edges, by_source = [float(edge) for edge in np.quantile(confidence, QUANTILES)], {}
+    if sources:
+        names, rows, runs = sources.in_runs()
+        each = outcomes.take(rows, runs), confidence[rows], predicted[rows]
+        by_source = dict(zip(names, _profiles(*each, edges, unit, runs), strict=True))
+    (overall,) = _profiles(outcomes, confidence, predicted, edges, unit)
+    most_images = int(np.bincount(outcomes.grouping.receipt).max())
+    return Reference(edges, overall, by_source, most_images=most_images)

@@ -50,7 +50,7 @@ class Series:
         events, rows = self.events.astype(float), self.rows.astype(float)
         if self.images is None or not len(rows):
             return Share.of(events, rows)
-        return Mean.of_flags(events, self.images.astype(float), rows)
+        return Mean.of_flags(events, self.images.astype(float), rows)[0]
 
     def distinct(self) -> tuple[Ints, Ints, Ints, Ints]:
         """Each day, events and rows that occur together, and in how many receipts."""
@@ -67,7 +67,7 @@ class Series:
 
 
 def share_of(daily_sums: Floats) -> Share:
-    return Share.of_sums(ClusterSums(*daily_sums.sum(axis=1).tolist()))
+    return Share.of_sums(ClusterSums(*daily_sums.sum(axis=1)[:, None]))[0]
 
 
 @dataclass(frozen=True)

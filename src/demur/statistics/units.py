@@ -5,8 +5,9 @@ from functools import cached_property
 
 import numpy as np
 
-from demur.statistics.arrays import Array, Bools, Floats, Ints, recode, sum_by
+from demur.statistics.arrays import Array, Bools, Floats, Ints, sum_by
 from demur.statistics.risk_coverage import Curve, risk_coverage
+from demur.statistics.runs import WHOLE, Runs
 
 # In place of a confidence: below every threshold, so always reviewed.
 HELD = -1.0
@@ -21,6 +22,7 @@ class Grouping:
 
     receipt: Ints
     cluster: Ints
+    runs: Runs = WHOLE  # of the clusters
 
     @cached_property
     def cluster_of_receipt(self) -> Ints:
@@ -45,10 +47,13 @@ class Grouping:
             return values.astype(np.float64, copy=False)
         return sum_by(self.cluster_of_receipt, values)
 
-    def take(self, rows: Ints) -> "Grouping":
-        receipt = recode(self.receipt[rows])
+    def take(self, rows: Ints, runs: Runs = WHOLE) -> "Grouping":
+        """A receipt or cluster with `rows` in several of the `runs` counts anew in each."""
+        cluster, of_clusters = runs.recode(self.cluster[rows])
         same = self.cluster is self.receipt
-        return Grouping(receipt, receipt if same else recode(self.cluster[rows]))
+        return Grouping(
+            cluster if same else runs.recode(self.receipt[rows])[0], cluster, of_clusters
+        )
 
     def lowest(self, confidence: Floats) -> Floats:
         lowest = np.full(len(self.cluster_of_receipt), np.inf)

@@ -100,8 +100,9 @@ class _Study:
         wrong = are_wrong(answers.predicted, data.labels)
         outcomes, p_values = Outcomes(wrong, np.ones(len(wrong), np.bool_), data.grouping), {}
         whole = outcomes.tally(self.config.unit)
-        for name, rows in data.sources.groups():
-            own = outcomes.take(rows).tally(self.config.unit).risk
+        names, rows, runs = data.sources.in_runs()
+        risks = outcomes.take(rows, runs).tally(self.config.unit).risks
+        for name, own in zip(names, risks, strict=True):
             rest = Share(
                 whole.risk.hits - own.hits, whole.risk.total - own.total, whole.risk.effect
             )
