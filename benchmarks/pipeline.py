@@ -1,4 +1,4 @@
-"""What a no-op `dvc repro` and a new budget cost on the demo, in a scratch project."""
+"""How long `dvc repro` takes on the demo: at first, with nothing to do, and after an edit."""
 
 import re
 import time
@@ -24,21 +24,29 @@ def new_budget():
     succeed("dvc", "repro")
 
 
+def edit_a_script():
+    with (project / "stages/report.py").open("a") as script:
+        script.write("# edited\n")
+    succeed("dvc", "repro")
+
+
 with TemporaryDirectory() as scratch:
     project, budgets = Path(scratch), count(11)
     init(project, None, None)
     start = time.perf_counter()
     succeed("dvc", "repro")
     print(f"the whole demo: {time.perf_counter() - start:.0f} s")
-    idle, budget, dvc, mlflow = race(
+    idle, budget, edited, dvc, mlflow = race(
         lambda: succeed("dvc", "repro"),
         new_budget,
+        edit_a_script,
         lambda: succeed("dvc", "stage", "list"),
         lambda: succeed("python", "-c", OPEN_STORE),
-        rounds=9,
+        rounds=3,
     )
-    print(f"no-op: {idle:.1f} s; start-up of DVC {dvc:.1f} s, of MLflow none")
+    print(f"`dvc repro` with nothing to do: {idle:.1f} s, of which {dvc:.1f} s is DVC starting")
     print(
-        f"new budget: {budget:.1f} s; start-up of DVC {dvc:.1f} s, of MLflow {mlflow:.1f} s; "
-        f"{budget / (dvc + mlflow):.2f} times their sum"
+        f"a new budget, scored and logged: {budget:.1f} s, which is {budget / (dvc + mlflow):.1f} "
+        f"times what DVC ({dvc:.1f} s) and MLflow ({mlflow:.1f} s) take to start"
     )
+    print(f"after an edit of a stage's script, which reruns every stage: {edited:.0f} s")

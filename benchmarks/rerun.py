@@ -36,7 +36,7 @@ def write_manifest(folder, rows, labels):
 with TemporaryDirectory() as scratch:
     project = Path(scratch)
     render(receipts := project / "receipts", IMAGES, "synthetic")
-    with (receipts / "manifest.csv").open() as file:
+    with (receipts / "manifest.csv").open(encoding="utf-8") as file:
         rows = list(csv.DictReader(file))[:IMAGES]
     (model := project / "resnet-50").mkdir()
     (model / "model.yaml").write_text("format: huggingface\nname: microsoft/resnet-50\n")
@@ -58,4 +58,5 @@ with TemporaryDirectory() as scratch:
     cold += timed(project)
     write_manifest(receipts, rows, [(labels[0] + 1) % 1000, *labels[1:]])
     warm = timed(project)
-    print(f"cold {cold:.0f} s; after one corrected label {warm:.1f} s, {warm / cold:.3f} of that")
+    print(f"the first run, with ResNet-50 on {IMAGES:,} images: {cold:.0f} s")
+    print(f"after one corrected label: {warm:.0f} s, which is {warm / cold:.0%} of that")

@@ -1,5 +1,6 @@
 """Outside the checkout, in new environments."""
 
+import sys
 import zipfile
 from pathlib import Path
 
@@ -19,6 +20,7 @@ from tests.workflow.projects import (
     assert_all_decide_alike,
     copy_checkout,
     free_port,
+    how_to,
     invoke,
 )
 
@@ -82,12 +84,18 @@ def test_a_plain_install_and_then_the_extra(source, user, tmp_path):
     user.install(f"--force-reinstall --no-deps {source.wheel}")
     user.sh("demur audit saved.csv --out again && demur decide again/bundle.json saved.csv")
     user.borrow("demur[workflow]")
-    pip = f"python -m pip --python {user.scripts}/python"
+    pip = f"{sys.executable} -m pip --python {user.scripts}/python"
     source.sh(advice.split("In a clone of demur, run: ")[1].replace("pip", pip, 1))
     assert not (user.packages / "onnxruntime").exists()
     user.sh("demur init study --predictions saved.csv")
     study = Project(user.root / "study", user.scripts)
     assert (study.root / "constraints.txt").read_text() == (ROOT / "constraints.txt").read_text()
+    teammate = how_to("pipeline.md", "Installing").split("\n\n")[1]
+    where = {
+        "DEMUR_REPOSITORY": source.root.as_uri(),
+        "COMMIT": source.sh("git rev-parse HEAD").strip(),
+    }
+    assert "already pinned" in study.sh(teammate.replace("pip", pip, 1), **where)
     assert study.repro()[-1] == "track"
     assert [run.info.status for run in study.runs()] == ["FINISHED"]
     assert study.repro() == []
