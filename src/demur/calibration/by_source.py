@@ -14,6 +14,7 @@ from demur.statistics.blocks import Logits, Subset, spans
 from demur.statistics.categories import Categories
 from demur.statistics.intervals import ALPHA, holm
 from demur.statistics.paired import Difference, difference, ratio
+from demur.statistics.runs import by_run
 from demur.statistics.softmax import losses
 
 COPIED = 1 << 22  # values
@@ -38,10 +39,6 @@ def _part(logits: Array, rows: Ints) -> Logits:
     return logits[rows] if len(rows) * logits.shape[1] <= COPIED else Subset(logits, rows)
 
 
-def distinct(codes: Ints) -> int:
-    return int(recode(codes).max(initial=-1)) + 1
-
-
 def fit_sources(
     logits: Array,
     labels: Ints,
@@ -53,15 +50,18 @@ def fit_sources(
     min_errors: int,
 ) -> dict[str, SourceFit]:
     wrong = np.concatenate([logits[span].argmax(axis=1) for span in spans(logits)]) != labels
+    names, order, runs = sources.in_runs()
+    receipt, of_receipts = runs.recode(receipt[order])
+    with_errors = sum_by(receipt, wrong[order]) > 0
+    counts = by_run(of_receipts.lengths(len(with_errors)), of_receipts.sum(with_errors).astype(int))
     fits = {}
-    for name, rows in sources.groups():
-        receipts, errors = (distinct(receipt[part]) for part in (rows, rows[wrong[rows]]))
+    for name, span, (receipts, errors) in zip(names, runs.spans, counts, strict=True):
         temperature, reason = None, f"{receipts:,} calibration receipts, {errors:,} with errors"
         if receipts < min_receipts or errors < min_errors:
             reason = f"thin: {reason}; it needs {min_receipts} and {min_errors}"
         else:
             try:
-                result = fit(_part(logits, rows), labels[rows], solver)
+                result = fit(_part(logits, order[span]), labels[order[span]], solver)
                 status = result.status
             except InputError:
                 status = "no better than chance"

@@ -37,6 +37,7 @@ class Grid:
     headings: Sequence[str]
     rows: Sequence[Row]
     file: str = ""
+    left_out: int = 0  # rows that only `file` has
 
     @classmethod
     def of(cls, headings: Sequence[str], lines: Iterable[Iterable[object]]) -> "Grid":

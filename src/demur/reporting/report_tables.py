@@ -152,9 +152,9 @@ def slice_tables(found: Findings, most: int) -> Iterator[Grid]:
     for column in dict.fromkeys(part.column for part in found.audit.slices):
         parts = [part for part in found.audit.slices if part.column == column]
         parts.sort(key=lambda part: (not part.flagged, -part.policy.images))
-        parts[:most] = sorted(parts[:most], key=slice_risk, reverse=True)
+        rows = [_slice_row(p, found) for p in sorted(parts[:most], key=slice_risk, reverse=True)]
         headings = [COLUMN_NAMES.get(column, column), *POLICY, "receipts", "NLL", "Brier", "ECE"]
-        yield Grid(headings, [_slice_row(part, found) for part in parts], "slices")
+        yield Grid(headings, rows, "slices", len(parts) - len(rows))
 
 
 def _sources(found: Findings) -> Grid | None:

@@ -10,20 +10,21 @@ from demur.serving.migrations import FORMAT_VERSION, Content, migrated
 REMEDY = "Copy it again from the run that made it."
 
 
-def checksum(content: Content) -> str:
+def _checksum(text: str | bytes) -> str:
     # Tools such as jq write 1.0 as 1, which is no edit.
-    return digest(json.loads(json.dumps(content), parse_int=float))
+    content = json.loads(text, parse_int=float)
+    return digest({key: value for key, value in content.items() if key != "checksum"})
 
 
 def write_content(path: Path, parts: Content) -> None:
     content = {"format_version": FORMAT_VERSION, **parts}
-    write_json(path, {**content, "checksum": checksum(content)})
+    write_json(path, {**content, "checksum": _checksum(json.dumps(content))})
 
 
 def read_content(path: Path) -> Content:
     """The bundle's parts as plain data, in the present format."""
     try:
-        content = json.loads(path.read_bytes())
+        content = json.loads(text := path.read_bytes())
     except OSError as error:
         raise InputError(f"{path}: {error.strerror}. Give the path of a bundle.json.") from None
     except (ValueError, RecursionError) as error:
@@ -36,7 +37,7 @@ def read_content(path: Path) -> Content:
             f"{path} has the newer format_version {version}, and this demur reads up to "
             f"{FORMAT_VERSION}. Upgrade demur."
         )
-    if content.pop("checksum", None) != checksum(content):
+    if content.pop("checksum", None) != _checksum(text):
         raise InputError(
             f"{path} was edited or damaged: its checksum does not match. An edited bundle "
             f"has no guarantee, so change the config and run again instead. {REMEDY}"
