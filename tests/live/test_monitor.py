@@ -26,6 +26,7 @@ def live(bundle, sample):
 
 
 def calibrated(sample, unit):
+    """Its limits on risk, overall and for one class, are the true risk exactly."""
     budget = Budget(10, None, 0.95)
     fields = {"threshold": Chooser(sample.units(unit)).choose(budget).threshold, "unit": unit}
     batch = live(bundle_of(**fields), sample)
@@ -34,7 +35,8 @@ def calibrated(sample, unit):
     figures = reference(
         outcomes, decisions.confidence, decisions.predicted_index, batch.sources, unit
     )
-    return bundle_of(validation=figures, **fields)
+    (risk,) = world().truth([fields["threshold"]], unit)[1]
+    return bundle_of(validation=figures, budget=Budget(10, risk, 0.95, {"a": risk}), **fields)
 
 
 @pytest.mark.simulation

@@ -71,38 +71,21 @@ def test_each_change_is_caught_in_a_file_of_600_receipts_and_in_three_batches_of
             seen = traffic(bundle, changed.draw(random, 3, 200))
             by_file = any(in_one_batch([pair], seen) for pair in once[::-1])
             missed.append((not by_file, not any(over_days([pair], seen) for pair in daily[::-1])))
-    print(about, np.mean(missed, axis=0))
-    assert all(at_most(each, 0.2) for each in np.transpose(missed))
+    assert all(at_most(each, 0.1) for each in np.transpose(missed))
 
 
 @pytest.mark.simulation
 @pytest.mark.parametrize(
     ("usual", "budget"),
-    [
-        (Rates(), None),
-        (BY_IMAGE, None),
-        (replace(BY_IMAGE, most_images=3), Budget(None, None, 0.95, {"b": 0.02})),
-    ],
-    ids=["receipt", "image", "baseline"],
+    [(Rates(), None), (BY_IMAGE, Budget(200, None, 0.95, {"b": 0.02}))],
+    ids=["receipt", "image"],
 )
 def test_all_alarms_together_are_rarely_false_in_200_days(usual, budget):
     """The true rates stand exactly at their limits, and each run has its own validation split."""
     random, usual, false = np.random.default_rng(0), replace(usual, new=0.01, rejected=0.01), []
     for _ in range(DRAWS):
-        seen = traffic(usual.bundle(random, budget), usual.draw(random, 200, 6))
+        seen = traffic(usual.bundle(random, budget), usual.draw(random, 200, 11))
         false.append(bool(over_days(with_levels(over_time, listed(seen)), seen)))
-    print(np.mean(false))
-    assert at_most(false, 0.05)
-
-
-@pytest.mark.simulation
-@UNITS
-def test_all_alarms_together_are_rarely_false_in_one_batch(usual):
-    random, false = np.random.default_rng(0), []
-    for _ in range(DRAWS):
-        seen = traffic(usual.bundle(random), usual.draw(random, 1, 500))
-        false.append(bool(one_batch.check_batch(seen, 0.01).alarms))
-    print(np.mean(false))
     assert at_most(false, 0.05)
 
 

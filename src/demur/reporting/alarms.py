@@ -33,8 +33,7 @@ class AlarmText:
 
 def _against(watch: Watch, unit: str = "%") -> str:
     limits = [] if watch.limit is None else [f"a budget of {100 * watch.limit:g}{unit}"]
-    if watch.baseline and watch.baseline.total:
-        usual = watch.baseline.estimate().value
+    if (usual := watch.usual) is not None:
         limits += [f"{100 * (1 - usual if watch.falling else usual):.1f}{unit} in validation"]
     return f"against {' and '.join(limits)}"
 
@@ -74,11 +73,14 @@ def _next_step(
         return "See the reasons that `demur decide` gives, and mend what sends these records."
     if watch.kind == "new_source":
         return f"To bring it into the study, {RERUN}."
-    if watch.source:
-        first = next(other for other in alarms if other.watch.source == watch.source)
+    # A changed mix of receipts shows in every source, and harms none by itself.
+    harmful = [a for a in alarms if a.watch.source and a.watch.kind in ("risk", "reviews")]
+    if watch.source and alarm in harmful:
         hold = _hold(watch.source, policy, receipts[watch.source] / receipts[None])
-        return f"Check that device.{f' Meanwhile hold the source: {hold}.' * (first is alarm)}"
-    if any(other.watch.source for other in alarms):
+        return f"Check that device. Meanwhile hold the source: {hold}."
+    if watch.source:
+        return "If the other sources do not show this too, check that device."
+    if harmful:
         return f"Deal with the source's alarm first. If this one stays, {RERUN}."
     if alarm.rise and alarm.rise.began:
         return f"The receipts have changed, so {RERUN}."
@@ -101,18 +103,19 @@ def alarm_texts(
         message, named = cause(alarm, policy), [name for name in watch.blamed if name in receipts]
         for source in named:
             own = f" '{shown(source)}' sent {counted(receipts[source], 'receipt')}."
-            yield AlarmText(watch.kind, source, began, caught, message + own, step)
+            said = message + own if len(watch.blamed) > 1 else message
+            yield AlarmText(watch.kind, source, began, caught, said, step)
         if not named:
             yield AlarmText(watch.kind, watch.source, began, caught, message, step)
 
 
 def near_alarm(seen: Alarm, policy: Policy, why: str) -> str:
     """For a figure that reads as over its limit. `why` says why its test asks for more."""
-    watch, limit, known = seen.watch, seen.watch.limit or 0, seen.watch.baseline
+    watch, limit = seen.watch, seen.watch.limit or 0
     most = f"the {100 * limit:g}% that is tolerated" if watch.tolerated else "the budget"
     start = f"{cause(seen, policy)} That is over {most}"
-    if known and known.total and known.estimate().high >= seen.rate:
-        return f"{start}, but raises no alarm, since this source was no better in validation."
+    if watch.baseline:
+        return f"{start}, but a source raises an alarm only once it is clearly worse than before."
     if not seen.interval:
         return f"{start}, but raises no alarm so far: {why}"
     scale, style = (100, COUNT) if watch.kind == "reviews" else (1, PERCENT)

@@ -5,7 +5,7 @@ from dataclasses import asdict
 from typing import Any
 
 from demur.errors import listing
-from demur.live.monitor.over_time import POOLED_LABELS, Trend, Trends
+from demur.live.monitor.over_time import MOST_CLASSES, MOST_SOURCES, POOLED_LABELS, Trend, Trends
 from demur.live.monitor.watches import profile_of
 from demur.policy.promises import promise_on
 from demur.reporting.alarms import AlarmText, alarm_texts, cause, held_to, near_alarm
@@ -69,6 +69,11 @@ def _notes(found: Trends) -> list[str]:
     history, lines = found.history, []
     if history.left_out:
         lines.append(f"Left out, since another bundle decided them: {listing(history.left_out)}.")
+    if len(history.latest.sources) > MOST_SOURCES or history.bundle.contract.width > MOST_CLASSES:
+        lines.append(
+            f"Only the {MOST_SOURCES} largest sources and the {MOST_CLASSES} commonest classes are "
+            "watched over time. The rest are checked in the latest batch alone."
+        )
     if history.repeated:
         repeated = counted(history.repeated, "receipt")
         lines.append(f"{repeated} stood in an earlier batch too. Each is counted once.")

@@ -23,6 +23,9 @@ HORIZON = 200  # days, over which the level is spent
 RISES = np.array([[1.03], [1.1], [1.3], [1.8], [3.0], [8.0]])
 SHARE_WEIGHTS = np.array([[0.005], [0.005], [0.1], [0.1], [0.69], [0.1]])
 MEAN_WEIGHTS = np.array([[0.05], [0.2], [0.5], [0.15], [0.05], [0.05]])
+# A capacity for such a mean is guaranteed only approximately, so it can be wrong from the outset.
+# The first day then counts as this many more, in the sum and in its limit alike.
+MEAN_HEAD_START = 50
 MOST_STAKED = 0.9  # on one receipt, which keeps every payoff above 0
 LOWEST_RATE = 1e-4
 
@@ -89,10 +92,10 @@ class Detector:
     def __init__(self, rate: float, usual: Share | Mean | None = None) -> None:
         self._rate, self._most_rows = max(rate, LOWEST_RATE), 1
         # The best bet on a rise is about (rise - 1) * rate² / variance (Kelly, 1956).
-        dispersion, self._weights = 1 - min(rate, 0.5), SHARE_WEIGHTS
+        dispersion, self._weights, self._head_start = 1 - min(rate, 0.5), SHARE_WEIGHTS, 0
         if isinstance(usual, Mean):
             dispersion = (usual.variance + usual.jump**2) / (usual.amount + usual.jump)
-            self._weights = MEAN_WEIGHTS
+            self._weights, self._head_start = MEAN_WEIGHTS, MEAN_HEAD_START
         self._bets = (RISES - 1) * self._rate / dispersion
         self._days: list[Floats] = []
 
@@ -122,8 +125,9 @@ class Detector:
         """While the rate has not risen, one is found within HORIZON days with chance `level`."""
         through = np.cumsum(payoffs := self.log_payoffs, axis=1)
         before = through - payoffs
-        log_sums = through + np.logaddexp.accumulate(-before, axis=1) + np.log(self._weights)
-        alarmed = np.logaddexp.reduce(log_sums) >= math.log(HORIZON / level)
+        starts = np.log1p(self._head_start * (np.arange(payoffs.shape[1]) == 0)) - before
+        log_sums = through + np.logaddexp.accumulate(starts, axis=1) + np.log(self._weights)
+        alarmed = np.logaddexp.reduce(log_sums) >= math.log((HORIZON + self._head_start) / level)
         if not alarmed.any():
             return None
         caught = int(alarmed.argmax())

@@ -39,11 +39,10 @@ def joining(batch: DecidedBatch, answered: Ints) -> Bools:
     return whole_receipts(batch.receipt, _asked(batch) & (answered >= 0))
 
 
-def unanswered(batch: DecidedBatch) -> int:
+def unanswered(batch: DecidedBatch, answered: Ints) -> int:
     """The sample receipts with a blank or unsure answer, in a batch that has been collected."""
-    answers = batch.answers
-    missing = _asked(batch) & (batch.answered(answers) < 0)
-    return len(np.unique(batch.receipt[missing])) if answers.labels else 0
+    missing = _asked(batch) & (answered < 0)
+    return len(np.unique(batch.receipt[missing])) if (answered != -1).any() else 0
 
 
 def disagreeing(batch: DecidedBatch, answered: Ints) -> Iterator[str]:

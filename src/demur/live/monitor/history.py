@@ -81,7 +81,7 @@ class History:
         self._starts.append(self._starts[-1] + len(images))
         self.batches.append(str(batch.folder))
         self.answers[batch.label.id] = len(answers.labels)
-        self.unanswered += unanswered(batch)
+        self.unanswered += unanswered(batch, answered)
         traffic = Traffic(self.bundle, images, list(self._sources))
         self.census.update(traffic.census())
         return traffic

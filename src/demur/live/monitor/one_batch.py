@@ -37,27 +37,25 @@ def levels(listed: Sequence[Watch]) -> list[float]:
 
 
 def _p_value(watch: Watch, found: Share | Mean) -> float:
-    """A share that is only tolerated needs no test."""
-    if watch.tolerated and isinstance(found, Share):
-        return float(found.hits <= (watch.limit or 0) * found.total)
-    p_value = 0.0 if watch.limit is None else found.p_above(watch.limit)
+    """A share that is past what is tolerated needs no test."""
+    p_value = 0.0 if watch.limit is None or watch.tolerated else found.p_above(watch.limit)
     return max(p_value, 0.0 if watch.baseline is None else p_above_baseline(found, watch.baseline))
 
 
 def judge(listed: Sequence[Watch], chances: Sequence[float], traffic: Traffic) -> Verdict:
     """`chances` are the watches' `levels`."""
-    raised, over = [], []
+    over, p_values = [], {}
     for watch, level in zip(listed, chances, strict=True):
-        if (found := (series := watch.series(traffic)).pooled()).total:
-            interval = None if watch.limit is None else found.estimate()
-            seen = Alarm(watch, int(series.events.sum()), int(found.total), interval=interval)
-            raised += [(p_value, seen)] if (p_value := _p_value(watch, found)) <= level else []
-            over += [seen] if is_over_limit(seen) else []
-    clearest = one_of_each(seen for _, seen in sorted(raised, key=lambda pair: pair[0]))
-    alarms = sorted(
-        (seen for _, seen in raised if seen in clearest), key=lambda a: a.watch.tolerated
-    )
-    return Verdict(alarms, one_of_each(over, but=alarms))
+        series = watch.series(traffic)
+        events, rows = int(series.events.sum()), int(series.rows.sum())
+        if rows and events / rows > ((watch.usual or 0) if watch.limit is None else watch.limit):
+            found = series.pooled()
+            over.append(seen := Alarm(watch, events, rows, interval=found.estimate()))
+            if (p_value := _p_value(watch, found)) <= level:
+                p_values[seen] = p_value
+    clearest = set(one_of_each(sorted(p_values, key=p_values.__getitem__)))
+    alarms = sorted(filter(clearest.__contains__, over), key=lambda alarm: alarm.watch.tolerated)
+    return Verdict(alarms, one_of_each(filter(is_over_limit, over), but=alarms))
 
 
 def check_batch(traffic: Traffic, tolerated: float) -> Verdict:

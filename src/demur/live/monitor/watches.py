@@ -40,12 +40,16 @@ class Watch:
     tolerated: bool = False
     blamed: Sequence[str] = ()
 
+    @property
+    def usual(self) -> float | None:
+        return self.baseline.estimate().value if self.baseline and self.baseline.total else None
+
     def series(self, traffic: Traffic) -> Series:
         series = self.count(traffic.of_source(self.source))
         return series.opposite if self.falling else series
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Alarm:
     """`events` among `rows` are what the watch saw: over time, since its `rise` began."""
 
