@@ -1,6 +1,7 @@
 """One day as a file and as a batch, and figures that are over a limit but raise no alarm."""
 
 import json
+import shutil
 from pathlib import Path
 
 import numpy as np
@@ -15,6 +16,7 @@ from tests.live.loop import LOGITS, STUDY, day_of, decided, policy_in
 from tests.live.simulated import listed, with_levels
 from tests.samples import audit, demur_says, predictions, read_json
 from tests.simulation import DRAWS, at_most
+from tests.workflow.projects import how_to
 
 
 @pytest.fixture(autouse=True)
@@ -228,3 +230,23 @@ def test_real_lines_at_250_reviews_on_a_capacity_of_200_raise_an_alarm_in_three_
 
     assert at_most([not raises_alarm(over, 3, 200) for _ in range(DRAWS)], 0.05)
     assert at_most([raises_alarm(at_capacity, 200, 30) for _ in range(DRAWS)], levels[0])
+
+
+def test_a_class_that_vanishes_among_many_is_still_watched_over_time():
+    classes = [f"class {number}" for number in range(25)]
+    audit(policy := Path("many"), predictions(6000, classes))
+    day = day_of("mon", 6000, classes=classes)
+    gone = max(
+        Bundle.load("many/bundle.json").baseline.overall.predicted.items(),
+        key=lambda pair: pair[1].hits,
+    )[0]
+    day[f"logit_{classes[gone]}"] = -50.0
+    alarms = monitored(policy, answered_batch(policy, day, "mon"))[1]
+    assert f"The answer is '{classes[gone]}' for 0.0% of the images" in alarms["classes", None]
+
+
+def test_the_manual_checks_one_file(policy):
+    shutil.copytree(policy, "results")
+    _, *arguments = how_to("monitoring.md", "Check one file").split()
+    assert demur_says(*arguments).out.startswith("No alarm.")
+    assert read_json(Path("monitor.json"))["overall"]["labelled"]

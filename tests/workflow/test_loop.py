@@ -36,7 +36,6 @@ def test_from_a_checkpoint_through_a_day_of_reviews(first_run, tmp_path):
     assert after.receipt_id.nunique() - before.receipt_id.nunique() == joined > 0
     assert f"Reused {len(after):,} of {len(after):,} images" in said
     assert "No alarm in 1 batch" in study.sh(how_to("monitoring.md", "Watch the batches"))
-    assert "No alarm." in study.sh(how_to("monitoring.md", "Check one file"))
 
     (elsewhere := tmp_path / "elsewhere").mkdir()
     shutil.rmtree(study.root / "model")
