@@ -1,6 +1,7 @@
 """The envelope of bundle.json: its format version and its checksum."""
 
 import json
+from functools import lru_cache
 from pathlib import Path
 
 from demur.errors import InputError
@@ -10,6 +11,7 @@ from demur.serving.migrations import FORMAT_VERSION, Content, migrated
 REMEDY = "Copy it again from the run that made it."
 
 
+@lru_cache(maxsize=1)  # an audit reads the same bytes in several steps
 def _checksum(text: str | bytes) -> str:
     # Tools such as jq write 1.0 as 1, which is no edit.
     content = json.loads(text, parse_int=float)
