@@ -153,3 +153,8 @@ def test_large_batches_show_a_small_rise_in_reviews(usual):
     seen = traffic(usual.bundle(random), risen)
     pairs = with_levels(over_time, listed(seen), lambda w: subject(w) == ("reviews", None, None))
     assert over_days(pairs, seen)
+
+
+def test_a_very_long_history_without_labels_raises_no_alarm_for_risk():
+    nothing = np.zeros(0, int)
+    assert overall_risk(Series(nothing, nothing, nothing, 10_000)) is None

@@ -7,6 +7,7 @@ from demur.live.monitor.watches import Alarm, Watch
 from demur.policy.policy import Policy
 from demur.policy.promises import promises
 from demur.reporting.advice import setting
+from demur.reporting.grid import Grid
 from demur.reporting.text import COUNT, PERCENT, budget_text, counted, interval, shown
 
 RERUN = "collect the answers, run `dvc repro` and compare the result with the champion"
@@ -132,3 +133,8 @@ def held_to(policy: Policy) -> str:
         why = "" if policy.budget_met else "It was not met in validation. "
         said += f" {why}For {' and '.join(free)}, the limit is what validation showed."
     return said
+
+
+def account(findings: Sequence[str], table: Grid, policy: Policy, notes: Sequence[str]) -> str:
+    """For a terminal."""
+    return "\n\n".join(["\n".join(findings), table.as_text(), "\n".join([held_to(policy), *notes])])

@@ -4,7 +4,7 @@ from dataclasses import asdict
 from typing import Any
 
 from demur.live.monitor.from_file import LiveFigures, Monitoring
-from demur.reporting.alarms import AlarmText, alarm_texts, held_to, near_alarm
+from demur.reporting.alarms import AlarmText, account, alarm_texts, near_alarm
 from demur.reporting.grid import Grid
 from demur.reporting.text import COUNT, PERCENT, number, shown, with_interval
 
@@ -42,13 +42,11 @@ def _row(live: LiveFigures) -> list[str]:
 
 def _alarms(result: Monitoring) -> list[AlarmText]:
     receipts = {each.source: each.receipts for each in (result.overall, *result.by_source)}
-    return [*alarm_texts(result.verdict.alarms, result.bundle.policy, receipts)]
+    return [*alarm_texts(result.verdict.alarms, result.policy, receipts)]
 
 
 def _near_alarms(result: Monitoring) -> list[str]:
-    return [
-        near_alarm(each, result.bundle.policy, MANY_TESTS) for each in result.verdict.near_alarms
-    ]
+    return [near_alarm(each, result.policy, MANY_TESTS) for each in result.verdict.near_alarms]
 
 
 def as_data(result: Monitoring) -> dict[str, Any]:
@@ -56,8 +54,8 @@ def as_data(result: Monitoring) -> dict[str, Any]:
         "alarms": [
             {"kind": a.kind, "source": a.source, "message": a.message} for a in _alarms(result)
         ],
-        "reviews_per_100_budget": result.bundle.policy.budget.reviews_per_100,
-        "max_risk": result.bundle.policy.budget.max_risk,
+        "reviews_per_100_budget": result.policy.budget.reviews_per_100,
+        "max_risk": result.policy.budget.max_risk,
         "overall": asdict(result.overall),
         "by_source": [asdict(each) for each in result.by_source],
         "new_sources": result.new_sources,
@@ -69,7 +67,7 @@ def as_data(result: Monitoring) -> dict[str, Any]:
 
 def summary(result: Monitoring) -> str:
     lines = [f"ALARM: {alarm}" for alarm in _alarms(result)] or ["No alarm."]
-    notes = [held_to(result.bundle.policy)]
+    notes = []
     if result.new_sources:
         names = ", ".join(map(shown, result.new_sources))
         notes.append(f"New sources, which need a calibration study: {names}.")
@@ -82,7 +80,5 @@ def summary(result: Monitoring) -> str:
             f"{sum(unknown.values()):,} labels name no class and were not used: {counts}. "
             "If those receipts are the hard ones, the real risk is higher than shown."
         )
-    table = Grid.of(HEADER, map(_row, [result.overall, *result.by_source])).as_text()
-    return "\n\n".join(
-        ["\n".join(lines + _near_alarms(result)), table, "\n".join(notes + result.notes)]
-    )
+    table = Grid.of(HEADER, map(_row, [result.overall, *result.by_source]))
+    return account(lines + _near_alarms(result), table, result.policy, notes + result.notes)

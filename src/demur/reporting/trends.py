@@ -8,7 +8,7 @@ from demur.errors import listing
 from demur.live.monitor.over_time import MOST_CLASSES, MOST_SOURCES, POOLED_LABELS, Trend, Trends
 from demur.live.monitor.watches import profile_of
 from demur.policy.promises import promise_on
-from demur.reporting.alarms import AlarmText, alarm_texts, cause, held_to, near_alarm
+from demur.reporting.alarms import AlarmText, account, alarm_texts, cause, held_to, near_alarm
 from demur.reporting.charts import AFTER, ALERT, DASHED, GUIDE
 from demur.reporting.grid import Grid, Row
 from demur.reporting.pages import render_page
@@ -33,13 +33,11 @@ MANY_LOOKS = (
 
 def alarms_of(found: Trends) -> list[AlarmText]:
     receipts = {each.source: sum(each.receipts) for each in (found.overall, *found.by_source)}
-    return [
-        *alarm_texts(found.alarms, found.history.bundle.policy, receipts, found.history.batches)
-    ]
+    return [*alarm_texts(found.alarms, found.policy, receipts, found.history.batches)]
 
 
 def _near_alarms(found: Trends) -> list[str]:
-    policy, latest = found.history.bundle.policy, shown(found.history.batches[-1])
+    policy, latest = found.policy, shown(found.history.batches[-1])
     return [near_alarm(each, policy, MANY_LOOKS) for each in found.near_alarms] + [
         f"{cause(each, policy)} That is in {latest}, which as a file would raise an alarm. Here it "
         f"raises none so far: {MANY_LOOKS}"
@@ -102,19 +100,10 @@ def _headline(found: Trends) -> str:
 
 
 def summary(found: Trends) -> str:
-    lines = [
-        _headline(found),
-        *(f"ALARM: {alarm}" for alarm in alarms_of(found)),
-        *_near_alarms(found),
-    ]
+    alarms = [f"ALARM: {alarm}" for alarm in alarms_of(found)]
     table = Grid.of(HEADINGS, (_cells(found, t) for t in (found.overall, *found.by_source)))
-    return "\n\n".join(
-        [
-            "\n".join(lines),
-            table.as_text(),
-            "\n".join([held_to(found.history.bundle.policy), *_notes(found)]),
-        ]
-    )
+    findings = [_headline(found), *alarms, *_near_alarms(found)]
+    return account(findings, table, found.policy, _notes(found))
 
 
 def as_data(found: Trends) -> dict[str, Any]:
@@ -168,7 +157,7 @@ def _chart(
 
 
 def _charts(found: Trends, trend: Trend) -> list[str]:
-    policy = found.history.bundle.policy
+    policy = found.policy
     began = {alarm.subject: alarm.rise.began for alarm in found.alarms if alarm.rise}
     known = profile_of(found.history.bundle, trend.source)
     reviews = ("in validation", _usual_reviews(found, trend))
@@ -216,7 +205,7 @@ def page(found: Trends, policy: str) -> str:
         headline=_headline(found),
         alarms=[str(alarm) for alarm in alarms_of(found)],
         notes=_near_alarms(found) + _notes(found),
-        budget=held_to(found.history.bundle.policy),
+        budget=held_to(found.policy),
         totals=Grid(HEADINGS, totals),
         charts={each.source: _charts(found, each) for each in (whole, *sources[:MOST_CHARTED])},
         days=Grid(["batch", "receipts", "reviews per 100", "rejected", "wrong / checked"], days),

@@ -133,4 +133,6 @@ class Detector:
         caught = int(alarmed.argmax())
         # The likeliest first day is the one from which the payoffs are largest (Page, 1954).
         began = int((through[:, [caught]] - before[:, : caught + 1]).max(axis=0).argmax())
-        return Rise(began, caught, *self.totals(began))
+        events, rows = self.totals(began)
+        # Far past the horizon, the sum gets there by counting days alone.
+        return Rise(began, caught, events, rows) if events else None

@@ -14,6 +14,7 @@ from demur.live.collect.sample import whole_receipts
 from demur.live.monitor.one_batch import Verdict, check_batch
 from demur.live.monitor.traffic import Traffic, images_of
 from demur.live.monitor.watches import new_sources, profile_of
+from demur.policy.policy import Policy
 from demur.serving.bundle import Bundle
 from demur.serving.decisions import Decisions
 from demur.statistics.arrays import Bools, Ints, recode
@@ -60,7 +61,7 @@ class LiveFigures:
 
 @dataclass(frozen=True)
 class Monitoring:
-    bundle: Bundle
+    policy: Policy
     verdict: Verdict
     overall: LiveFigures
     by_source: list[LiveFigures]
@@ -155,7 +156,7 @@ def monitor(bundle: Bundle, batch: LiveBatch, tolerated: float) -> Monitoring:
     traffic = Traffic(bundle, images, batch.sources.names if batch.sources else [""])
     rejects = (str(rejection.fault) for _, rejection in sorted(decisions.rejections.items()))
     return Monitoring(
-        bundle=bundle,
+        policy=bundle.policy,
         verdict=check_batch(traffic, tolerated),
         overall=_figures(traffic, None),
         by_source=[_figures(own, name) for name, own in traffic.by_source.items() if batch.sources],

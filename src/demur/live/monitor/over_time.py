@@ -11,14 +11,8 @@ import numpy as np
 from demur.live.monitor.history import History
 from demur.live.monitor.one_batch import check_batch
 from demur.live.monitor.traffic import Traffic
-from demur.live.monitor.watches import (
-    Alarm,
-    Watch,
-    is_over_limit,
-    one_of_each,
-    profile_of,
-    watches,
-)
+from demur.live.monitor.watches import Alarm, Watch, is_over_limit, one_of_each, profile_of, watches
+from demur.policy.policy import Policy
 from demur.serving.bundle import Bundle
 from demur.statistics.arrays import Floats
 from demur.statistics.intervals import Estimate
@@ -62,6 +56,7 @@ class Trends:
     `latest_alone` are the further alarms that the latest batch would raise as a file.
     """
 
+    policy: Policy
     history: History
     overall: Trend
     by_source: list[Trend]
@@ -154,12 +149,8 @@ def trends(bundle: Bundle, folders: Iterable[Path], tolerated: float) -> Trends:
     found = {name: _trend(name, *np.concatenate(days, axis=2)) for name, days in sums.items()}
     raised = filter(None, (watcher.alarm() for watcher in watchers))
     alarms = one_of_each(sorted(raised, key=lambda alarm: alarm.rise.caught if alarm.rise else 0))
-    alarms.sort(
-        key=lambda a: (a.watch.kind != "risk", a.watch.source is None and not a.watch.blamed)
-    )
+    alarms.sort(key=lambda a: (a.watch.kind != "risk", not (a.watch.source or a.watch.blamed)))
     alone = one_of_each(check_batch(history.latest, tolerated).alarms, but=alarms)
     near = one_of_each(_over_limits(watchers, found), but=alarms + alone)
-    overall, *by_source = (
-        each for each in found.values() if each.source is None or any(each.receipts)
-    )
-    return Trends(history, overall, by_source, alarms, near, alone)
+    overall, by_source = found.pop(None), [each for each in found.values() if any(each.receipts)]
+    return Trends(bundle.policy, history, overall, by_source, alarms, near, alone)
