@@ -92,7 +92,7 @@ def test_a_plain_install_and_then_the_extra(source, user, tmp_path):
     assert (study.root / "constraints.txt").read_text() == (ROOT / "constraints.txt").read_text()
     teammate = how_to("pipeline.md", "Installing").split("\n\n")[1]
     where = {
-        "DEMUR_REPOSITORY": source.root.as_uri(),
+        "DEMUR_REPOSITORY": f"file://localhost{source.root}",
         "COMMIT": source.sh("git rev-parse HEAD").strip(),
     }
     assert "already pinned" in study.sh(teammate.replace("pip", pip, 1), **where)
