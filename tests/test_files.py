@@ -9,6 +9,8 @@ import uuid
 import pytest
 
 from demur.files import replacing, write_text
+from demur.pipeline.init import init
+from tests.samples import demur_says, predictions
 
 WRITER = """
 import sys, pathlib
@@ -107,3 +109,24 @@ def test_a_size_limit_names_the_file_and_leaves_it_whole(tmp_path):
         resource.setrlimit(resource.RLIMIT_FSIZE, usual)
     assert str(failure.value).endswith(f"File too large: '{path}'")
     assert (path.read_text(), names_in(tmp_path)) == ("old", ["linked.csv", "study.csv"])
+
+
+@pytest.mark.workflow
+@pytest.mark.parametrize("limit", [3_000, 20_000, 50_000])
+def test_an_audit_past_a_size_limit_names_the_file(tmp_path, limit):
+    predictions().to_csv(tmp_path / "saved.csv")
+    done = subprocess.run(
+        [sys.executable, "-m", "demur", "audit", "saved.csv", "--out", "out"],
+        cwd=tmp_path,
+        capture_output=True,
+        text=True,
+        preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_FSIZE, (limit, limit)),
+    )
+    assert (done.returncode, "File too large: '" in done.stderr) == (2, True)
+
+
+def test_an_upgrade_with_nothing_to_do_clears_what_a_killed_one_left(tmp_path):
+    predictions(50).to_csv(saved := tmp_path / "saved.csv")
+    init(tmp_path, saved, saved)
+    (left := tmp_path / f"conf/policy/.{uuid.uuid4().hex}.x.yaml").touch()
+    assert (demur_says("upgrade", tmp_path).status, left.exists()) == (0, False)

@@ -79,3 +79,10 @@ def test_a_receipt_joins_once_whatever_the_form_of_its_id(
         assert collect(tmp_path / first, answers).err == ""
     assert "went nowhere" in collect(tmp_path / second, filled(tmp_path / second, days[second])).out
     assert len(as_text(path)) == len(STUDY) + samples[0].sum()
+
+
+def test_a_study_counts_an_id_in_both_forms_as_one_receipt(tmp_path):
+    table = day_of("café", 600)
+    second = table.receipt_id.duplicated()
+    audit(tmp_path, pd.concat([table[~second], in_form("NFD", table[second])]))
+    assert pd.read_parquet(tmp_path / "predictions.parquet").receipt_id.nunique() == 600

@@ -7,6 +7,8 @@ edits. Exits 1 when a file is left for you to merge.
 from argparse import ArgumentParser, Namespace
 from pathlib import Path
 
+from demur.files import clear_scratch
+
 EXAMPLE = "demur upgrade && dvc repro"
 
 
@@ -30,6 +32,8 @@ def run(arguments: Namespace) -> bool:
         print(f"Moved from {upgrade.before} to {upgrade.after}. Run `dvc repro`, and commit.")
     if not arguments.dry_run:
         remove_library_link(project, upgrade)
+        for folder in ("", ".dvc", "data/demo", "conf", "stages"):
+            clear_scratch(project / folder, deep=folder in ("conf", "stages"))
     for name in upgrade.unmerged:
         print(
             f"Your {name} is kept as it is, since the upgrade clashes with your edits to it or to "

@@ -4,6 +4,7 @@ import csv
 from pathlib import Path
 
 from demur.demo.receipts import render
+from demur.files import write_text
 from demur.spreadsheets import exact_lines
 
 
@@ -14,7 +15,7 @@ def _rows(path: Path) -> list[dict[str, str]]:
 
 def _write(path: Path, rows: list[dict[str, str]]) -> None:
     lines = exact_lines([[*rows[0]], *([*row.values()] for row in rows)])
-    path.write_text("".join(lines), "utf-8", newline="")
+    write_text(path, "".join(lines))
 
 
 def render_day(folder: Path, count: int, smudged: str | None) -> None:

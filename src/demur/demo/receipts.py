@@ -10,6 +10,7 @@ import numpy as np
 
 from demur.demo.camera import DEVICES, photograph
 from demur.demo.paper import CLASSES, SHARES, print_receipt
+from demur.files import writing
 
 SMUDGE = 20.0  # pixels of blur
 
@@ -21,6 +22,7 @@ def render(folder: Path, count: int, prefix: str, smudged: str | None = None) ->
     """
     folder.mkdir(parents=True, exist_ok=True)
     with (
+        writing(folder),
         zipfile.ZipFile(folder / "images.zip", "w") as archive,
         (folder / "manifest.csv").open("w", encoding="utf-8", newline="") as file,
     ):

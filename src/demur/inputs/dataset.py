@@ -10,7 +10,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from demur.files import read_json, write_json
+from demur.files import read_json, write_json, writing
 from demur.inputs.cells import encoded, roomy
 from demur.serving.contract import Contract
 from demur.serving.reading import QUALITY_PREFIX, Reading
@@ -124,7 +124,7 @@ def write_logits(path: Path, blocks: Iterable[Array], shape: tuple[int, ...], dt
     """Write an .npy file block by block."""
     path.parent.mkdir(parents=True, exist_ok=True)
     header = {"descr": np.dtype(dtype).str, "fortran_order": False, "shape": shape}
-    with path.open("wb") as file:
+    with writing(path), path.open("wb") as file:
         np.lib.format.write_array_header_1_0(file, header)
         for block in blocks:
             file.write(np.ascontiguousarray(block, dtype).data)
@@ -134,7 +134,8 @@ def _write_rows(folder: Path, rows: Any) -> None:
     rows = pa.table([roomy(column) for column in rows.columns], rows.column_names).combine_chunks()
     # Trying a dictionary on ids and numbers takes longer than writing them.
     repeating = [name for name in REPEATING if name in rows.column_names]
-    pq.write_table(rows, folder / "rows.parquet", use_dictionary=repeating, write_statistics=False)
+    with writing(path := folder / "rows.parquet"):
+        pq.write_table(rows, path, use_dictionary=repeating, write_statistics=False)
 
 
 def write_dataset(

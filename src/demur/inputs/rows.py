@@ -13,6 +13,7 @@ from demur.inputs.dataset import codes
 from demur.inputs.table import Table
 from demur.serving.reading import QUALITY_PREFIX, respellings
 from demur.statistics.arrays import Ints
+from demur.statistics.splitting import first_spellings
 
 PLACEHOLDERS = (
     *("n/a", "na", "n.a.", "#n/a", "<na>", "nan", "null", "\\n", "none", "nil"),
@@ -125,7 +126,9 @@ def image_rows(
         columns["image"] = pa.array(np.arange(len(table))).cast(pa.string())
     if "receipt_id" in columns:
         _check_receipts(table)
-    columns.setdefault("receipt_id", columns["image"])
+    ids = columns.setdefault("receipt_id", columns["image"])
+    if not pc.all(pc.string_is_ascii(ids)).as_py():
+        columns["receipt_id"] = pa.array(first_spellings(ids.to_pylist()), ids.type)
     columns["source"] = _sources(table) if "source" in columns else pa.repeat("", len(table))
     ordered = {name: columns[name] for name in sorted(columns)}
     return pa.table({**ordered, "_row": table.numbers, "_label": labels.astype(np.int32)})

@@ -13,7 +13,7 @@ from typing import Never
 import numpy as np
 from tqdm import tqdm
 
-from demur.files import digest
+from demur.files import digest, writing
 from demur.inputs.images import Unreadable
 from demur.inputs.quality import MEASURES
 from demur.inputs.receipts import ImageStore
@@ -79,8 +79,11 @@ class Inference:
     def _blank(self, rows: int) -> Array:
         """On disk, in a file that goes with this process however it ends."""
         self._cache.folder.mkdir(parents=True, exist_ok=True)
-        with TemporaryFile(dir=self._cache.folder) as file:
-            return np.asarray(np.memmap(file, self._row, "w+", shape=rows or 1))[:rows]
+        with writing(self._cache.folder), TemporaryFile(dir=self._cache.folder) as file:
+            # Written out, since a full disk under a memory map kills the process without a word.
+            file.writelines([bytes(self._row.itemsize)] * (rows or 1))
+            file.flush()
+            return np.asarray(np.memmap(file, self._row, "r+"))[:rows]
 
     def _reuse(self, key: str, names: Sequence[str], results: Array) -> Ints:
         """Fill in what the cache holds, and return the rows that are still to do."""

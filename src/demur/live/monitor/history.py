@@ -12,12 +12,14 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from demur.errors import InputError, listing
+from demur.files import writing
 from demur.inputs.dataset import categories
 from demur.live.collect.sample import joining, unanswered, whole_receipts
 from demur.live.decide.batch_folder import DecidedBatch
 from demur.live.monitor.traffic import IMAGE, Census, Traffic, images_of
 from demur.serving.bundle import Bundle
 from demur.statistics.arrays import Array, Bools, Ints, members
+from demur.statistics.splitting import composed
 
 IMAGES_AT_ONCE, HEAPS = 100_000, 64
 # An image by the hash of its names, and where it stands among all. Copies land in the same heap.
@@ -25,7 +27,7 @@ NAMED = np.dtype([("name", np.int64), ("at", np.int64), ("confidence", "f4"), ("
 
 
 def _append(path: Path, records: Array) -> None:
-    with path.open("ab") as file:
+    with writing(path), path.open("ab") as file:
         file.write(records.tobytes())
 
 
@@ -71,7 +73,8 @@ class History:
             confidence=batch.column("confidence"),
             accepted=np.asarray(pc.equal(rows["decision"], "accept")),
         )
-        names = map(hash, zip(batch.column("receipt_id"), batch.column("image"), strict=True))
+        ids = (map(composed, batch.column(name)) for name in ("receipt_id", "image"))
+        names = map(hash, zip(*ids, strict=True))
         named = np.empty(len(images), NAMED)
         named["name"], named["at"] = list(names), self._starts[-1] + np.arange(len(images))
         named[["confidence", "label"]] = images[["confidence", "label"]]
