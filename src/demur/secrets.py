@@ -1,11 +1,9 @@
 """Keep passwords and tokens out of all that demur writes or says."""
 
-import os
 import re
 from urllib.parse import quote, unquote, unquote_plus
 
 MASK = "***"
-VARIABLES = ("MLFLOW_TRACKING_PASSWORD", "MLFLOW_TRACKING_TOKEN", "PGPASSWORD")
 # A password may hold spaces, so one in the user part runs to the line's last @, and one in the
 # query to the line's end. Digits alone after the colon are a port.
 _URI = re.compile(r"://(?:[^\s/:@]*:(?!\d+\b(?!\S*@)).*@)?(?:\S*[?&]password=.*|\S*)")
@@ -51,9 +49,13 @@ def holds_secret(uri: str) -> bool:
 
 
 def redact(text: str, *uris: str) -> str:
-    """Mask each URI in a text, and the secrets of `uris` wherever else they stand in it."""
-    known = [*(s for uri in uris for s in _secrets_in(uri)), *map(os.environ.get, VARIABLES)]
-    spellings = {each for s in known if s for each in (s, quote(s, safe="%:"), unquote(s))}
+    """Mask each URI in a text.
+
+    The secrets of `uris` are masked wherever they stand, which is only for a driver's own errors:
+    a password can be any word, such as the name of a model.
+    """
+    known = [secret for uri in uris for secret in _secrets_in(uri) if secret]
+    spellings = {each for s in known for each in (s, quote(s, safe="%:"), unquote(s))}
     for secret in sorted(spellings, key=len, reverse=True):
         text = text.replace(secret, MASK)
     return _URI.sub(lambda found: masked(found[0]), text)

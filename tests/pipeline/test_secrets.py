@@ -46,3 +46,12 @@ def test_the_driver_gets_a_password_in_the_query_as_typed(user, password):
 )
 def test_what_holds_no_secret_stays(text):
     assert redact(text) == text
+
+
+@pytest.mark.parametrize(
+    "name", ["PGPASSWORD", "MLFLOW_TRACKING_PASSWORD", "MLFLOW_TRACKING_TOKEN"]
+)
+def test_a_password_that_is_a_common_word_masks_nothing_but_uris(name, monkeypatch):
+    monkeypatch.setenv(name, "demur")
+    text = "models/demur-v1 at postgresql://{}@db.example/demur"
+    assert redact(text.format("ann:demur")) == text.format("***")

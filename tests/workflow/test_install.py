@@ -4,13 +4,13 @@ import sys
 import zipfile
 from pathlib import Path
 
-import mlflow
 import pandas as pd
 import pytest
+from mlflow.models import Model
 
 import demur
 from demur.pipeline.init import init
-from demur.tracking.model import log_model
+from demur.tracking.model import save_model
 from tests.live.loop import STUDY, day_of, decided, filled, policy_in
 from tests.samples import audit, predictions
 from tests.workflow.environments import Environment
@@ -111,17 +111,13 @@ def light(tmp_path_factory):
 
 
 @pytest.mark.parametrize("data", ["synthetic", "real"])
-def test_the_model_serves_from_its_own_requirements(light, tmp_path, request, monkeypatch, data):
+def test_the_model_serves_from_its_own_requirements(light, tmp_path, request, data):
     table = predictions()
     if data == "real":
         path = request.getfixturevalue("real") / "receipt_lines.csv"
         table = pd.read_csv(path)
     audit(tmp_path, table, "policy.reviews_per_100=50")
-    monkeypatch.setenv("MLFLOW_TRACKING_URI", f"sqlite:///{light.root}/mlflow.db")
-    experiment = mlflow.create_experiment(data, (tmp_path / "artifacts").as_uri())
-    with mlflow.start_run(experiment_id=experiment):
-        uri = log_model(demur.Bundle.load(tmp_path / "bundle.json"), tmp_path / "bundle.json")
-    model = mlflow.artifacts.download_artifacts(uri, dst_path=str(tmp_path / "model"))
+    save_model(tmp_path / "bundle.json", model := tmp_path / "model", Model())
     light.borrow(*Path(model, "requirements.txt").read_text().split())
     light.install(f"-r {model}/requirements.txt")
     assert not list(light.root.glob("venv/lib/*/site-packages/torch")) + list(

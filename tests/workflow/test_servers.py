@@ -2,16 +2,19 @@
 
 import contextlib
 import os
+import re
 import shutil
 import socket
 import ssl
 import subprocess
 import tempfile
 import threading
-import time
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from importlib.metadata import distributions
 from pathlib import Path
+from urllib.parse import quote
 
+import mlflow
 import pytest
 from mlflow import MlflowClient
 from sqlalchemy import NullPool, create_engine
@@ -20,7 +23,6 @@ from demur import InputError
 from demur.pipeline.stage import RESULTS, tracking_config
 from demur.secrets import escaped
 from demur.steps.config import TrackingConfig
-from demur.tracking import connection
 from demur.tracking.runs import log_result
 from demur.tracking.store import open_store
 from tests.workflow.projects import Project, free_port
@@ -83,8 +85,8 @@ def test_postgresql_keeps_an_experiments_artifacts_and_no_secret(project, postgr
 @pytest.fixture
 def ask(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    monkeypatch.setattr(connection, "QUIET_SECONDS", 0.2)
-    monkeypatch.setattr(connection, "PAUSES", (0.1,) * len(connection.PAUSES))
+    monkeypatch.setenv("MLFLOW_HTTP_REQUEST_BACKOFF_FACTOR", "0")
+    monkeypatch.setenv("MLFLOW_HTTP_REQUEST_BACKOFF_JITTER", "0")
     monkeypatch.setenv("MLFLOW_HTTP_REQUEST_TIMEOUT", "1")
 
     def ask(uri, question=lambda store: store.experiments):
@@ -96,14 +98,15 @@ def ask(tmp_path, monkeypatch):
 
 
 @contextlib.contextmanager
-def answering(statuses, tls=None, delay=0):
+def answering(statuses, tls=None):
     class Handler(BaseHTTPRequestHandler):
         def do_POST(self):
             self.rfile.read(int(self.headers["Content-Length"]))
-            time.sleep(delay)
-            self.send_response(statuses.pop(0))
+            self.send_response(status := statuses.pop(0))
             self.end_headers()
-            self.wfile.write(b"{}")
+            self.wfile.write(b"{}" if status == 200 else b"Try later")
+
+        do_PUT = do_POST
 
     with ThreadingHTTPServer(("127.0.0.1", 0), Handler) as server:
         if tls:
@@ -130,6 +133,97 @@ def test_a_moved_project_keeps_its_artifacts_in_postgresql(project, postgres, mo
     assert moved.runs(escaped(postgres))[0].info.artifact_uri.startswith(moved.root.as_uri())
 
 
+@pytest.fixture(scope="module")
+def newer(tmp_path_factory):
+    """The variables under which a command runs with the next MLflow."""
+    folder = tmp_path_factory.mktemp("newer")
+    Project(folder).sh('pip install -q --no-deps --no-compile -t . "mlflow-skinny==3.19.*"')
+    return {"PYTHONPATH": os.pathsep.join([str(folder), os.environ.get("PYTHONPATH", "")])}
+
+
+def revision(uri):
+    with create_engine(escaped(uri), poolclass=NullPool).connect() as database:
+        return database.exec_driver_sql("SELECT version_num FROM alembic_version").scalar()
+
+
+@pytest.mark.parametrize("kind", ["sqlite", "postgres"])
+def test_a_store_is_migrated_only_by_hand(project, newer, kind, request, monkeypatch):
+    uri = project.store if kind == "sqlite" else request.getfixturevalue("postgres")
+    monkeypatch.setenv("MLFLOW_TRACKING_URI", uri)
+    monkeypatch.chdir(project.root)
+    with open_store(tracking_config()) as store:
+        log_result(store, RESULTS)
+    made = revision(uri)
+    command = f"demur ui --port {free_port()}" if kind == "sqlite" else "python stages/track.py"
+    said = project.sh(command, status=2, **newer)
+    assert re.search(r"format of MLflow 3\.18, and MLflow 3\.19\.\d+ is installed", said)
+    assert 'pip install "mlflow==3.18.*"' in said
+    assert revision(uri) == made
+    project.demur("promote --allow-unclear")
+
+    upgrade = re.search("mlflow db upgrade .*", said)[0]
+    project.sh(upgrade.replace("***", f"team:{quote(PASSWORD, safe='')}"), **newer)
+    refused = project.demur("compare @champion results", status=2)
+    assert f"format of MLflow 3.19, and MLflow {mlflow.__version__} is installed" in refused
+    assert 'pip install "mlflow==3.19.*"' in refused
+    assert "db upgrade" not in refused
+    assert "lily" not in said + refused
+    if kind == "sqlite":
+        assert "cannot tell" in project.sh("demur compare @champion results", **newer)
+
+
+def test_a_registry_of_an_unknown_mlflow_is_left_as_it_is(project, tmp_path, monkeypatch):
+    registry = f"sqlite:///{shutil.copy(project.root / 'mlflow.db', tmp_path / 'registry.db')}"
+    monkeypatch.setenv("MLFLOW_REGISTRY_URI", registry)
+    for stored, advice in (("f5a4f2784254", "mlflow db upgrade"), ("future", "--upgrade mlflow")):
+        with create_engine(registry, poolclass=NullPool).begin() as database:
+            database.exec_driver_sql(f"UPDATE alembic_version SET version_num = '{stored}'")
+            database.exec_driver_sql("DROP TABLE IF EXISTS webhook_events")
+        said = project.demur("promote --rollback", status=2)
+        assert f"(revision {stored})" in said and advice in said
+        assert revision(registry) == stored
+
+
+@pytest.mark.parametrize(
+    ("root", "package"),
+    [
+        ("s3://runs", "boto3"),
+        ("gs://runs", "google-cloud-storage"),
+        ("wasbs://runs@team.blob.core.windows.net", "azure-storage-blob"),
+        ("sftp://127.0.0.1/runs", "pysftp"),
+    ],
+)
+def test_a_missing_driver_for_the_files_is_named(project, root, package):
+    if [*distributions(name=package)]:
+        pytest.skip(f"{package} is installed, and would look for the files")
+    with create_engine(project.store, poolclass=NullPool).begin() as database:
+        database.exec_driver_sql(f"UPDATE runs SET artifact_uri = '{root}/run'")
+    for command in ("compare @champion results", "decide @champion saved.csv"):
+        assert re.search(f"pip install .*{package}", project.demur(command, status=2))
+
+
+def test_files_go_to_s3_once_its_driver_is_installed(project, tmp_path):
+    if [*distributions(name="boto3")]:
+        pytest.skip("boto3 is installed")
+    MlflowClient(project.store).create_experiment("cloud", "s3://runs")
+    project.edit("results/config/tracking.json", '"demur"', '"cloud"')
+    advice = re.search("pip install .*", project.sh("python stages/track.py", status=2))[0]
+    project.sh(f"{advice} -q --no-compile -t {tmp_path}/driver")
+    uploads = [200] * 1000
+    with answering(uploads) as place:
+        variables = {
+            "PYTHONPATH": os.pathsep.join([f"{tmp_path}/driver", os.environ.get("PYTHONPATH", "")]),
+            "MLFLOW_S3_ENDPOINT_URL": f"http://{place}",
+            "AWS_EC2_METADATA_DISABLED": "true",
+            "AWS_SHARED_CREDENTIALS_FILE": os.devnull,
+            "AWS_ACCESS_KEY_ID": "",
+        }
+        assert "credentials" in project.sh("python stages/track.py", status=2, **variables)
+        variables |= {"AWS_ACCESS_KEY_ID": "test", "AWS_SECRET_ACCESS_KEY": "test"}
+        assert "Logged the MLflow run" in project.sh("python stages/track.py", **variables)
+    assert len(uploads) < 900
+
+
 def test_a_locked_database_is_not_waited_for_long(ask, postgres):
     ask(postgres)
     with create_engine(escaped(postgres), poolclass=NullPool).begin() as other:
@@ -139,9 +233,10 @@ def test_a_locked_database_is_not_waited_for_long(ask, postgres):
             ask(postgres)
 
 
-def test_a_mistyped_port_is_bad_input(ask):
-    with pytest.raises(InputError, match=r"cannot be read.*5432x") as refusal:
-        ask(f"postgresql://team:{PASSWORD}@127.0.0.1:5432x/runs")
+@pytest.mark.parametrize("password", [PASSWORD, "lily?x=7"])
+def test_a_mistyped_port_is_bad_input(ask, password):
+    with pytest.raises(InputError, match=r"cannot be read.*HOST:PORT") as refusal:
+        ask(f"postgresql://team:{password}@127.0.0.1:5432x/runs")
     assert "lily" not in str(refusal.value)
 
 
@@ -150,51 +245,40 @@ def test_a_missing_driver_is_named(ask):
         ask(f"postgresql+pg8000://team:{PASSWORD}@127.0.0.1:{free_port()}/runs")
 
 
-def test_a_hung_server_is_asked_once(ask, capsys):
-    with socket.create_server(("127.0.0.1", 0)) as hung:
+def test_a_silent_server_is_asked_four_times(ask, capsys):
+    with socket.create_server(("127.0.0.1", 0)) as silent:
         with pytest.raises(InputError, match="did not answer within 1 seconds") as refusal:
-            ask(f"http://team:{PASSWORD}@127.0.0.1:{hung.getsockname()[1]}")
-        hung.setblocking(False)
-        hung.accept()[0].close()
+            ask(f"http://team:{PASSWORD}@127.0.0.1:{silent.getsockname()[1]}")
+        silent.setblocking(False)
+        for _ in range(4):
+            silent.accept()[0].close()
         with pytest.raises(BlockingIOError):
-            hung.accept()
+            silent.accept()
     said = capsys.readouterr().err
-    assert "Waiting for MLflow at http://***@127.0.0.1" in said
+    assert "Connecting to MLflow at http://***@127.0.0.1" in said
     assert "lily" not in said + str(refusal.value)
 
 
-def test_a_busy_server_is_waited_for_but_not_for_ever(ask, capsys):
-    with answering([429] * 6 + [200] + [429] * 7) as place:
+def test_a_busy_server_is_asked_again_but_not_for_ever(ask):
+    with answering([429] * 3 + [200] + [429] * 4) as place:
         assert ask(f"http://{place}") == []
-        assert "MLflow is busy (429)" in capsys.readouterr().err
-        with pytest.raises(InputError, match=r"stayed busy \(too many 429"):
+        with pytest.raises(InputError, match=r"stayed busy \(status 429"):
             ask(f"http://{place}")
 
 
-def test_a_slow_busy_server_is_not_asked_past_the_deadline(ask, monkeypatch):
-    monkeypatch.setattr(connection, "MOST_SECONDS", 0.5, raising=False)
-    statuses = [429] * 7
-    with answering(statuses, delay=0.3) as place, pytest.raises(InputError, match="stayed busy"):
+def test_the_users_own_settings_win_and_none_of_demurs_is_left_behind(ask, monkeypatch):
+    monkeypatch.setenv("MLFLOW_HTTP_REQUEST_MAX_RETRIES", "5")
+    before = dict(os.environ), mlflow.get_tracking_uri()
+    with answering([429] * 5 + [200]) as place:
+        assert ask(f"http://{place}") == []
+    assert (dict(os.environ), mlflow.get_tracking_uri()) == before
+
+
+def test_a_token_with_a_line_end_is_not_quoted(ask, monkeypatch):
+    monkeypatch.setenv("MLFLOW_TRACKING_TOKEN", "tiger-lily\n")
+    with answering([]) as place, pytest.raises(InputError, match="header") as refusal:
         ask(f"http://{place}")
-    assert len(statuses) == 6
-
-
-def test_a_server_that_was_given_up_is_not_waited_for_again(ask):
-    def clean_up_after_a_failure(store):
-        try:
-            return store.experiments
-        finally:
-            store.client.set_terminated("0" * 32, "FAILED")
-
-    statuses = [429] * 20
-    with answering(statuses) as place, pytest.raises(InputError, match="stayed busy"):
-        ask(f"http://{place}", clean_up_after_a_failure)
-    assert len(statuses) == 20 - 7
-
-
-def test_the_waits_end_within_a_minute_and_outlast_a_short_rate_limit():
-    assert 30 < sum(connection.PAUSES) < connection.MOST_SECONDS < 60
-    assert int(os.environ["MLFLOW_HTTP_REQUEST_TIMEOUT"]) < 60
+    assert "lily" not in str(refusal.value)
 
 
 def test_an_untrusted_certificate_is_the_stated_cause(ask, tmp_path):

@@ -1,6 +1,8 @@
 """Real MLflow stores, in the states that they get into."""
 
 import json
+import os
+import re
 import shutil
 from dataclasses import replace
 
@@ -11,7 +13,7 @@ from sqlalchemy import Engine, event
 
 from demur.pipeline.stage import RESULTS, tracking_config
 from demur.tracking import runs
-from demur.tracking.runs import log_result
+from demur.tracking.runs import log_failure, log_result
 from demur.tracking.store import open_store
 from tests.samples import demur_says
 from tests.workflow.projects import copy_checkout
@@ -67,6 +69,100 @@ def test_a_deleted_experiment_gets_no_second_copy_of_a_run(here):
     MlflowClient(here.store).delete_experiment(run.info.experiment_id)
     assert "already the MLflow run" in track()
     assert len(here.runs()) == 1
+
+
+def test_the_callers_run_experiment_and_model_are_left_alone(here, monkeypatch):
+    client = MlflowClient(here.store)
+    experiment = client.create_experiment("theirs", (here.root / "theirs").as_uri())
+    run, model = (
+        client.create_run(experiment, run_name="theirs"),
+        client.create_logged_model(experiment),
+    )
+    theirs = {
+        "MLFLOW_RUN_ID": run.info.run_id,
+        "MLFLOW_EXPERIMENT_ID": experiment,
+        "MLFLOW_EXPERIMENT_NAME": "theirs",
+        "MLFLOW_ACTIVE_MODEL_ID": model.model_id,
+        "MLFLOW_TRACKING_URI": here.store,
+    }
+    change_a_script(here)
+    here.sh("python stages/track.py", **theirs)
+    change_a_script(here)
+    monkeypatch.setenv("MLFLOW_TRACKING_URI", here.store)
+    with mlflow.start_run(run.info.run_id), mlflow.set_active_model(model_id=model.model_id):
+        track()
+        (kept,) = client.search_runs([experiment])
+        assert (kept.info.run_name, kept.info.status) == ("theirs", "RUNNING")
+        assert mlflow.active_run().info.run_id == run.info.run_id
+    assert not (kept.data.metrics or kept.data.params or kept.outputs.model_outputs)
+    assert not client.get_logged_model(model.model_id).metrics
+    assert len(client.search_logged_models([experiment])) == 1
+    assert [own.info.status for own in here.runs()] == ["FINISHED"] * 3
+    assert not [own for own in here.runs() if "mlflow.parentRunId" in own.data.tags]
+
+
+def test_a_password_that_is_a_common_word_changes_nothing_that_is_logged(here, monkeypatch):
+    monkeypatch.setenv("PGPASSWORD", "saved")
+    change_a_script(here)
+    track()
+    with open_store(tracking_config()) as store:
+        elsewhere = replace(store.address, registry="postgresql://ann:saved@127.0.0.1/runs")
+        message = f"saved.csv is not at {elsewhere.registry}"
+        log_failure(replace(store, address=elsewhere), "dump", message, "")
+    _, run, failed = here.runs()
+    assert run.data.params["inputs.receipts"] == "saved.csv"
+    assert "saved.csv" in mlflow.artifacts.load_text(f"{run.info.artifact_uri}/params.yaml")
+    assert failed.data.tags["error"] == "saved.csv is not at postgresql://***@127.0.0.1/runs"
+
+
+def test_a_result_is_logged_and_served_where_links_are_refused(here, monkeypatch):
+    def refuse(*arguments, **named):
+        raise OSError(1314, "A required privilege is not held by the client")
+
+    monkeypatch.setattr(os, "symlink", refuse)
+    change_a_script(here)
+    assert demur_says("promote", track()[-34:-2], "--allow-unclear").status == 0
+    assert demur_says("decide", "@champion", "saved.csv").rows
+    with open_store(tracking_config()):
+        model = mlflow.models.Model.load("models:/demur@champion")
+    assert model.run_id == here.runs()[-1].info.run_id
+    assert model.flavors["python_function"]["model_code_path"] == "pyfunc.py"
+
+
+@pytest.mark.parametrize("deleted", ["run", "experiment"])
+def test_a_champion_in_the_bin_decides_and_says_how_to_restore_it(here, deleted):
+    client, (run,) = MlflowClient(here.store), here.runs()
+    getattr(client, f"delete_{deleted}")(getattr(run.info, f"{deleted}_id"))
+    said = demur_says("decide", "@champion", "saved.csv")
+    assert said.rows
+    restore = re.search(r"mlflow \w+ restore .*", said.err)[0]
+    assert restore in here.demur("compare @champion results")
+    assert restore in here.demur("promote @champion", status=2)
+    here.sh(restore, MLFLOW_TRACKING_URI=here.store)
+    assert "restore" not in here.demur("promote")
+
+
+def test_a_champion_whose_files_are_gone_can_be_replaced(here):
+    (run,) = here.runs()
+    shutil.rmtree(here.root / "mlartifacts" / run.info.run_id)
+    for command in ("decide @champion saved.csv", "compare @champion results"):
+        assert "delete the run and log its result again" in here.demur(command, status=2)
+    MlflowClient(here.store).delete_run(run.info.run_id)
+    track()
+    here.demur("promote --allow-unclear")
+    here.demur("decide @champion saved.csv")
+
+
+@pytest.mark.parametrize("deleted", [("model_version", "1"), ("registered_model",)])
+def test_a_deleted_champion_is_promoted_again(here, deleted):
+    getattr(MlflowClient(here.store, here.store), f"delete_{deleted[0]}")("demur", *deleted[1:])
+    for command in (
+        *("decide @champion saved.csv", "monitor @champion saved.csv", "promote --rollback"),
+        *("compare @champion results", "rank @champion results", "promote @champion"),
+    ):
+        assert "it was deleted. Run `demur promote`" in here.demur(command, status=2)
+    assert "is the champion" in here.demur("promote")
+    here.demur("decide @champion saved.csv")
 
 
 def test_a_purged_champion_can_be_replaced(here):

@@ -3,7 +3,6 @@
 import json
 from dataclasses import dataclass
 from pathlib import Path
-from tempfile import TemporaryDirectory
 
 from demur.cli.run_arguments import logged_run
 from demur.errors import InputError
@@ -44,10 +43,10 @@ def load_policy(reference: str, *, with_model: bool = False) -> NamedPolicy:
     """`with_model` also fetches the model folder that the store keeps, if it keeps one."""
     if (path := Path(reference)).exists() or path.suffix.lower() == ".json":
         return _from_path(path, reference)
-    with logged_run(reference) as (store, run), TemporaryDirectory() as scratch:
+    with logged_run(reference) as (store, run):
         from demur.tracking.classifiers import fetch
 
-        bundle = Bundle.load(store.download(run, Path(scratch), "bundle.json") / "bundle.json")
+        bundle = store.bundle(run)
         stored = fetch(store, run.data.tags["model_hash"]) if with_model else None
         model = stored or Path(run.data.params["inputs.model"])
         return NamedPolicy(reference, bundle, run.info.run_id, model)

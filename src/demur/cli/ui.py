@@ -1,12 +1,14 @@
 """Open this project's runs in the MLflow UI, on 127.0.0.1."""
 
 import os
+import signal
 import socket
+import subprocess
+import sys
 import time
 from argparse import ArgumentParser, Namespace
 from contextlib import closing, suppress
 from http.client import HTTPConnection, HTTPException
-from threading import Thread
 
 from demur.errors import InputError, require_extra
 from demur.secrets import MASK, masked
@@ -24,21 +26,34 @@ def _require_free(port: int) -> None:
     try:
         socket.create_server((HOST, port)).close()
     except (OSError, OverflowError) as error:
-        cause = os.strerror(error.errno or 0) if isinstance(error, OSError) else error
+        cause = str(getattr(error, "strerror", error)).partition(" (")[0]
         raise InputError(
             f"The port {port} cannot be used ({cause}). Choose another with --port."
         ) from None
 
 
-def _announce(port: int, link: str) -> None:
-    """Print the link only once it leads somewhere."""
-    while True:
-        with suppress(OSError, HTTPException), closing(HTTPConnection(HOST, port)) as server:
-            server.request("GET", "/health")
-            if server.getresponse().status == 200:
+def _answers(port: int) -> bool:
+    with suppress(OSError, HTTPException), closing(HTTPConnection(HOST, port, 5)) as server:
+        server.request("GET", "/health")
+        return server.getresponse().status == 200
+    return False
+
+
+def _serve(port: int, link: str, environment: dict[str, str]) -> None:
+    """Until Ctrl+C. The link is printed only once it leads somewhere."""
+    command = [sys.executable, "-m", "mlflow", "server", "--host", HOST, "--port", str(port)]
+    command += ["--workers", "1", "--uvicorn-opts", "--log-level warning"]
+    signal.signal(signal.SIGTERM, signal.default_int_handler)  # so that the server ends with demur
+    with subprocess.Popen(command, env=environment) as server:
+        try:
+            while server.poll() is None and not _answers(port):
+                time.sleep(0.2)
+            if server.poll() is None:
                 print(f"Open {link}\n{KEEP_VIEW} Ctrl+C stops the server.", flush=True)
-                return
-        time.sleep(0.2)
+            if server.wait():
+                raise InputError("The MLflow server stopped. Its own message is above.")
+        except KeyboardInterrupt:
+            server.terminate()
 
 
 def run(arguments: Namespace) -> bool:
@@ -57,21 +72,13 @@ def run(arguments: Namespace) -> bool:
         print(f"The runs are on your server: {runs_page(server, experiment)}")
         return True
     _require_free(port)
-    # On the command line, a password would show in the list of processes.
-    os.environ["MLFLOW_BACKEND_STORE_URI"] = address.tracking
-    os.environ["MLFLOW_REGISTRY_STORE_URI"] = address.registry
-    # Background jobs serve MLflow's tracing features, and cost several processes.
-    os.environ.setdefault("MLFLOW_SERVER_ENABLE_JOB_EXECUTION", "false")
-    os.environ.setdefault("PYTHONWARNINGS", "ignore")  # the server's are for MLflow's authors
-    from mlflow.cli import server as serve
-
     print("Starting the MLflow UI...", flush=True)
-    link = runs_page(f"http://{HOST}:{port}", experiment)
-    Thread(target=_announce, args=(port, link), daemon=True).start()
-    options = ["--host", HOST, "--port", str(port), "--uvicorn-opts", "--log-level warning"]
-    try:
-        serve.main([*options, "--workers", "1"], standalone_mode=False)
-    except SystemExit as ended:
-        if ended.code in (1, 2):
-            raise InputError("The MLflow server stopped. Its own message is above.") from None
+    # Background jobs serve MLflow's tracing features, and its warnings are for its authors.
+    quiet = {"MLFLOW_SERVER_ENABLE_JOB_EXECUTION": "false", "PYTHONWARNINGS": "ignore"}
+    # On the command line, a password would show in the list of processes.
+    stores = {
+        "MLFLOW_BACKEND_STORE_URI": address.tracking,
+        "MLFLOW_REGISTRY_STORE_URI": address.registry,
+    }
+    _serve(port, runs_page(f"http://{HOST}:{port}", experiment), quiet | os.environ | stores)
     return True

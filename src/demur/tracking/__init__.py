@@ -2,14 +2,7 @@
 
 import os
 
-# MLflow reads some of these when it is imported. The last two are seconds to wait for an answer.
-for _name, _value in {
-    "MLFLOW_DISABLE_TELEMETRY": "true",
-    "MLFLOW_MODEL_CATALOG_URI": "",
-    "MLFLOW_LOGGING_LEVEL": "ERROR",
-    "MLFLOW_ENABLE_ARTIFACTS_PROGRESS_BAR": "false",
-    "MLFLOW_SUPPRESS_PRINTING_URL_TO_STDOUT": "true",
-    "MLFLOW_HTTP_REQUEST_TIMEOUT": "40",
-    "PGCONNECT_TIMEOUT": "20",
-}.items():
-    os.environ.setdefault(_name, _value)
+# These must be in place before MLflow is imported, and it takes them in no other way.
+os.environ.setdefault("MLFLOW_DISABLE_TELEMETRY", "true")
+os.environ.setdefault("MLFLOW_MODEL_CATALOG_URI", "")
+os.environ.setdefault("MLFLOW_LOGGING_LEVEL", "ERROR")

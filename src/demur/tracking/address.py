@@ -5,8 +5,10 @@ from dataclasses import dataclass
 from pathlib import Path
 from urllib.parse import unquote
 
-from sqlalchemy import URL, make_url
+from sqlalchemy import make_url
+from sqlalchemy.exc import ArgumentError
 
+from demur.errors import InputError
 from demur.secrets import MASK, escaped, masked, redact
 from demur.steps.config import TrackingConfig
 
@@ -29,13 +31,19 @@ def sqlite_file(uri: str) -> Path | None:
 
 
 def _anchored(uri: str) -> str:
-    if not uri.startswith(SQLITE):
-        if is_database(uri):
-            make_url(escaped(uri))  # refuses one that cannot be read
+    if not is_database(uri):
         return escaped(uri)
-    given = make_url(uri)
-    path = str(project_root() / (given.database or ""))
-    return URL.create("sqlite", database=path, query=given.query).render_as_string()
+    try:
+        given = make_url(uri if uri.startswith(SQLITE) else escaped(uri))
+    except (ArgumentError, ValueError):  # whose words may quote a part of the password
+        raise InputError(
+            f"The tracking URI cannot be read: {masked(uri)}. Write it as "
+            "postgresql://USER:PASSWORD@HOST:PORT/DATABASE or as sqlite:///PATH."
+        ) from None
+    if not uri.startswith(SQLITE):
+        return escaped(uri)
+    path = (project_root() / (given.database or "")).as_posix()
+    return given.set(database=path).render_as_string()
 
 
 @dataclass(frozen=True, repr=False)
@@ -61,8 +69,11 @@ class Address:
         shown = (unquote(masked(uri)) for uri in dict.fromkeys((self.tracking, self.registry)))
         return ", with its registry at ".join(shown)
 
-    def redact(self, text: str) -> str:
-        return redact(text, self.tracking, self.registry)
+    def redact(self, complaint: str) -> str:
+        """For the store's own errors, which can quote a password or a malformed token."""
+        if token := os.environ.get("MLFLOW_TRACKING_TOKEN", "").strip():
+            complaint = complaint.replace(token, MASK)
+        return redact(complaint, self.tracking, self.registry)
 
     @property
     def artifacts(self) -> Path | None:

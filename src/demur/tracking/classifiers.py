@@ -5,7 +5,7 @@ from functools import partial
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
-import mlflow
+from mlflow.artifacts import download_artifacts
 from mlflow.entities import LoggedModel, LoggedModelStatus, Run
 
 from demur.errors import InputError
@@ -55,6 +55,8 @@ def fetch(store: Store, revision: str) -> Path | None:
         home.mkdir(parents=True, exist_ok=True)
         with TemporaryDirectory(dir=home) as scratch:
             target = str(Path(scratch, "model"))
-            fetched = mlflow.artifacts.download_artifacts(model.artifact_location, dst_path=target)
+            fetched = download_artifacts(
+                model.artifact_location, dst_path=target, tracking_uri=store.address.tracking
+            )
             Path(fetched).rename(home / revision)
     return home / revision

@@ -1,140 +1,95 @@
-"""How long demur waits for a store, and how it says why it gave up."""
+"""MLflow's settings while a store is open, and the words for why a store failed."""
 
 import os
-import sys
-import threading
-import time
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
-from typing import Any, Self
-from unittest.mock import patch
-from urllib.parse import urlsplit
 
+import mlflow
 import requests
-from mlflow.utils import request_utils, rest_utils
-from sqlalchemy import Connection, Engine, NullPool, create_engine, event
-from urllib3 import BaseHTTPResponse, Retry, exceptions
+from mlflow.exceptions import MlflowException
+from sqlalchemy import Connection, Engine, event
+from sqlalchemy.exc import SQLAlchemyError
 
-from demur.errors import InputError
+from demur.tracking.address import Address
 
-QUIET_SECONDS = 5
+STORE_ERRORS = (MlflowException, SQLAlchemyError, requests.RequestException)
 QUERY_CANCELLED = "57014"  # PostgreSQL's code
-BUSY = (408, 429, 502, 503, 504)
-PAUSES = (1, 2, 4, 8, 12, 12)  # seconds, before each new try of a busy server
-MOST_SECONDS = 50  # for one request with all its tries
-_clock = threading.local()  # when this thread's request began, and when its latest try did
-
-
-def _timeout() -> int:
-    return int(os.environ["MLFLOW_HTTP_REQUEST_TIMEOUT"])
-
-
-class _Patience(Retry):
-    """A busy server is asked again for most of a minute. A hung one would only hang again."""
-
-    def _pause(self, earlier_pauses: int, response: BaseHTTPResponse | None) -> float:
-        asked = (self.get_retry_after(response) or 0) if response is not None else 0
-        return max(PAUSES[min(earlier_pauses, len(PAUSES) - 1)], min(asked, 8))
-
-    def increment(self, *arguments: Any, error: Exception | None = None, **named: Any) -> Self:
-        hung = type(error) in (exceptions.ReadTimeoutError, exceptions.ConnectTimeoutError)
-        now, pause = time.monotonic(), self._pause(len(self.history), named.get("response"))
-        late = now + pause + (now - _clock.tried) > _clock.began + MOST_SECONDS
-        hopeless = hung or late or isinstance(error, exceptions.SSLError)
-        policy = self.new(total=0) if hopeless else self
-        return Retry.increment(policy, *arguments, error=error, **named)  # type: ignore[misc]
-
-    def sleep(self, response: BaseHTTPResponse | None = None) -> None:
-        pause = self._pause(len(self.history) - 1, response)
-        if response is not None:
-            print(f"MLflow is busy ({response.status}). Waiting {pause:g} s.", file=sys.stderr)
-        time.sleep(pause)
-        _clock.tried = time.monotonic()
-
-
-def _retry(**theirs: Any) -> Retry:
-    """MLflow has one count for all retries, which is too many for a hang or too few for a 429."""
-    if "MLFLOW_HTTP_REQUEST_MAX_RETRIES" in os.environ:
-        return Retry(**theirs)
-    theirs.update(total=len(PAUSES), status=None, connect=2, read=2)
-    theirs.update(status_forcelist=BUSY, raise_on_status=True)
-    return _Patience(**theirs)
+TIMEOUT = "MLFLOW_HTTP_REQUEST_TIMEOUT"
+# The user's own values win. MLflow's defaults would wait 20 minutes for a silent server.
+DEFAULTS = {
+    TIMEOUT: "20",
+    "MLFLOW_HTTP_REQUEST_MAX_RETRIES": "3",
+    "PGCONNECT_TIMEOUT": "20",
+    "MLFLOW_ENABLE_ARTIFACTS_PROGRESS_BAR": "false",
+    "MLFLOW_SUPPRESS_PRINTING_URL_TO_STDOUT": "true",
+}
+# The packages that MLflow needs for files in the cloud, by the module that it imports.
+FILE_DRIVERS = {
+    "boto3": "boto3",
+    "botocore": "boto3",
+    "google": "google-cloud-storage",
+    "azure": "azure-identity azure-storage-blob azure-storage-file-datalake",
+    "paramiko": '"paramiko<4" pysftp',
+    "pysftp": '"paramiko<4" pysftp',
+}
 
 
 def _limit_statements(connection: Connection) -> None:
+    """In each transaction, since a pooler such as PgBouncer refuses it as an option of the URI."""
     if connection.dialect.name == "postgresql":
-        connection.exec_driver_sql(f"SET LOCAL statement_timeout = '{_timeout()}s'")
+        connection.exec_driver_sql(
+            f"SET LOCAL statement_timeout = {1000 * int(os.environ[TIMEOUT])}"
+        )
+
+
+def _restore(environment: dict[str, str]) -> None:
+    for name in os.environ.keys() - environment.keys():
+        del os.environ[name]
+    os.environ.update(environment)
 
 
 @contextmanager
-def limited_waits() -> Iterator[None]:
-    """A server that was given up is not asked again, as MLflow would to clean up after that."""
-    send: Callable[..., requests.Response] = request_utils._get_http_response_with_retries
-    failures: dict[str, Exception] = {}
-
-    def ask(method: str, url: str, *arguments: Any, **named: Any) -> requests.Response:
-        if (server := urlsplit(url).netloc) in failures:
-            raise requests.RequestException from failures[server]
-        _clock.began = _clock.tried = time.monotonic()
-        try:
-            return send(method, url, *arguments, **named)
-        except requests.RequestException as error:
-            failures[server] = error
-            raise
-
-    with ExitStack() as stack:
-        stack.enter_context(patch.object(request_utils, "Retry", _retry))
-        for module in (request_utils, rest_utils):
-            stack.enter_context(patch.object(module, "_get_http_response_with_retries", ask))
-        forget_sessions = request_utils._cached_get_request_session.cache_clear  # with their Retry
-        forget_sessions()
-        stack.callback(forget_sessions)
+def settings(address: Address) -> Iterator[None]:
+    """Those that MLflow's client takes no argument for."""
+    with ExitStack() as undo:
+        undo.callback(_restore, dict(os.environ))
+        os.environ.update(DEFAULTS | os.environ, MLFLOW_ENABLE_ASYNC_LOGGING="false")
+        if mlflow.get_active_model_id():  # the caller's, which would get demur's metrics
+            mlflow.clear_active_model()
+        mlflow.set_tracking_uri(address.tracking)  # a registry looks a new version's model up there
+        undo.callback(mlflow.set_tracking_uri, None)  # type: ignore[arg-type]
         event.listen(Engine, "begin", _limit_statements)
-        stack.callback(event.remove, Engine, "begin", _limit_statements)
+        undo.callback(event.remove, Engine, "begin", _limit_statements)
         yield
 
 
-def try_database(uri: str) -> None:
-    """Connect once, since MLflow would go on trying for two minutes in silence."""
-    try:
-        create_engine(uri, poolclass=NullPool).connect().close()
-    except ImportError as error:
-        remedy = f"Install it with: pip install {error.name}"
-        if error.name == "psycopg":
-            remedy = "From a demur checkout, run: pip install '.[postgres]'"
-        raise InputError(f"The tracking database needs the driver {error.name}. {remedy}") from None
-
-
-@contextmanager
-def announced(what: object) -> Iterator[None]:
-    """Say what is being waited for, once that takes long."""
-    timer = threading.Timer(QUIET_SECONDS, print, [f"Waiting for {what}..."], {"file": sys.stderr})
-    timer.start()
-    try:
-        yield
-    finally:
-        timer.cancel()
-
-
-def cause(error: BaseException) -> str:
-    """MLflow wraps every failed request in the same words, so the cause is read from its chain."""
+def cause(error: BaseException) -> str | None:
+    """None unless the store failed. MLflow wraps all failures alike, so their chain is read."""
     chain = [error]
     while inner := chain[-1].__cause__ or chain[-1].__context__:
         chain.append(inner)
-    first = " ".join(str(chain[-1]).split()).rstrip(".")
-    silent = f"did not answer within {_timeout()} seconds (MLFLOW_HTTP_REQUEST_TIMEOUT)"
+    first, last = (" ".join(str(each).split()).rstrip(".") for each in (chain[-1], error))
+    if isinstance(error, ImportError):
+        packages = FILE_DRIVERS.get(str(error.name).partition(".")[0])
+        return packages and f"its files need a driver. Install it with: pip install {packages}"
+    if type(error).__module__.partition(".")[0] in FILE_DRIVERS:
+        return f"its files cannot be reached ({last})."
+    if not isinstance(error, STORE_ERRORS):
+        return None
+    silent = f"did not answer within {os.environ[TIMEOUT]} seconds ({TIMEOUT})"
     if getattr(chain[-1], "sqlstate", None) == QUERY_CANCELLED:
-        return f"the database {silent}. Another program may hold a lock on it"
+        return f"the database {silent}. Another program may hold a lock on it."
+    if isinstance(error, MlflowException) and error.get_http_status_code() == 429:
+        return "the server stayed busy (status 429)."
     for kind, words in (
         (
             requests.exceptions.SSLError,
             f"the TLS connection failed ({first}). Check that the server speaks https, and name a "
             "private authority's certificate in MLFLOW_TRACKING_SERVER_CERT_PATH",
         ),
-        (requests.exceptions.RetryError, f"the server stayed busy ({first})"),
         (TimeoutError, f"the server {silent}"),
         (requests.ConnectionError, f"the server cannot be reached ({first})"),
     ):
         if any(isinstance(each, kind) for each in chain):
-            return words
-    return " ".join(str(error).split()).rstrip(".")
+            return f"{words}."
+    return f"{last}."

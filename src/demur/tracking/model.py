@@ -2,16 +2,14 @@
 
 import json
 import shutil
-from collections.abc import Iterator
-from contextlib import contextmanager
 from importlib.metadata import version
 from pathlib import Path
 from tempfile import TemporaryDirectory
-from unittest.mock import patch
 
 import mlflow
 import pandas as pd
-from mlflow.models import ModelSignature
+from mlflow.entities import LoggedModelOutput, LoggedModelStatus, RunInfo
+from mlflow.models import Model, ModelSignature
 from mlflow.types import ColSpec, Schema
 
 from demur.serving.bundle import Bundle
@@ -49,40 +47,37 @@ def _signature(bundle: Bundle) -> ModelSignature:
     return ModelSignature(Schema([*inputs]), Schema([*outputs]))
 
 
-@contextmanager
-def _unchecked() -> Iterator[None]:
-    """Two checks that take most of a second, and could only warn.
-
-    One scans every installed package for pins that were just read from them, and the other loads
-    the model again. Should MLflow rename either, it simply runs.
-    """
-    with (
-        patch(
-            "mlflow.utils.requirements_utils._check_requirement_satisfied",
-            return_value=None,
-            create=True,
-        ),
-        patch("mlflow.models.utils._validate_serving_input", create=True),
-    ):
-        yield
-
-
-def log_model(bundle: Bundle, path: Path) -> str:
-    """Log to the active run, and return the model's URI."""
-    with _unchecked(), TemporaryDirectory() as scratch:
-        # The code travels with the model: on PyPI, the name demur is not this project.
-        (code := Path(scratch, "demur")).mkdir()
-        for part in PACKAGE.iterdir():
-            if part.name != "template":  # its dvc.yaml would become a pipeline of the project
-                (code / part.name).symlink_to(part)
+def save_model(path: Path, folder: Path, card: Model) -> None:
+    """Write the bundle at `path` into a new folder, with `card` as its file MLmodel."""
+    bundle, script = Bundle.load(path), Path(__file__).with_name("pyfunc.py")
+    with TemporaryDirectory() as scratch:
+        # The code travels with the model: on PyPI, the name demur is not this project. The
+        # template stays behind, since its dvc.yaml would become a pipeline of the project.
+        left_out = shutil.ignore_patterns("template", "__pycache__")
+        code = shutil.copytree(PACKAGE, Path(scratch, "demur"), ignore=left_out)
         # The bundle is copied, since MLflow refuses the link that DVC may have made of it.
-        info = mlflow.pyfunc.log_model(
-            name="model",
-            python_model=str(Path(__file__).with_name("pyfunc.py")),
-            artifacts={"bundle": str(shutil.copyfile(path, Path(scratch) / "bundle.json"))},
+        mlflow.pyfunc.save_model(
+            str(folder),
+            mlflow_model=card,
+            python_model=str(script),
+            artifacts={"bundle": str(shutil.copyfile(path, Path(scratch, "bundle.json")))},
             code_paths=[str(code)],
             signature=_signature(bundle),
             input_example=_example(bundle),
             pip_requirements=[f"{name}=={version(name)}" for name in REQUIREMENTS],
         )
-    return str(info.model_uri)
+    # MLflow notes the script's whole path, and on Linux cannot take a Windows path apart.
+    card.flavors["python_function"]["model_code_path"] = script.name
+    card.save(folder / "MLmodel")
+
+
+def log_model(client: mlflow.MlflowClient, run: RunInfo, path: Path) -> str:
+    """Return the model's URI. MLflow's own log_model would follow the caller's active run."""
+    model = client.create_logged_model(run.experiment_id, "model", run.run_id)
+    card = Model(model.artifact_location, run.run_id, model_id=model.model_id)
+    with TemporaryDirectory() as scratch:
+        save_model(path, folder := Path(scratch, "model"), card)
+        client.log_model_artifacts(model.model_id, str(folder))
+    client.finalize_logged_model(model.model_id, LoggedModelStatus.READY)
+    client.log_outputs(run.run_id, [LoggedModelOutput(model.model_id, step=0)])
+    return str(model.model_uri)

@@ -6,8 +6,6 @@ No run is ever deleted, and none loses a point or an alarm.
 import time
 from collections.abc import Iterator
 from functools import partial
-from pathlib import Path
-from tempfile import TemporaryDirectory
 
 from mlflow.entities import Metric, Run
 
@@ -51,8 +49,8 @@ def _batches(store: Store, run: Run) -> dict[str, int]:
     """Each batch's id, with the number of its answers. Runs of 0.2.0 have no such list."""
     if BATCHES not in {each.path for each in store.client.list_artifacts(run.info.run_id)}:
         return {}
-    with TemporaryDirectory() as scratch:
-        return read_json(store.download(run, Path(scratch), BATCHES) / BATCHES, dict[str, int])
+    with store.downloaded(run, BATCHES) as folder:
+        return read_json(folder / BATCHES, dict[str, int])
 
 
 def _covers(store: Store, found: Trends, run: Run) -> bool:

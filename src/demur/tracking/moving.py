@@ -2,25 +2,23 @@
 
 from collections.abc import Iterable
 from pathlib import Path
-from typing import Any
+from urllib.parse import urlsplit
+from urllib.request import url2pathname
 
 from mlflow import MlflowClient
 from mlflow.entities import Experiment, ViewType
 from mlflow.entities.model_registry import ModelVersion
-from mlflow.store.model_registry.dbmodels.models import SqlModelVersion
-from mlflow.store.tracking.dbmodels.models import SqlExperiment, SqlLoggedModel, SqlRun
-from mlflow.utils.file_utils import local_file_uri_to_path
-from sqlalchemy import NullPool, create_engine, func, update
+from sqlalchemy import NullPool, String, column, create_engine, func, table, update
 
 from demur.tracking.address import ARTIFACTS, sqlite_file
 
 # MLflow stores absolute artifact locations, and its client has no call that changes them.
-LOCATIONS: tuple[Any, ...] = (
-    SqlExperiment.artifact_location,
-    SqlRun.artifact_uri,
-    SqlLoggedModel.artifact_location,
-    SqlModelVersion.storage_location,
-)
+LOCATIONS = {
+    "experiments": "artifact_location",
+    "runs": "artifact_uri",
+    "logged_models": "artifact_location",
+    "model_versions": "storage_location",
+}
 
 
 def _left_behind(experiments: Iterable[Experiment], artifacts: Path) -> set[str]:
@@ -41,7 +39,7 @@ def _moved_from(locations: Iterable[str], artifacts: Path) -> set[str]:
     homes = {
         f"{old}/{ARTIFACTS}" for old, found, rest in parts if found and (artifacts / rest).exists()
     }
-    return {home for home in homes if not Path(local_file_uri_to_path(home)).exists()}
+    return {home for home in homes if not Path(url2pathname(urlsplit(home).path)).exists()}
 
 
 def _newest_location(client: MlflowClient, experiments: list[Experiment], home: str) -> list[str]:
@@ -54,12 +52,11 @@ def _newest_location(client: MlflowClient, experiments: list[Experiment], home: 
 def _follow_move(uri: str, old: str, artifacts: Path) -> None:
     """Needed once after a move. It changes all the locations or none."""
     with create_engine(uri, poolclass=NullPool).begin() as connection:
-        for column in LOCATIONS:
-            within = func.substr(column + "/", 1, len(old) + 1) == f"{old}/"
-            moved = func.substr(column, len(old) + 1, type_=column.type)
-            connection.execute(
-                update(column.class_).where(within).values({column: artifacts.as_uri() + moved})
-            )
+        for name, field in LOCATIONS.items():
+            rows = table(name, location := column(field, String))
+            within = func.substr(location + "/", 1, len(old) + 1) == f"{old}/"
+            moved = artifacts.as_uri() + func.substr(location, len(old) + 1, type_=String)
+            connection.execute(update(rows).where(within).values({field: moved}))
 
 
 def mend_runs(

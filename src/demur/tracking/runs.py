@@ -5,13 +5,10 @@ import time
 from contextlib import suppress
 from os import environ
 from pathlib import Path
-from tempfile import TemporaryDirectory
-from typing import Any
 
-import mlflow
 import yaml
-from mlflow.entities import Dataset, DatasetInput, InputTag, Metric, Param, Run
-from mlflow.exceptions import MlflowException
+from mlflow.entities import Dataset, DatasetInput, InputTag, Metric, Param, Run, RunTag
+from mlflow.tracking.context.registry import resolve_tags
 
 from demur.config_base import flatten
 from demur.errors import InputError
@@ -22,10 +19,10 @@ from demur.reporting.option_notes import option_words
 from demur.reporting.text import markdown, shown
 from demur.reporting.verdict import verdict
 from demur.secrets import holds_secret, redact
-from demur.serving.bundle import Bundle
 from demur.steps.config import Config, ReportConfig
 from demur.steps.named_options import NAMED_KEYS
 from demur.steps.results import FORMAT_VERSION, Results
+from demur.tracking.connection import STORE_ERRORS
 from demur.tracking.history import COMMIT_TAG, commit_holding, origin_tags
 from demur.tracking.identity import code_digest, policy_digest
 from demur.tracking.identity import workspace_digest as workspace_digest
@@ -77,9 +74,8 @@ def _policy_of(store: Store, run: Run) -> str:
     """demur 0.1.0 hashed a policy in another way, so its stored bundle is read again."""
     tags = run.data.tags
     if "demur.code" not in tags:
-        with suppress(MlflowException, OSError), TemporaryDirectory() as scratch:
-            bundle = Bundle.load(store.download(run, Path(scratch), "bundle.json") / "bundle.json")
-            return policy_digest(bundle, tags["model_hash"])
+        with suppress(InputError, OSError, *STORE_ERRORS):
+            return policy_digest(store.bundle(run), tags["model_hash"])
     return str(tags["demur.policy"])
 
 
@@ -91,7 +87,7 @@ def _looks(store: Store, tags: Tags) -> tuple[int, int]:
     return sum(model == tags["model_hash"] for model, _ in seen), len(seen)
 
 
-def _log_artifacts(store: Store, results: Results, found: Findings, config: dict[str, Any]) -> None:
+def _log_artifacts(store: Store, run_id: str, results: Results, found: Findings) -> None:
     names = list(FILES)
     if store.config.log_logits and found.audit.test_set:
         names += ["dump", "splits", "degraded", "records.parquet"]
@@ -99,12 +95,10 @@ def _log_artifacts(store: Store, results: Results, found: Findings, config: dict
         names += ["splits/calibration", "splits/validation", "degraded", "records.parquet"]
     for name in names:
         if (results / name).is_dir():
-            mlflow.log_artifacts(str(results / name), name)
+            store.client.log_artifacts(run_id, str(results / name), name)
         else:
-            mlflow.log_artifact(str(results / name))
-    mlflow.log_text(redact(Path("params.yaml").read_text("utf-8")), "params.yaml")
-    resolved = yaml.safe_dump(config, allow_unicode=True, sort_keys=False)
-    mlflow.log_text(redact(resolved), "config.yaml")
+            store.client.log_artifact(run_id, str(results / name))
+    store.client.log_text(run_id, redact(Path("params.yaml").read_text("utf-8")), "params.yaml")
 
 
 def _dataset(found: Findings, path: str) -> DatasetInput:
@@ -151,20 +145,28 @@ def _log(store: Store, results: Results, result: str) -> tuple[str, list[str]]:
     said = verdict(found, results.section(ReportConfig).reviews_per_person)
     paragraphs = [said.headline, said.outcome, said.staffing, *warnings]
     paragraphs += [f"{said.decision} The artifact report.html has it all."]
-    description = "\n\n".join(map(markdown, paragraphs))[:4000]
+    tags["mlflow.note.content"] = "\n\n".join(map(markdown, paragraphs))[:4000]
     name, now = _name(found, digest([result, tags["demur.code"]])), int(time.time() * 1000)
-    with mlflow.start_run(
-        None, store.experiment_id(), name, tags=tags, description=description
-    ) as run:
-        _log_artifacts(store, results, found, config)
-        store.client.log_inputs(run.info.run_id, [_dataset(found, config["inputs"]["receipts"])])
-        mlflow.set_tag("demur.model_uri", log_model(found.bundle, results / "bundle.json"))
-        store.client.log_batch(
-            run.info.run_id,
+    resolved = yaml.safe_dump(config, allow_unicode=True, sort_keys=False)
+    # start_run would resume the caller's run, such as the one in MLFLOW_RUN_ID.
+    client = store.client
+    run = client.create_run(store.experiment_id(), now, resolve_tags(tags), name).info
+    try:
+        _log_artifacts(store, run.run_id, results, found)
+        client.log_text(run.run_id, redact(resolved), "config.yaml")
+        client.log_inputs(run.run_id, [_dataset(found, config["inputs"]["receipts"])])
+        client.log_batch(
+            run.run_id,
             [Metric(key, value, now, step) for key, value, step in logged],
             [Param(key, redact(str(value))[:6000]) for key, value in params.items()],
+            [RunTag("demur.model_uri", log_model(client, run, results / "bundle.json"))],
         )
-    return run.info.run_id, [*warnings, f"Logged the MLflow run '{name}' ({run.info.run_id})."]
+    except BaseException as error:
+        if not isinstance(error, STORE_ERRORS):  # asking a failed store again doubles the wait
+            client.set_terminated(run.run_id, "FAILED")
+        raise
+    client.set_terminated(run.run_id)
+    return run.run_id, [*warnings, f"Logged the MLflow run '{name}' ({run.run_id})."]
 
 
 def _password_warnings(store: Store) -> list[str]:
@@ -194,16 +196,14 @@ def log_result(store: Store, results: Results) -> list[str]:
 
 
 def log_failure(store: Store, stage: str, message: str, details: str) -> None:
-    message, details = store.address.redact(message), store.address.redact(details)
+    message, details = redact(message), redact(details)
     tags = _origin() | {"failed_stage": stage, "error": message[:4000]}
     tags["mlflow.note.content"] = markdown(message[:2000])
     run = store.client.create_run(store.experiment_id(), tags=tags, run_name=f"failed at {stage}")
-    try:
-        store.client.log_text(run.info.run_id, details, "error.txt")
-        params = Path("params.yaml").read_text("utf-8", errors="replace")
-        store.client.log_text(run.info.run_id, redact(params), "params.yaml")
-    finally:
-        store.client.set_terminated(run.info.run_id, "FAILED")
+    store.client.set_terminated(run.info.run_id, "FAILED")
+    store.client.log_text(run.info.run_id, details, "error.txt")
+    params = Path("params.yaml").read_text("utf-8", errors="replace")
+    store.client.log_text(run.info.run_id, redact(params), "params.yaml")
 
 
 def log_verification(store: Store, result: str, status: str, conclusion: str, machine: Tags) -> str:

@@ -1,38 +1,38 @@
 """Safe access to a project's MLflow store."""
 
-import os
 import re
+import sys
 from collections.abc import Callable, Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import AbstractContextManager, contextmanager
 from dataclasses import dataclass
 from functools import cached_property, partial
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import TypeVar
 
-import mlflow
-import requests
-from filelock import FileLock
+from filelock import FileLock, Timeout
 from mlflow import MlflowClient
 from mlflow.entities import Experiment, Run, ViewType
 from mlflow.entities.model_registry import ModelVersion
 from mlflow.exceptions import MlflowException
-from mlflow.store.entities.paged_list import PagedList
-from sqlalchemy.exc import SQLAlchemyError
+from mlflow.store.entities import PagedList
 
 from demur.errors import InputError
 from demur.evaluation.findings import COMPARED_FILES, Findings
 from demur.evaluation.pairing import Incomparable
 from demur.secrets import redact
+from demur.serving.bundle import Bundle
 from demur.steps.config import TrackingConfig
 from demur.steps.results import FORMAT_VERSION
 from demur.tracking import connection
 from demur.tracking.address import Address, is_database, project_root, sqlite_file
+from demur.tracking.database import require_same_mlflow
 from demur.tracking.moving import mend_registry, mend_runs
 from demur.tracking.view import experiment_tags
 
 T = TypeVar("T")
 HOLDS_RESULT = "tags.`demur.format` LIKE '%'"
+QUIET_SECONDS = 5
 
 
 def every_page(search: Callable[..., PagedList[T]]) -> list[T]:
@@ -56,10 +56,6 @@ class Store:
     client: MlflowClient
     address: Address
     config: TrackingConfig
-
-    @property
-    def uri(self) -> str:
-        return self.address.tracking
 
     @cached_property
     def experiments(self) -> list[Experiment]:
@@ -113,21 +109,52 @@ class Store:
         ]
         return max(runs, key=lambda run: run.data.tags.get("demur.code") == code, default=None)
 
+    def version(self, number: str) -> ModelVersion | None:
+        """Of the registered model. None if it was deleted."""
+        name = self.config.registered_model
+        return unless_absent(partial(self.client.get_model_version, name, number))
+
+    def aliased(self, alias: str) -> ModelVersion | None:
+        name = self.config.registered_model
+        model = unless_absent(partial(self.client.get_registered_model, name))
+        return self.version(model.aliases[alias]) if model and alias in model.aliases else None
+
+    def no_version(self, alias: str) -> InputError:
+        return InputError(
+            f"No version of {self.config.registered_model!r} is @{alias}: none was promoted yet, "
+            "or it was deleted. Run `demur promote`, or `demur promote RUN` for an earlier run."
+        )
+
     def run_of(self, version: ModelVersion) -> Run | None:
-        """None if it was purged, which a version outlives."""
-        return unless_absent(partial(self.client.get_run, str(version.run_id)))
+        """None if it was purged, which a version outlives. A deleted run serves until then."""
+        run = unless_absent(partial(self.client.get_run, str(version.run_id)))
+        if run and (deleted := self.deletion(run)):
+            warning = f"Warning: version {version.version} stops working if its run is purged."
+            print(warning, deleted, file=sys.stderr)
+        return run
+
+    def deletion(self, run: Run) -> str | None:
+        """That the run was deleted, if it was, and how to undo that."""
+        if run.info.lifecycle_stage == "active":
+            return None
+        command = f"runs restore --run-id {run.info.run_id}"
+        if self.client.get_experiment(run.info.experiment_id).lifecycle_stage != "active":
+            command = f"experiments restore --experiment-id {run.info.experiment_id}"
+        return (
+            f"The run '{run.info.run_name}' was deleted. To restore it, set MLFLOW_TRACKING_URI "
+            f"to this store and run: mlflow {command}"
+        )
 
     def _referred_to(self, reference: str) -> list[Run | None]:
         if reference.startswith("@"):
-            name, alias = self.config.registered_model, reference[1:]
-            model = unless_absent(partial(self.client.get_registered_model, name))
-            if not model or alias not in model.aliases:
-                raise InputError(f"No version of {name!r} is {reference} yet. Run `demur promote`.")
-            if run := self.run_of(self.client.get_model_version(name, model.aliases[alias])):
+            if not (version := self.aliased(reference[1:])):
+                raise self.no_version(reference[1:])
+            if run := self.run_of(version):
                 return [run]
             raise InputError(
-                f"{reference} is version {model.aliases[alias]} of {name!r}, whose run was purged "
-                f"from {self.address}. Promote another run."
+                f"{reference} is version {version.version}, whose run was purged from "
+                f"{self.address}. Go back with `demur promote --rollback`, or log a result with "
+                "`dvc repro -sf track` and run `demur promote --allow-unclear`."
             )
         if re.fullmatch("[0-9a-f]{32}", run_id := reference.removeprefix("runs:/").strip("/")):
             return [unless_absent(partial(self.client.get_run, run_id))]
@@ -147,44 +174,44 @@ class Store:
             raise InputError(f"The run {reference!r} has the newer format {stored}. Upgrade demur.")
         return runs[0]
 
-    def download(self, run: Run, folder: Path, *names: str) -> Path:
-        folder.mkdir(parents=True, exist_ok=True)
-        for name in names:
-            self.client.download_artifacts(run.info.run_id, name, str(folder))
-        return folder
-
-    def findings(self, run: Run) -> Findings:
-        held = {each.path for each in self.client.list_artifacts(run.info.run_id)}
-        if not held.issuperset(COMPARED_FILES):
+    @contextmanager
+    def downloaded(self, run: Run, *names: str) -> Iterator[Path]:
+        # Listed first, since a download hides why it failed.
+        if {*names} - {each.path for each in self.client.list_artifacts(run.info.run_id)}:
             raise Incomparable(
                 f"The files of the run '{run.info.run_name}' are not at "
-                f"{redact(run.info.artifact_uri)}, so it cannot be compared."
+                f"{redact(run.info.artifact_uri)}. Put them back from a backup, or delete the "
+                "run and log its result again with `dvc repro -sf track`."
             )
         with TemporaryDirectory() as scratch:
-            folder = self.download(run, Path(scratch), *COMPARED_FILES)
+            for name in names:
+                self.client.download_artifacts(run.info.run_id, name, scratch)
+            yield Path(scratch)
+
+    def bundle(self, run: Run) -> Bundle:
+        with self.downloaded(run, "bundle.json") as folder:
+            return Bundle.load(folder / "bundle.json")
+
+    def findings(self, run: Run) -> Findings:
+        with self.downloaded(run, *COMPARED_FILES) as folder:
             return Findings.to_compare(folder, str(run.info.run_name))
 
 
-@contextmanager
-def _as_default(address: Address) -> Iterator[None]:
-    """MLflow logs models to the store that environment variables name, so they are put back."""
-    before = {name: os.environ.get(name) for name in ("MLFLOW_TRACKING_URI", "MLFLOW_REGISTRY_URI")}
-    mlflow.set_tracking_uri(address.tracking)
-    mlflow.set_registry_uri(address.registry)
+def _take_turn() -> AbstractContextManager[object]:
+    """One process of a project at a time, since two that create a database at once break it."""
+    lock = FileLock(project_root() / ".demur/mlflow.lock")
     try:
-        yield
-    finally:
-        mlflow.set_tracking_uri("")
-        mlflow.set_registry_uri("")
-        for name, value in before.items():
-            os.environ.pop(name, None)
-            os.environ.update({name: value} if value else {})
+        return lock.acquire(QUIET_SECONDS)
+    except Timeout:
+        print("Waiting for another demur, which has this project's store open...", file=sys.stderr)
+        return lock.acquire()
 
 
 def _connect(address: Address, config: TrackingConfig) -> Store:
-    for uri in {address.tracking, address.registry}:
-        if is_database(uri) and not sqlite_file(uri):
-            connection.try_database(uri)
+    if not sqlite_file(address.tracking):
+        print(f"Connecting to MLflow at {address}...", file=sys.stderr)
+    for uri in filter(is_database, dict.fromkeys((address.tracking, address.registry))):
+        require_same_mlflow(uri)
     store = Store(MlflowClient(address.tracking, address.registry), address, config)
     if artifacts := address.artifacts:
         mend_runs(store.client, address.tracking, store.experiments, artifacts)
@@ -199,25 +226,18 @@ def _connect(address: Address, config: TrackingConfig) -> Store:
 def open_store(
     config: TrackingConfig, remedy: str = "", *, create: bool = False
 ) -> Iterator[Store]:
-    """One process of a project at a time, since two that create a database at once break it."""
-    try:
-        address = Address.of(config)
-    except (SQLAlchemyError, ValueError) as error:
-        raise InputError(redact(f"The tracking URI cannot be read: {error}")) from None
+    """`remedy` ends the message if the store fails."""
+    address = Address.of(config)
     file = sqlite_file(address.tracking)
     if file and not create and not file.is_file():
         raise InputError(
             f"There is no MLflow store at {file}. Run `dvc repro` in the project first."
         )
-    try:
-        with ExitStack() as stack:
-            with connection.announced("another demur, which has this project's store open"):
-                stack.enter_context(FileLock(project_root() / ".demur/mlflow.lock"))
-            if not file:
-                stack.enter_context(connection.announced(f"MLflow at {address}"))
-            stack.enter_context(connection.limited_waits())
-            stack.enter_context(_as_default(address))
+    with _take_turn(), connection.settings(address):
+        try:
             yield _connect(address, config)
-    except (MlflowException, SQLAlchemyError, requests.RequestException) as error:
-        cause = address.redact(connection.cause(error))
-        raise InputError(f"MLflow at {address}: {cause:.500}. {remedy}") from None
+        except Exception as error:
+            if not (cause := connection.cause(error)):
+                raise
+            said = f"MLflow at {address}: {address.redact(cause):.500}\n{remedy}"
+            raise InputError(said.strip()) from None
