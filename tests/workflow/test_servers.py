@@ -100,11 +100,14 @@ def ask(tmp_path, monkeypatch):
 @contextlib.contextmanager
 def answering(statuses, tls=None):
     class Handler(BaseHTTPRequestHandler):
+        protocol_version = "HTTP/1.1"  # or S3's client waits a second before each file
+
         def do_POST(self):
             self.rfile.read(int(self.headers["Content-Length"]))
             self.send_response(status := statuses.pop(0))
+            self.send_header("Connection", "close")
             self.end_headers()
-            self.wfile.write(b"{}" if status == 200 else b"Try later")
+            self.wfile.write(b"" if status == 200 else b"Try later")
 
         do_PUT = do_POST
 
@@ -202,12 +205,16 @@ def test_a_missing_driver_for_the_files_is_named(project, root, package):
         assert re.search(f"pip install .*{package}", project.demur(command, status=2))
 
 
-def test_files_go_to_s3_once_its_driver_is_installed(project, tmp_path):
+def test_files_go_to_s3_once_its_driver_is_installed(project, tmp_path, monkeypatch):
     if [*distributions(name="boto3")]:
         pytest.skip("boto3 is installed")
     MlflowClient(project.store).create_experiment("cloud", "s3://runs")
     project.edit("results/config/tracking.json", '"demur"', '"cloud"')
-    advice = re.search("pip install .*", project.sh("python stages/track.py", status=2))[0]
+    monkeypatch.chdir(project.root)
+    config = RESULTS.section(TrackingConfig)
+    with pytest.raises(InputError, match="driver") as refusal, open_store(config) as store:
+        log_result(store, RESULTS)
+    advice = re.search("pip install .*", str(refusal.value))[0]
     project.sh(f"{advice} -q --no-compile -t {tmp_path}/driver")
     uploads = [200] * 1000
     with answering(uploads) as place:

@@ -4,7 +4,9 @@ import json
 import os
 import re
 import shutil
+import signal
 from dataclasses import replace
+from multiprocessing import get_context
 
 import mlflow
 import pytest
@@ -163,6 +165,76 @@ def test_a_deleted_champion_is_promoted_again(here, deleted):
         assert "it was deleted. Run `demur promote`" in here.demur(command, status=2)
     assert "is the champion" in here.demur("promote")
     here.demur("decide @champion saved.csv")
+
+
+def killed(arguments, *, moved):
+    """Promote in a process that is killed just before or after the alias moves."""
+    move = MlflowClient.set_registered_model_alias
+
+    def die(*details):
+        if moved:
+            move(*details)
+        os.kill(os.getpid(), signal.SIGKILL)
+
+    def promote():
+        MlflowClient.set_registered_model_alias = die
+        demur_says("promote", *arguments.split())
+
+    (process := get_context("fork").Process(target=promote)).start()
+    process.join()
+    assert process.exitcode == -signal.SIGKILL
+
+
+def version(project, number):
+    return MlflowClient(project.store, project.store).get_model_version("demur", number)
+
+
+def promotable_run(project):
+    change_a_script(project)
+    return f"{track()[-34:-2]} --allow-unclear"
+
+
+def test_a_promotion_that_is_killed_keeps_its_reason_and_claims_no_more(here):
+    second = promotable_run(here)
+    killed(second, moved=False)
+    assert version(here, "1").aliases == ["champion"]
+    assert "UTC: Promoted" not in version(here, "2").description
+    killed(second, moved=True)
+    moved = version(here, "2")
+    assert moved.aliases == ["champion"]
+    assert "--allow-unclear" in moved.tags["demur.reason"]
+    assert "Rolled back from version 2 to version 1" in here.demur("promote --rollback")
+    events = re.findall(r"UTC: (\w+ \w*)", version(here, "2").description.replace(".", " "))
+    assert events == ["Rolled back", "Promoted ", "About to", "Commit that"]
+
+
+def test_a_rollback_that_is_killed_goes_back_once_when_repeated(here):
+    second, third = promotable_run(here), promotable_run(here)
+    for run in (second, third):
+        here.demur(f"promote {run}")
+    killed(second, moved=False)  # version 2 must go on knowing that it replaced version 1
+    killed("--rollback", moved=True)
+    assert "from version 3 to version 2" in version(here, "2").tags["demur.reason"]
+    assert "Version 2 of demur is the champion" in here.demur("promote --rollback")
+    for number in "23":
+        assert version(here, number).tags["demur.reason"].startswith("Rolled back from version 3")
+    assert "Version 1 of demur is the champion" in here.demur("promote --rollback")
+
+
+def test_a_rollback_to_a_deleted_version_names_the_way_out(here):
+    (first,) = here.runs()
+    here.demur(f"promote {promotable_run(here)}")
+    MlflowClient(here.store, here.store).delete_model_version("demur", "1")
+    assert "run `demur promote RUN`" in here.demur("promote --rollback", status=2)
+    assert "Version 3 of demur is the" in here.demur(f"promote {first.info.run_id} --allow-unclear")
+
+
+def test_a_run_whose_model_was_deleted_is_logged_again(here):
+    client, run = MlflowClient(here.store), promotable_run(here)
+    client.delete_logged_model(here.runs()[-1].outputs.model_outputs[0].model_id)
+    assert "Delete the run too" in here.demur(f"promote {run}", status=2)
+    client.delete_run(run[:32])
+    here.demur(f"promote {track()[-34:-2]} --allow-unclear")
 
 
 def test_a_purged_champion_can_be_replaced(here):

@@ -22,7 +22,10 @@ from demur.tracking.history import COMMIT_TAG, commit_holding
 from demur.tracking.store import Store, every_page, unless_absent
 
 ALIAS = "champion"
-PREVIOUS = "demur.previous_champion"
+REASON, PREVIOUS, REPLACES = "demur.reason", "demur.previous_champion", "demur.replaces"
+# A reason is written before the alias moves, in words that stay true if demur is killed then.
+PROMOTING, ROLLING_BACK = "About to be promoted", "About to roll back"
+DONE = {PROMOTING: "Promoted", ROLLING_BACK: "Rolled back"}
 HASHES = ("data_hash", "model_hash")
 NO_COMMIT = "none yet"
 
@@ -37,13 +40,6 @@ class Promotion:
     notes: list[str] = field(default_factory=list)
 
 
-def _champion(store: Store) -> ModelVersion | None:
-    name = store.config.registered_model
-    model = unless_absent(partial(store.client.get_registered_model, name))
-    aliases = (model or store.client.create_registered_model(name)).aliases
-    return store.client.get_model_version(name, aliases[ALIAS]) if ALIAS in aliases else None
-
-
 def version_of(store: Store, run: Run) -> ModelVersion | None:
     search = partial(store.client.search_model_versions, f"run_id = '{run.info.run_id}'")
     return next((v for v in every_page(search) if v.name == store.config.registered_model), None)
@@ -52,6 +48,13 @@ def version_of(store: Store, run: Run) -> ModelVersion | None:
 def _register(store: Store, run: Run) -> ModelVersion:
     name, uri = store.config.registered_model, run.data.tags["demur.model_uri"]
     model_id = uri.removeprefix("models:/")
+    if not unless_absent(partial(store.client.get_logged_model, model_id)):
+        raise InputError(
+            f"The model of the run '{run.info.run_name}' was deleted. Delete the run too, and log "
+            "its result again with `dvc repro -sf track`."
+        )
+    if not unless_absent(partial(store.client.get_registered_model, name)):
+        store.client.create_registered_model(name)
     version = store.client.create_model_version(name, uri, run.info.run_id, model_id=model_id)
     # The model's own page reads this tag, and says "Not registered" without it.
     listed = json.dumps([{"name": name, "version": version.version}])
@@ -80,8 +83,34 @@ def _note(store: Store, version: ModelVersion, event: str) -> None:
 
 
 def _record(store: Store, version: ModelVersion, reason: str) -> None:
-    _tag(store, version, {"demur.reason": reason})
     _note(store, version, reason)
+    _tag(store, version, {REASON: reason})
+
+
+def _complete_move(store: Store) -> str | None:
+    """Record the alias's last move as made, unless that is done. Return what was recorded."""
+    if not (champion := store.aliased(ALIAS)):
+        return None
+    reason, replaced = champion.tags.get(REASON, ""), champion.tags.get(REPLACES)
+    if not (move := next(filter(reason.startswith, DONE), None)):
+        return None
+    reason = reason.replace(move, DONE[move], 1)
+    if replaced and move == PROMOTING:
+        _tag(store, champion, {PREVIOUS: replaced})
+    elif replaced and (dropped := store.version(replaced)):
+        _record(store, dropped, reason)
+    latest, gap, earlier = (champion.description or "").partition("\n\n")
+    history = latest.replace(move, DONE[move], 1) + gap + earlier
+    store.client.update_model_version(champion.name, champion.version, history)
+    _tag(store, champion, {REASON: reason})
+    return reason
+
+
+def _move(store: Store, old: ModelVersion | None, new: ModelVersion, reason: str) -> str:
+    _tag(store, new, {REPLACES: str(old.version)} if old else {})
+    _record(store, new, reason)
+    store.client.set_registered_model_alias(new.name, ALIAS, new.version)
+    return _complete_move(store) or reason
 
 
 def _describe(store: Store, version: ModelVersion, run: Run) -> list[str]:
@@ -134,7 +163,10 @@ def promote(store: Store, run: Run, terms: Terms, model: Path | None = None) -> 
             f"The run '{run.info.run_name}' was scored on validation alone. Set score.split to "
             "test and run `dvc repro` before you promote it."
         )
-    champion = _champion(store)
+    if deleted := store.deletion(run):
+        raise InputError(deleted)
+    _complete_move(store)
+    champion = store.aliased(ALIAS)
     if champion and champion.run_id == run.info.run_id:
         notes = _keep_classifier(store, champion, run, model) + _describe(store, champion, run)
         return Promotion(str(champion.version), True, "It was the champion already.", notes)
@@ -142,27 +174,30 @@ def promote(store: Store, run: Run, terms: Terms, model: Path | None = None) -> 
     moves, reason = ruled.ruling.promotes, promotion_reason(ruled)
     version = version_of(store, run) or _register(store, run)
     notes = _describe(store, version, run)
-    if moves:
-        notes += _keep_classifier(store, version, run, model) + _loading_notes(store)
-        _tag(store, version, {PREVIOUS: str(champion.version)} if champion else {})
-        _tag(store, version, {"demur.forced": "true"} if not fitness(ruled.challenger).fit else {})
-        store.client.set_registered_model_alias(version.name, ALIAS, version.version)
-    _record(store, version, f"{'Promoted' if moves else 'Not promoted'}. {reason}")
-    return Promotion(str(version.version), moves, reason, notes if moves else [])
+    if not moves:
+        _record(store, version, f"Not promoted. {reason}")
+        return Promotion(str(version.version), False, reason)
+    notes += _keep_classifier(store, version, run, model) + _loading_notes(store)
+    _tag(store, version, {"demur.forced": "true"} if not fitness(ruled.challenger).fit else {})
+    _move(store, champion, version, f"{PROMOTING}. {reason}")
+    return Promotion(str(version.version), True, reason, notes)
 
 
 def roll_back(store: Store) -> Promotion:
-    champion = _champion(store)
-    if champion is None or PREVIOUS not in champion.tags:
-        raise InputError(f"The model {store.config.registered_model!r} has no earlier champion.")
-    earlier = store.client.get_model_version(champion.name, champion.tags[PREVIOUS])
-    if not store.run_of(earlier):
+    completed = _complete_move(store) or ""
+    if not (champion := store.aliased(ALIAS)):
+        raise store.no_version(ALIAS)
+    if completed.startswith(DONE[ROLLING_BACK]):
+        note = "That rollback had been cut off, and is complete. Repeat it to go further back."
+        return Promotion(str(champion.version), True, completed, [note])
+    if not (number := champion.tags.get(PREVIOUS)):
+        raise InputError(f"The model {champion.name!r} has no earlier champion.")
+    if not ((earlier := store.version(number)) and (run := store.run_of(earlier))):
         raise InputError(
-            f"The earlier champion is version {earlier.version}, but its run was purged, so demur "
-            f"could not decide with it. Version {champion.version} stays the champion."
+            f"The earlier champion is version {number}, but "
+            f"{'its run was purged' if earlier else 'it was deleted'}. Version {champion.version} "
+            "stays the champion. To choose another, run `demur promote RUN`."
         )
-    reason = f"Rolled back from version {champion.version} to version {earlier.version}."
-    store.client.set_registered_model_alias(earlier.name, ALIAS, earlier.version)
-    for version in (champion, earlier):
-        _record(store, version, reason)
-    return Promotion(str(earlier.version), True, reason)
+    store.bundle(run)  # refuses a run whose files are gone
+    reason = f"{ROLLING_BACK} from version {champion.version} to version {number}."
+    return Promotion(number, True, _move(store, champion, earlier, reason))
