@@ -11,19 +11,18 @@ import pandas as pd
 from benchmarks.timing import race
 from demur.inputs.image_store import ImageStore
 from demur.inputs.quality import MEASURES
-from demur.models import load_model, preparing
+from demur.models import inference, load_model
 from demur.models.inference import Runner
 
 demo = Path(sys.argv[1] if len(sys.argv) > 1 else "data/demo")
 names = pd.read_csv(demo / "receipts/manifest.csv").image.tolist()[:4000]
 model = load_model(demo / "models/v1")
-prepare = preparing.Preparer(ImageStore(demo / "receipts").read, model.network.prepare)
-run = partial(Runner(model, prepare), names)
+run = partial(Runner(model, ImageStore(demo / "receipts").read), names)
 NOTHING = np.zeros(len(MEASURES), np.float32)
 
 
 def unmeasured():
-    with patch.multiple(preparing, measure=lambda _: NOTHING, small_grey=lambda _: None):
+    with patch.multiple(inference, measure=lambda _: NOTHING, small_grey=lambda _: None):
         run()
 
 

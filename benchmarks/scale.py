@@ -19,7 +19,7 @@ from demur.pipeline.init import init
 from demur.pipeline.template import template_root
 from demur.steps.calibrate import fit_calibrator
 from demur.steps.configure import from_overrides
-from demur.steps.dump_saved import dump_predictions
+from demur.steps.dump import dump_predictions
 from demur.steps.results import Results
 from demur.steps.split import split
 from demur.steps.threshold import threshold

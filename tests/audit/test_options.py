@@ -18,7 +18,7 @@ from demur.pipeline.template import template_root
 from demur.reporting.advice import setting
 from demur.steps.calibrate import calibrate
 from demur.steps.configure import from_overrides, from_params
-from demur.steps.dump_saved import dump_predictions
+from demur.steps.dump import dump_predictions
 from demur.steps.results import Results
 from demur.steps.split import split
 from demur.steps.threshold import threshold

@@ -6,7 +6,7 @@ from pytest import approx
 from scipy import optimize, special
 
 import demur
-from demur.calibration import structured, structured_fit
+from demur.calibration import structured
 from demur.calibration.choice import cross_validate
 from demur.calibration.lbfgs import minimise
 from demur.statistics.scaled import Scaled
@@ -53,8 +53,8 @@ def test_auto_is_not_fooled_by_copies_of_a_receipt():
 def test_the_gradient_and_the_optimum_are_scipys(form):
     logits, labels = distorted(np.random.default_rng(0), 400, 3)
     logits[:20, 0] = -200
-    problem = structured_fit._Problem(
-        [*structured_fit.Blocks(Scaled(logits, 4.0), labels, np.float64)], 3, FORMS.index(form) + 1
+    problem = structured._Problem(
+        [*structured.Blocks(Scaled(logits, 4.0), labels, np.float64)], 3, FORMS.index(form) + 1
     )
     start = np.zeros({"bias": 4, "vector": 7, "matrix": 16}[form])
     numeric = optimize.approx_fprime(start + 0.01, lambda point: problem.objective(point)[0])
@@ -104,7 +104,7 @@ def test_a_thousand_classes_leave_out_the_matrix_and_keep_memory_flat(monkeypatc
     tried = cross_validate(Scaled(logits[:300], 2.0), labels[:300], np.linspace(0, 1, 300))
     assert [each.method for each in tried] == ["temperature", "bias", "vector"]
     kept = structured.Bias.fit(Scaled(logits, 2.0), labels)
-    monkeypatch.setattr(structured_fit, "KEPT", 0)
+    monkeypatch.setattr(structured, "KEPT", 0)
     tracemalloc.start()
     streamed = structured.Bias.fit(Scaled(logits, 2.0), labels)
     peak = tracemalloc.get_traced_memory()[1]

@@ -11,7 +11,6 @@ from demur.inputs.dataset import Dataset
 from demur.inputs.receipts import ImageStore
 from demur.models import load_model
 from demur.models.inference import Runner
-from demur.models.preparing import Preparer
 from demur.pipeline.template import template_root
 from demur.steps.configure import from_overrides
 from demur.steps.dump import dump
@@ -91,10 +90,7 @@ def pictures_run(model):
 
 
 def logits_of(folder, receipts):
-    model = load_model(folder)
-    return Runner(model, Preparer(ImageStore(receipts).read, model.network.prepare), 5)(
-        NAMES
-    ).logits
+    return Runner(load_model(folder), ImageStore(receipts).read, 5)(NAMES).logits
 
 
 def config_of(*overrides):

@@ -16,7 +16,6 @@ from demur.models import load_model
 from demur.models.formats import Network
 from demur.models.inference import Runner
 from demur.models.loading import Model
-from demur.models.preparing import Preparer
 from demur.models.reuse import open_inference
 from demur.steps.degrade import degrade
 from demur.steps.split import split
@@ -61,8 +60,7 @@ def test_only_new_pictures_are_run_and_the_bytes_are_a_cold_runs(week, loose, ca
 def test_at_any_batch_size_a_pictures_place_changes_no_bit(model, loose, week, size):
     model_folder(model, target="net.LoneLogit", classes=["no", "yes"])
     names, loaded = list(week.first.image), load_model(model)
-    prepare = Preparer(ImageStore(loose).read, loaded.network.prepare)
-    run = Runner(loaded, prepare, size, padded=True)
+    run = Runner(loaded, ImageStore(loose).read, size, padded=True)
     assert run(names).logits[1:].tobytes() == run(names[1:]).logits.tobytes()
 
 

@@ -10,14 +10,12 @@ from demur.calibration.methods import StoredCorrection
 from demur.calibration.temperature import fit
 from demur.errors import InputError
 from demur.statistics.arrays import Array, Ints, recode, sum_by
-from demur.statistics.blocks import Logits, Subset, spans
+from demur.statistics.blocks import Subset, spans
 from demur.statistics.categories import Categories
 from demur.statistics.intervals import ALPHA, holm
 from demur.statistics.paired import Difference, difference, ratio
 from demur.statistics.runs import by_run
 from demur.statistics.softmax import losses
-
-COPIED = 1 << 22  # values
 
 
 @dataclass(frozen=True)
@@ -32,11 +30,6 @@ class SourceFit:
 
     def has_enough(self, receipts: int, errors: int) -> bool:
         return self.receipts >= receipts and self.receipts_with_errors >= errors
-
-
-def _part(logits: Array, rows: Ints) -> Logits:
-    """Copied once if it is small, and otherwise read again on each pass."""
-    return logits[rows] if len(rows) * logits.shape[1] <= COPIED else Subset(logits, rows)
 
 
 def fit_sources(
@@ -61,7 +54,7 @@ def fit_sources(
             reason = f"thin: {reason}; it needs {min_receipts} and {min_errors}"
         else:
             try:
-                result = fit(_part(logits, order[span]), labels[order[span]], solver)
+                result = fit(Subset(logits, order[span]), labels[order[span]], solver)
                 status = result.status
             except InputError:
                 status = "no better than chance"
@@ -85,7 +78,7 @@ def source_gains(
     changes = {}
     for name, rows in sources.groups():
         if name in fits and (own := fits[name].temperature) is not None:
-            part, codes = _part(logits, rows), recode(cluster[rows])
+            part, codes = Subset(logits, rows), recode(cluster[rows])
             before, after = (
                 ratio(sum_by(codes, losses(part, labels[rows], temperature)), sum_by(codes))
                 for temperature in (shared, own)

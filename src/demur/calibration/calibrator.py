@@ -4,7 +4,7 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from demur.calibration.correction import corrected, corrected_by_group
+from demur.calibration.correction import Corrected, corrected
 from demur.calibration.methods import StoredCorrection
 from demur.parts import REMARK
 from demur.statistics.blocks import Logits
@@ -52,4 +52,4 @@ class Calibrator:
         if not any(source.correction for source in self.sources.values()):
             return shared
         own = {code: each.correction for code, each in enumerate(served) if each.correction}
-        return corrected_by_group(shared, own, sources.codes)
+        return Scaled(Corrected(shared, own, sources.codes), 1.0)

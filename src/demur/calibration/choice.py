@@ -7,7 +7,7 @@ import numpy as np
 
 from demur.calibration.correction import Correction
 from demur.calibration.methods import BY_FORM, CORRECTIONS, check_method
-from demur.calibration.structured_fit import KEPT
+from demur.calibration.structured import KEPT
 from demur.statistics.arrays import Floats, Ints, sum_by
 from demur.statistics.scaled import Scaled
 

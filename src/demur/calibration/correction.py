@@ -51,7 +51,7 @@ class Correction(ABC):
 
 
 @dataclass(frozen=True)
-class _Corrected:
+class Corrected:
     """Logits that are corrected only when read. Row i takes `corrections[which[i]]`, if any."""
 
     base: Scaled
@@ -78,10 +78,4 @@ class _Corrected:
 
 
 def corrected(scaled: Scaled, correction: Correction | None) -> Scaled:
-    return Scaled(_Corrected(scaled, {0: correction}, None), 1.0) if correction else scaled
-
-
-def corrected_by_group(
-    scaled: Scaled, corrections: Mapping[int, Correction], group: Ints
-) -> Scaled:
-    return Scaled(_Corrected(scaled, corrections, group), 1.0)
+    return Scaled(Corrected(scaled, {0: correction}, None), 1.0) if correction else scaled

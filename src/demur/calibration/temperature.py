@@ -12,7 +12,7 @@ from demur.calibration.choice import Candidate, choose_correction
 from demur.calibration.config import Solver
 from demur.calibration.correction import corrected
 from demur.calibration.methods import StoredCorrection, check_method
-from demur.calibration.structured_fit import KEPT
+from demur.calibration.structured import KEPT
 from demur.errors import DemurWarning, InputError
 from demur.statistics.arguments import as_fit_labels, as_logits
 from demur.statistics.arrays import Array, Floats, Ints, as_codes

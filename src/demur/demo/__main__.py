@@ -8,6 +8,7 @@ from demur.demo.camera import DEVICES
 from demur.demo.days import answer_queue, render_day
 from demur.demo.receipts import render
 from demur.errors import InputError, require_extra
+from demur.models.preprocessing import Preprocessing
 
 
 def main() -> None:
@@ -42,21 +43,14 @@ def main() -> None:
     elif given.command == "answer":
         answer_queue(given.queue, given.day)
     else:
-        _train(given)
+        require_extra("workflow", "torch", "safetensors")
+        from demur.demo.train import train
 
-
-def _train(given: argparse.Namespace) -> None:
-    require_extra("workflow", "torch", "safetensors")
-    from demur.demo.train import Recipe, train
-    from demur.models.preprocessing import Preprocessing
-
-    height, width = given.size
-    preprocessing = Preprocessing(
-        height=height, width=width, colour="grey", resize=given.resize, mean=[0.5], std=[0.25]
-    )
-    train(
-        given.receipts, given.out, Recipe(given.share, given.epochs, given.channels, preprocessing)
-    )
+        height, width = given.size
+        preprocessing = Preprocessing(
+            height=height, width=width, colour="grey", resize=given.resize, mean=[0.5], std=[0.25]
+        )
+        train(given.receipts, given.out, given.share, given.epochs, given.channels, preprocessing)
 
 
 if __name__ == "__main__":

@@ -1,6 +1,5 @@
 """Train the example CNN on a receipts folder, and write a model folder."""
 
-from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
@@ -21,16 +20,6 @@ from demur.statistics.splitting import lottery
 BATCH = 64
 
 
-@dataclass(frozen=True)
-class Recipe:
-    """`share` of the receipts are trained on, picked by a hash of their ids."""
-
-    share: float
-    epochs: int
-    channels: int
-    preprocessing: Preprocessing
-
-
 def _fit(model: SmallCNN, images: torch.Tensor, labels: torch.Tensor, epochs: int) -> None:
     optimiser = torch.optim.Adam(model.parameters())
     steps = epochs * -(-len(labels) // BATCH)
@@ -44,31 +33,39 @@ def _fit(model: SmallCNN, images: torch.Tensor, labels: torch.Tensor, epochs: in
             schedule.step()
 
 
-def train(receipts: Path, out: Path, recipe: Recipe) -> None:
+def train(
+    receipts: Path,
+    out: Path,
+    share: float,
+    epochs: int,
+    channels: int,
+    preprocessing: Preprocessing,
+) -> None:
+    """`share` of the receipts are trained on, picked by a hash of their ids."""
     # More threads barely speed so small a model, and would make its weights depend on the cores.
     torch.set_num_threads(1)
     manifest, store = read_manifest(receipts, Columns()), ImageStore(receipts)
     classes = sorted(set(manifest.text("label").to_pylist()) - {""})
     rows = manifest_rows(manifest, classes, "name")
-    rows = rows.filter(lottery(rows["receipt_id"].to_pylist(), "train") < recipe.share)
-    if not len(rows) or recipe.epochs < 1:
+    rows = rows.filter(lottery(rows["receipt_id"].to_pylist(), "train") < share)
+    if not len(rows) or epochs < 1:
         raise InputError("There is nothing to train on. Raise --share or --epochs.")
     images = []
     for name in rows["image"].to_pylist():
         try:
-            images.append(recipe.preprocessing(decode(store.read(name))))
+            images.append(preprocessing(decode(store.read(name))))
         except Unreadable as error:
             raise InputError(f"{receipts}: the image {name!r} cannot be read: {error}.") from None
     torch.manual_seed(0)
-    model, labels = SmallCNN(len(classes), recipe.channels), rows["_label"].to_pylist()
-    _fit(model, torch.from_numpy(np.stack(images)), torch.tensor(labels), recipe.epochs)
+    model, labels = SmallCNN(len(classes), channels), rows["_label"].to_pylist()
+    _fit(model, torch.from_numpy(np.stack(images)), torch.tensor(labels), epochs)
     card = {
         "classes": classes,
-        "preprocessing": recipe.preprocessing.declared,
+        "preprocessing": preprocessing.declared,
         "module": {
             "_target_": "demur.demo.cnn.SmallCNN",
             "classes": len(classes),
-            "width": recipe.channels,
+            "width": channels,
         },
         "weights": "weights.safetensors",
         "trained_on": "trained_on.txt",

@@ -17,10 +17,6 @@ DAMAGE = (
 )
 
 
-def unpacked_size(archive: zipfile.ZipFile) -> int:
-    return sum(member.file_size for member in archive.infolist())
-
-
 def read_member(archive: zipfile.ZipFile, member: zipfile.ZipInfo) -> bytes:
     # Asked for everything, zipfile unpacks past the declared size before it cuts the result.
     with archive.open(member) as file:

@@ -91,33 +91,19 @@ def as_strings(column: Any) -> Any:
         text = pc.utf8_trim_whitespace(column.cast(pa.large_string()) if view else column)
     elif pa.types.is_integer(column.type) or pa.types.is_date(column.type):
         text = column.cast(pa.large_string())
-    elif column.type in (pa.float64(), pa.float32(), pa.bool_(), pa.binary()):
-        distinct = pc.unique(column) if column.nbytes <= NARROW_TEXT_BYTES else None
-        text = (
-            _each_as_text(column)
-            if distinct is None
-            else _each_as_text(distinct).take(pc.index_in(column, distinct))
-        )
+    elif column.type in (pa.float64(), pa.float32(), pa.bool_()):  # as labels often are
+        distinct = pc.unique(column)
+        text = _each_as_text(distinct).take(pc.index_in(column, distinct))
     else:
         text = _each_as_text(column)
     text = text.fill_null("") if text.null_count else text
     return text.cast(pa.string() if text.nbytes <= NARROW_TEXT_BYTES else pa.large_string())
 
 
-def _is_sorted(values: Any) -> bool:
-    if values.type != pa.string() or len(values) < 2 or values.null_count:
-        return False
-    return bool(pc.all(pc.less_equal(values[:-1], values[1:])).as_py())
-
-
 def encoded(column: Any) -> tuple[Ints, Any]:
     """Each row's code, and the distinct values in order of appearance."""
     column = roomy(column)
     whole = column.combine_chunks() if isinstance(column, pa.ChunkedArray) else column
-    if _is_sorted(whole[:1000]) and _is_sorted(whole):
-        # Ids often come in order, and comparing neighbours is ten times as fast as hashing.
-        first = np.r_[True, flags(pc.not_equal(whole[1:], whole[:-1]))]
-        return np.cumsum(first, dtype=np.intp) - 1, whole.filter(first)
     found = whole.dictionary_encode()
     return np.asarray(found.indices, np.intp), found.dictionary
 

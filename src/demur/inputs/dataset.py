@@ -130,17 +130,16 @@ def write_logits(path: Path, blocks: Iterable[Array], shape: tuple[int, ...], dt
             file.write(np.ascontiguousarray(block, dtype).data)
 
 
-def _write_rows(folder: Path, rows: Any) -> None:
-    rows = pa.table([roomy(column) for column in rows.columns], rows.column_names).combine_chunks()
+def parquet_writer(path: Path, schema: Any) -> Any:
     # Trying a dictionary on ids and numbers takes longer than writing them.
-    repeating = [name for name in REPEATING if name in rows.column_names]
-    with writing(path := folder / "rows.parquet"):
-        pq.write_table(rows, path, use_dictionary=repeating, write_statistics=False)
+    return pq.ParquetWriter(path, schema, use_dictionary=list(REPEATING), write_statistics=False)
 
 
 def write_dataset(
     folder: Path, blocks: Iterable[Array], dtype: Any, rows: Any, signature: Signature
 ) -> None:
     write_logits(folder / "logits.npy", blocks, (len(rows), len(signature.classes)), dtype)
-    _write_rows(folder, rows)
+    rows = pa.table([roomy(column) for column in rows.columns], rows.column_names).combine_chunks()
+    with writing(path := folder / "rows.parquet"), parquet_writer(path, rows.schema) as writer:
+        writer.write_table(rows)
     write_json(folder / "signature.json", signature)

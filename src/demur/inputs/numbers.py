@@ -20,22 +20,9 @@ def _numbers_with(texts: Sequence[Any], mark: str) -> int:
     return sum(pc.sum(each).as_py() or 0 for each in found)
 
 
-def _has_decimal_commas(texts: Sequence[Any]) -> bool:
-    buffers = (chunk.buffers()[2] for text in texts for chunk in text.chunks)
-    if not any(b"." in bytes(buffer or b"") for buffer in buffers):
-        return True  # no cell can be lost by it, and counting cells is slow
-    return _numbers_with(texts, ",") > _numbers_with(texts, ".")
-
-
-def _swap_marks(text: Any) -> Any:
-    """Commas for points and points for commas. No cell changes its length, so offsets stay."""
-    chunks = []
-    for chunk in text.chunks:
-        valid, offsets, content = chunk.buffers()
-        swapped = pa.py_buffer(bytes(content or b"").translate(bytes.maketrans(b",.", b".,")))
-        buffers = [valid, offsets, swapped]
-        chunks.append(pa.Array.from_buffers(text.type, len(chunk), buffers, offset=chunk.offset))
-    return pa.chunked_array(chunks, text.type)
+def _with_points(text: Any) -> Any:
+    """Where commas are the decimal mark, a point makes a cell no number."""
+    return pc.replace_substring(pc.replace_substring(text, ".", "?"), ",", ".")
 
 
 def _numbers(text: Any) -> Any:
@@ -48,8 +35,8 @@ def _numbers(text: Any) -> Any:
 
 def _as_people_write(texts: Sequence[Any]) -> list[Any]:
     """The decimal mark is the one that most cells use. A cell with the other is not guessed at."""
-    commas = _has_decimal_commas(texts)
-    return [_numbers(_swap_marks(text) if commas else text) for text in texts]
+    commas = _numbers_with(texts, ",") > _numbers_with(texts, ".")
+    return [_numbers(_with_points(text) if commas else text) for text in texts]
 
 
 def _filled(values: Array, columns: Sequence[Any]) -> Array:

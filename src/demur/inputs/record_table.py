@@ -8,18 +8,13 @@ from typing import Any
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.parquet as pq
 
 from demur.files import writing
-from demur.inputs.dataset import REPEATING, Signature
+from demur.inputs.dataset import Signature, parquet_writer
 from demur.serving.contract import Contract
 from demur.statistics.arrays import Array, Bools
 
 VALUES_AT_ONCE, ROWS_AT_ONCE = 1 << 22, 1 << 17
-
-
-def parquet_writer(path: Path, schema: Any) -> Any:
-    return pq.ParquetWriter(path, schema, use_dictionary=list(REPEATING), write_statistics=False)
 
 
 @dataclass(frozen=True)

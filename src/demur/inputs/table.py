@@ -7,7 +7,6 @@ from pathlib import Path
 from typing import Any, NoReturn
 
 import numpy as np
-import pyarrow as pa
 import pyarrow.compute as pc
 
 from demur import limits
@@ -75,10 +74,7 @@ class Table:
     def encoded(self, name: str) -> tuple[Ints, Any]:
         """Each row's code, and an Arrow array of the distinct texts in order of appearance."""
         if name not in self._codes:
-            whole = pa.types.is_integer(self.columns[name].type)
-            quick = whole and not self.columns[name].null_count
-            codes, names = encoded(self.columns[name] if quick else self.text(name))
-            self._codes[name] = codes, names.cast(pa.large_string()) if quick else names
+            self._codes[name] = encoded(self.text(name))
         return self._codes[name]
 
     def categories(self, name: str) -> Categories:

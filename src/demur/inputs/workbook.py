@@ -12,7 +12,7 @@ import pyarrow as pa
 
 from demur import limits
 from demur.errors import InputError, listing
-from demur.inputs.archives import DAMAGE, read_member, unpacked_size
+from demur.inputs.archives import DAMAGE, read_member
 from demur.inputs.cells import Cells, IsHeader, NoHeader, cell_text, find_header, under_header
 
 REMEDY = "Delete stray cells far from the table, or save the table as CSV."
@@ -30,7 +30,7 @@ def _check_size(path: Path) -> None:
     """A sheet is held as a full grid up to its last cell, with shared text copied to each use."""
     packed = path.stat().st_size
     with zipfile.ZipFile(path) as archive:
-        limits.check_expansion(unpacked_size(archive), packed, path, REMEDY)
+        limits.check_expansion(sum(m.file_size for m in archive.infolist()), packed, path, REMEDY)
         parts = {m.filename: read_member(archive, m) for m in archive.infolist()}
     shared = b"".join(part for name, part in parts.items() if "sharedstrings" in name.lower())
     lengths = [len(text) for text in SHARED_TEXT.split(shared)[1:]]

@@ -22,7 +22,6 @@ from demur.models.config import EngineConfig
 from demur.models.degrading import Degradation
 from demur.models.inference import Inferred, Runner, Shards
 from demur.models.loading import Model, load_model
-from demur.models.preparing import Preparer
 from demur.source import source_digest
 
 WAIT_FOR_WORKERS = 30  # seconds, which is enough for dask to restart one that died
@@ -63,8 +62,8 @@ def _load_on_worker(job: _Job) -> tuple[Model, ImageStore]:
 def _run_on_worker(job: _Job, names: Sequence[str], degradation: Degradation | None) -> Inferred:
     with _LOADING:
         model, store = _load_on_worker(job)
-    prepare = Preparer(store.read, model.network.prepare, job.config.decode_threads)
-    return Runner(model, prepare, job.config.batch_size, padded=True)(names, degradation)
+    runner = Runner(model, store.read, job.config.batch_size, job.config.decode_threads, True)
+    return runner(names, degradation)
 
 
 @dataclass(frozen=True)

@@ -13,9 +13,8 @@ from demur.errors import InputError
 from demur.inputs.images import Unreadable
 from demur.inputs.quality import MEASURES
 from demur.inputs.record_table import RecordTable
-from demur.models.inference import Inferred, Runner
+from demur.models.inference import Inferred, Runner, content_digest
 from demur.models.loading import Model, load_model
-from demur.models.preparing import Preparer, content_digest
 from demur.serving.bundle import Bundle
 from demur.serving.checked import Fault, Rejection
 from demur.serving.decisions import Decisions
@@ -118,6 +117,5 @@ def decide_images(
     """
     loaded, given = model if isinstance(model, Model) else load_model(model), _listed(images)
     places = [str(index) for index in range(len(given))]
-    prepare = Preparer(lambda place: _content(given[int(place)]), loaded.network.prepare)
-    inferred = Runner(loaded, prepare)(places)
+    inferred = Runner(loaded, lambda place: _content(given[int(place)]))(places)
     return decide_inferred(bundle, loaded, inferred, [*map(_name, given)], receipt_ids, sources)

@@ -1,19 +1,29 @@
-"""Run a model over named images."""
+"""Run a model over named images, which are decoded a few batches ahead of it."""
 
+import hashlib
 import math
-from collections.abc import Iterable, Iterator, Sequence
+import os
+import sys
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import dataclass
 from itertools import islice
 
 import numpy as np
+from PIL import Image
 
-from demur.inputs.quality import MEASURES
+from demur.inputs.images import Unreadable, decode
+from demur.inputs.quality import MEASURES, Grey, measure, small_grey
 from demur.models.degrading import Degradation
 from demur.models.loading import Model
-from demur.models.preparing import Prepared, Preparer
 from demur.statistics.arrays import Array
 
+DIGEST_LENGTH = 32
+MOST_THREADS = 8
 Shards = Sequence[Sequence[str]]
+# An image's digest, with the model's input and a grey copy, or else with why it cannot be read.
+Prepared = tuple[str, tuple[Array, Grey] | str]
 
 
 @dataclass(frozen=True)
@@ -26,13 +36,24 @@ class Inferred:
     quality: Array
 
 
+def content_digest(content: bytes) -> str:
+    return hashlib.sha256(content).hexdigest()[:DIGEST_LENGTH]
+
+
+def _spare_cores() -> int:
+    """Of those that this process may use, which in a container can be few of them."""
+    cores = len(os.sched_getaffinity(0)) if sys.platform == "linux" else os.cpu_count() or 1
+    return min(cores - 1, MOST_THREADS)
+
+
 @dataclass(frozen=True)
 class Runner:
     """With `padded`, an image's logits have the same bits whatever is run beside it."""
 
     model: Model
-    prepare: Preparer
+    read: Callable[[str], bytes | Image.Image]
     batch_size: int = 64
+    threads: int | None = None
     padded: bool = False
 
     @property
@@ -42,25 +63,66 @@ class Runner:
             return self.batch_size
         return self.batch_size // 8 * 8 or self.batch_size // 4 * 4 or 1
 
-    def _run(self, images: int, batches: Iterable[Prepared]) -> Inferred:
-        logits = np.full((images, len(self.model.network.classes)), np.nan, np.float32)
-        done = Inferred(logits, [], [], np.full((images, len(MEASURES)), np.nan, np.float32))
+    def _prepare(self, name: str, degradation: Degradation | None) -> Prepared:
+        digest = ""
+        try:
+            if isinstance(content := self.read(name), bytes):
+                digest = content_digest(content)
+            image = decode(content)
+        except Unreadable as error:
+            return digest, str(error)
+        try:
+            image = degradation(image) if degradation else image
+            return digest, (self.model.network.prepare(image), small_grey(image))
+        except (ValueError, OSError, MemoryError, OverflowError, RuntimeError) as error:
+            size = f"{image.width} by {image.height}"
+            return digest, f"its {size} pixels cannot be prepared ({error!r:.200})"
+
+    def _ahead(
+        self, batches: Iterable[Sequence[str]], degradation: Degradation | None
+    ) -> Iterator[list[Prepared]]:
+        """A phone's photo takes longer to decode than ResNet-50 takes on it, so threads help."""
+
+        def prepare(names: Sequence[str]) -> list[Prepared]:
+            return [self._prepare(name, degradation) for name in names]
+
+        if not (threads := _spare_cores() if self.threads is None else self.threads):
+            yield from map(prepare, batches)
+            return
+        # The pool's own `map` would run ahead without a bound, and fill the memory.
+        started: deque[Future[list[Prepared]]] = deque()
+        with ThreadPoolExecutor(threads) as pool:
+            for names in batches:
+                started.append(pool.submit(prepare, names))
+                if len(started) > threads:
+                    yield started.popleft().result()
+            yield from (future.result() for future in started)
+
+    def _run(self, count: int, batches: Iterable[list[Prepared]]) -> Inferred:
+        logits = np.full((count, len(self.model.network.classes)), np.nan, np.float32)
+        done = Inferred(logits, [], [], np.full((count, len(MEASURES)), np.nan, np.float32))
         for batch in batches:
-            if rows := [len(done.errors) + i for i, error in enumerate(batch.errors) if not error]:
-                padding = self._size if self.padded else None
-                logits[rows] = self.model.logits(batch.images, padding)
-                done.quality[rows] = batch.quality
-            done.digests.extend(batch.digests)
-            done.errors.extend(batch.errors)
+            sound = {}
+            for digest, made in batch:
+                if not isinstance(made, str):
+                    sound[len(done.errors)] = made
+                done.digests.append(digest)
+                done.errors.append(made if isinstance(made, str) else "")
+            if sound:
+                images, greys = zip(*sound.values(), strict=True)
+                logits[[*sound]] = self.model.logits(images, self._size if self.padded else None)
+                done.quality[[*sound]] = measure(greys)
         return done
 
-    def shards(self, shards: Shards, degradation: Degradation | None) -> Iterator[Inferred]:
-        """The next shard is being prepared while the model finishes this one."""
+    def run(
+        self, shards: Shards, degradation: Degradation | None
+    ) -> Iterator[tuple[int, Inferred]]:
+        """Each shard with its index. The next is being decoded while the model finishes one."""
         size = self._size
         batches = (names[at : at + size] for names in shards for at in range(0, len(names), size))
-        prepared = self.prepare(batches, degradation)
-        for names in shards:
-            yield self._run(len(names), islice(prepared, math.ceil(len(names) / size)))
+        prepared = self._ahead(batches, degradation)
+        for index, names in enumerate(shards):
+            yield index, self._run(len(names), islice(prepared, math.ceil(len(names) / size)))
 
     def __call__(self, names: Sequence[str], degradation: Degradation | None = None) -> Inferred:
-        return next(self.shards([names], degradation))
+        return next(self.run([names], degradation))[1]

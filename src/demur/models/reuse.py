@@ -2,7 +2,7 @@
 
 import os
 import sys
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from functools import cached_property
 from importlib.metadata import distributions
@@ -13,6 +13,7 @@ from typing import Never
 import numpy as np
 from tqdm import tqdm
 
+from demur.errors import require_extra
 from demur.files import digest, writing
 from demur.inputs.images import Unreadable
 from demur.inputs.quality import MEASURES
@@ -20,10 +21,8 @@ from demur.inputs.receipts import ImageStore
 from demur.models.cache import Cache
 from demur.models.config import EngineConfig
 from demur.models.degrading import Degradation
-from demur.models.engines import Engine, open_engine
-from demur.models.inference import Inferred
+from demur.models.inference import DIGEST_LENGTH, Inferred, Runner, Shards, content_digest
 from demur.models.loading import Model
-from demur.models.preparing import DIGEST_LENGTH, content_digest
 from demur.source import source_digest
 from demur.statistics.arrays import Array, Ints
 
@@ -55,10 +54,17 @@ class Inference:
         self.reused = self.computed = 0
 
     @cached_property
-    def _engine(self) -> Engine:
-        """Started on first use, so that a run with nothing to compute needs no cluster."""
-        engine = open_engine(self._model, self._receipts, self.store, self._config)
-        return self._stack.enter_context(engine)
+    def _engine(self) -> Callable[[Shards, Degradation | None], Iterator[tuple[int, Inferred]]]:
+        """It gives shards back in any order. A run with nothing to compute starts no cluster."""
+        model, config = self._model, self._config
+        if config.name == "local":
+            return Runner(
+                model, self.store.read, config.batch_size, config.decode_threads, True
+            ).run
+        require_extra("dask", "distributed")
+        from demur.models.cluster import open_cluster
+
+        return self._stack.enter_context(open_cluster(model, self._receipts, config)).run
 
     @cached_property
     def _context(self) -> str:

@@ -1,7 +1,6 @@
 """How many reviews a threshold will cause, bounded from validation confidences alone."""
 
 import math
-from abc import ABC, abstractmethod
 from bisect import bisect_left, bisect_right
 from dataclasses import replace
 
@@ -21,19 +20,23 @@ CLUMP_CLUSTERS = 10
 RATE_STEPS = 1 << 30
 
 
-class ReviewLoad(ABC):
-    """Reviews a receipt at each place where a threshold can stand. Held units always count."""
+class ReviewLoad:
+    """Reviews a receipt at each place where a threshold can stand. Held units always count.
+
+    For independent units the rate below an order statistic is beta (Wilks, 1941), so `highest` is
+    the (k+1)-th lowest confidence, for the largest k with BinomialCDF(k; n, rate) <= delta.
+    """
 
     def __init__(self, units: Units) -> None:
         self._units, count = units, len(units.confidence)
         self._thresholds = np.r_[units.curve.threshold[::-1], math.inf]
         self._reviewed = np.r_[count - units.curve.accepted[::-1], count]
 
-    @abstractmethod
-    def _upper(self, reviewed: int, delta: float, times: float) -> float: ...
+    def _upper(self, reviewed: int, delta: float, times: float) -> float:
+        return binomial_upper(reviewed * times, self._units.receipts * times, delta)
 
-    @abstractmethod
-    def _staff_for(self, reviewed: int, batch: int, spot_checks: float) -> int: ...
+    def _staff_for(self, reviewed: int, batch: int, spot_checks: float) -> int:
+        return independent_work(reviewed, self._units.receipts, batch, spot_checks)
 
     def reviewed(self, threshold: float) -> int:
         return int(self._reviewed[np.searchsorted(self._thresholds, threshold)])
@@ -67,20 +70,6 @@ class ReviewLoad(ABC):
         if threshold == 0 and not (self._units.can_hold or spot_checks):
             return 0
         return self._staff_for(self.reviewed(threshold), batch, spot_checks)
-
-
-class ExactLoad(ReviewLoad):
-    """Independent units, whose rate below an order statistic is beta (Wilks, 1941).
-
-    `highest` is thus the (k+1)-th lowest confidence, where k is the largest count with
-    BinomialCDF(k; n, rate) <= delta.
-    """
-
-    def _upper(self, reviewed: int, delta: float, times: float) -> float:
-        return binomial_upper(reviewed * times, self._units.receipts * times, delta)
-
-    def _staff_for(self, reviewed: int, batch: int, spot_checks: float) -> int:
-        return independent_work(reviewed, self._units.receipts, batch, spot_checks)
 
 
 class ClusteredLoad(ReviewLoad):
@@ -194,4 +183,4 @@ class BoundedLoad(ClusteredLoad):
 def review_load(units: Units) -> ReviewLoad:
     if units.most_in_receipt is not None:
         return BoundedLoad(units, units.most_in_receipt)
-    return ExactLoad(units) if units.independent else ClusteredLoad(units)
+    return ReviewLoad(units) if units.independent else ClusteredLoad(units)

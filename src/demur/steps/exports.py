@@ -9,8 +9,8 @@ import pyarrow as pa
 
 from demur.files import writing
 from demur.inputs.cells import roomy
-from demur.inputs.dataset import Dataset
-from demur.inputs.record_table import ROWS_AT_ONCE, RecordTable, parquet_writer
+from demur.inputs.dataset import Dataset, parquet_writer
+from demur.inputs.record_table import ROWS_AT_ONCE, RecordTable
 from demur.serving.decisions import Decisions
 from demur.statistics.arrays import Floats, Ints
 

@@ -25,7 +25,7 @@ from demur.live.decide.batch_folder import (
     keep_out_of_git,
     picture_name,
 )
-from demur.models.preparing import content_digest
+from demur.models.inference import content_digest
 from demur.serving.reading import column_key
 from demur.spreadsheets import exact_lines
 from demur.statistics.arrays import Array, Bools, Ints

@@ -44,9 +44,9 @@ class Network:
 
     @classmethod
     def described_by(
-        cls, card: Card, forward: Forward, device: str, batch: object = None
+        cls, card: Card, forward: Forward, device: str, batch: object = None, **more: Any
     ) -> "Network":
         assert card.classes and card.preprocessing  # the card has checked this
         fixed = batch if isinstance(batch, int) else None
         described = card.preprocessing.declared
-        return cls(forward, card.preprocessing, card.classes, described, device, fixed)
+        return cls(forward, card.preprocessing, card.classes, described, device, fixed, **more)

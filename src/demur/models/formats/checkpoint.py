@@ -24,7 +24,7 @@ def _conversion(path: Path) -> str:
         f"c = next((c[k] for k in {USUAL_KEYS[:3]} if isinstance(c, dict) and k in c), c); "
         "torch.save(c if isinstance(c, dict) else c.state_dict(), sys.argv[2])"
     )
-    paths = shlex.join([str(path), str(path.with_name(f"{path.stem}-weights.pt"))])
+    paths = shlex.join([path.as_posix(), path.with_name(f"{path.stem}-weights.pt").as_posix()])
     return f'python -c "{code}" {paths}'
 
 

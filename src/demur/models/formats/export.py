@@ -1,7 +1,6 @@
 """A program saved by torch.export."""
 
 from collections.abc import Iterator
-from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -47,5 +46,4 @@ def load(folder: Path, card: Card, device: str) -> Network:
             raise captured_in_training(path, "exported", step)
     warnings = [BATCH_STATISTICS] * any(_uses_batch_statistics(*each) for each in operations)
     batch, module = input_shape(program)[0], move_to_device_pass(program, device).module()
-    network = Network.described_by(card, forward_on(module, device), device, batch)
-    return replace(network, warnings=warnings)
+    return Network.described_by(card, forward_on(module, device), device, batch, warnings=warnings)

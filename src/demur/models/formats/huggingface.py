@@ -6,6 +6,7 @@ from collections import Counter
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 from PIL import Image
 
 from demur.errors import require_extra
@@ -74,10 +75,7 @@ def load(folder: Path, card: Card, device: str) -> Network:
     uses = Counter(names)
 
     def prepare(image: Image.Image) -> Array:
-        pixels: Array = processor(image.convert("RGB"), return_tensors="pt")["pixel_values"][
-            0
-        ].numpy()
-        return pixels
+        return np.asarray(processor(image.convert("RGB"), return_tensors="pt")["pixel_values"][0])
 
     return Network(
         forward=forward_on(model.to(device).eval(), device),

@@ -1,7 +1,6 @@
 """A torch module, built by Hydra, with a state dict or safetensors."""
 
 import sys
-from dataclasses import replace
 from pathlib import Path
 
 import torch
@@ -37,7 +36,7 @@ def load(folder: Path, card: Card, device: str) -> Network:
         module = instantiate(card.module, _convert_="all")
     state = weights_in(read_checkpoint(path), card.weights_key, path)
     module.load_state_dict(without_wrappers(state, module.state_dict()))
-    network = Network.described_by(card, forward_on(module.to(device).eval(), device), device)
+    forward, outside = forward_on(module.to(device).eval(), device), _outside_code(module)
     norms = (part for part in module.modules() if "BatchNorm" in type(part).__name__)
     warnings = [BATCH_STATISTICS] * any(getattr(n, "running_mean", 0) is None for n in norms)
-    return replace(network, outside_code=_outside_code(module), warnings=warnings)
+    return Network.described_by(card, forward, device, outside_code=outside, warnings=warnings)
