@@ -11,7 +11,7 @@ from pytest import approx
 from scipy import stats
 
 import demur
-from demur.evaluation.outputs.calibration import Calibrated
+from demur.evaluation.outputs import Calibrated
 from demur.files import read_json as read_stored
 from demur.inputs.dataset import Dataset
 from demur.pipeline.template import template_root

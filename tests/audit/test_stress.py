@@ -5,8 +5,7 @@ import pyarrow as pa
 import pytest
 
 from demur import Bundle, fit_guard
-from demur.evaluation.outputs.degraded import Degraded
-from demur.evaluation.outputs.stress import Stress
+from demur.evaluation.outputs import Degraded, Stress
 from demur.files import read_json, write_json
 from demur.inputs.dataset import Dataset, Signature
 from demur.inputs.quality import MEASURES

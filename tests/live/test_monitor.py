@@ -6,7 +6,7 @@ import pytest
 from demur import Bundle
 from demur.live.monitor.from_file import LiveBatch, monitor
 from demur.policy.budget import Budget
-from demur.policy.threshold import Chooser
+from demur.policy.chooser import Chooser
 from demur.statistics.categories import Categories
 from demur.statistics.outcomes import Outcomes
 from demur.statistics.profile import reference

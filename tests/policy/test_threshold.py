@@ -7,8 +7,8 @@ from scipy import stats
 
 from demur import DemurWarning, InputError, choose_threshold
 from demur.policy.budget import Budget
+from demur.policy.chooser import Chooser
 from demur.policy.planning import ways_out
-from demur.policy.threshold import Chooser
 from tests.simulation import world
 
 

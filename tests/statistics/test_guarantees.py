@@ -6,7 +6,7 @@ import pytest
 from demur.evaluation.figures import audit_confidence, policy_figures
 from demur.evaluation.slices import audit_slices
 from demur.policy.budget import Budget
-from demur.policy.threshold import Chooser
+from demur.policy.chooser import Chooser
 from demur.statistics.categories import Categories
 from demur.statistics.outcomes import Outcomes
 from demur.statistics.paired import difference, linearise

@@ -13,12 +13,15 @@ import pyarrow.parquet as pq
 from demur.errors import InputError
 from demur.evaluation.effects import ClassFigures, class_figures
 from demur.evaluation.figures import PolicyFigures, policy_figures
-from demur.evaluation.outputs.audit import Audit, SplitAudit
-from demur.evaluation.outputs.calibration import Calibrated
-from demur.evaluation.outputs.plan import Plan
-from demur.evaluation.outputs.provenance import Provenance
-from demur.evaluation.outputs.splits import SplitSummary
-from demur.evaluation.outputs.stress import Stress
+from demur.evaluation.outputs import (
+    Audit,
+    Calibrated,
+    Plan,
+    Provenance,
+    SplitAudit,
+    SplitSummary,
+    Stress,
+)
 from demur.files import read_json
 from demur.inputs.dataset import codes
 from demur.inputs.table import flags

@@ -1,12 +1,21 @@
-"""What every hold has in common. screening.py lists the holds."""
+"""Why an image goes to review: the reasons, and what all holds have in common."""
 
 from abc import ABC, abstractmethod
 from dataclasses import dataclass
+from enum import StrEnum
 from typing import ClassVar
 
 from demur.statistics.arrays import Bools, Floats, Ints
 from demur.statistics.categories import Categories
 from demur.statistics.scaled import Answers
+
+
+class Reason(StrEnum):
+    OTHER_IMAGE_REJECTED = "other_image_rejected"
+    OTHER_IMAGE_IN_REVIEW = "other_image_in_review"
+    LOW_CONFIDENCE = "low_confidence"
+    UNSEEN_SOURCE = "unseen_source"
+    SPOT_CHECK = "spot_check"
 
 
 @dataclass(frozen=True)

@@ -6,8 +6,7 @@ from typing import Literal
 
 import numpy as np
 
-from demur.policy.hold import Evidence, Hold
-from demur.policy.reasons import Reason
+from demur.policy.hold import Evidence, Hold, Reason
 from demur.statistics.arrays import Bools
 from demur.statistics.categories import Categories
 

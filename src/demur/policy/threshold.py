@@ -10,7 +10,6 @@ import numpy as np
 
 from demur.errors import DemurWarning, InputError
 from demur.policy.budget import Budget, check_costs
-from demur.policy.chooser import Chooser as Chooser
 from demur.policy.chooser import ThresholdChoice as ThresholdChoice
 from demur.policy.selection import Selector, require_classes
 from demur.statistics.arrays import (

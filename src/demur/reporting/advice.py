@@ -6,7 +6,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 
 from demur.evaluation.findings import Findings
-from demur.evaluation.outputs.plan import Advice
+from demur.evaluation.outputs import Advice
 from demur.reporting.grid import Cell, Grid, Row
 from demur.reporting.text import shown
 from demur.statistics.paired import Difference

@@ -3,7 +3,7 @@
 import math
 from collections.abc import Iterable, Sequence
 
-from demur.evaluation.figures import ConfidenceAudit, PolicyFigures
+from demur.evaluation.figures import PolicyFigures
 from demur.evaluation.findings import Findings
 from demur.reporting.svg import INK, LEFT, RIGHT, Axis, Canvas, from_zero
 from demur.reporting.text import shown
@@ -11,10 +11,7 @@ from demur.reporting.text import shown
 BEFORE, AFTER, GUIDE, ALERT = "#c47a12", "#1f5fa8", "#7a828c", "#b3261e"
 DASHED = "5 4"
 MOST_BARS = 10
-
-
-def _scalings(found: Findings) -> list[tuple[str, ConfidenceAudit, str]]:
-    return [("before", found.scored.before, BEFORE), ("after", found.scored.after, AFTER)]
+COLOURS = {"before": BEFORE, "after": AFTER}
 
 
 def _risk_plot(canvas: Canvas, found: Findings, risks: Iterable[float]) -> Axis:
@@ -31,10 +28,10 @@ def _risk_plot(canvas: Canvas, found: Findings, risks: Iterable[float]) -> Axis:
 
 def _reliability(found: Findings, adaptive: bool) -> Canvas:
     canvas, series = Canvas(), []
-    for name, audit, colour in _scalings(found):
+    for name, audit in found.scored.scalings:
         error = audit.adaptive_ece if adaptive else audit.scores.ece.value
-        canvas.legend(f"{name} calibration, ECE {error:.2%}", colour)
-        series.append((audit.adaptive_bins if adaptive else audit.fixed_bins, colour))
+        canvas.legend(f"{name} calibration, ECE {error:.2%}", COLOURS[name])
+        series.append((audit.adaptive_bins if adaptive else audit.fixed_bins, COLOURS[name]))
     canvas.legend("perfect", GUIDE, DASHED)
     every = [each for bins, _ in series for each in bins]
     lowest = min(0.95, min(each.confidence for each in every) - 0.02)
@@ -57,16 +54,16 @@ def _reliability(found: Findings, adaptive: bool) -> Canvas:
 
 def _risk_coverage(found: Findings) -> Canvas:
     canvas, policy = Canvas(), found.scored.policy
-    for name, audit, colour in _scalings(found):
-        canvas.legend(f"{name} calibration, AURC {audit.aurc.value:.4f}", colour)
+    for name, audit in found.scored.scalings:
+        canvas.legend(f"{name} calibration, AURC {audit.aurc.value:.4f}", COLOURS[name])
     if here := policy.selective_risk:
         canvas.legend("this policy, with its 95% interval", INK)
-    risks = [point.selective_risk for _, audit, _ in _scalings(found) for point in audit.curve]
+    risks = [point.selective_risk for _, audit in found.scored.scalings for point in audit.curve]
     x, y = Axis(0, 1, LEFT, RIGHT), _risk_plot(canvas, found, [*risks, here.high if here else 0])
-    for _, audit, colour in _scalings(found):
+    for name, audit in found.scored.scalings:
         points = [(x(point.coverage), y(point.selective_risk)) for point in audit.curve]
-        canvas.line(points, colour)
-        canvas.dots(points if len(points) < 30 else [], colour)
+        canvas.line(points, COLOURS[name])
+        canvas.dots(points if len(points) < 30 else [], COLOURS[name])
     if here:
         across = x(policy.coverage.value)
         canvas.line([(across, y(here.low)), (across, y(here.high))], INK)

@@ -1,7 +1,7 @@
 """The report's tables and curves as CSV files, for spreadsheets, MLflow and `dvc plots`."""
 
 import json
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping
 from dataclasses import asdict
 from typing import Any
 
@@ -32,10 +32,6 @@ def _scalars(audit: ConfidenceAudit) -> Record:
     return vars(audit.scores) | others
 
 
-def _scalings(found: Findings) -> Iterable[tuple[str, ConfidenceAudit]]:
-    return (("before", found.scored.before), ("after", found.scored.after))
-
-
 def tables(found: Findings) -> dict[str, list[Record]]:
     return {
         "headline": [
@@ -57,7 +53,7 @@ def tables(found: Findings) -> dict[str, list[Record]]:
         "capacity": [cells(vars(level)) for level in found.plan.capacity],
         "reliability": [
             {"scaling": scaling, "bins": kind} | asdict(each)
-            for scaling, audit in _scalings(found)
+            for scaling, audit in found.scored.scalings
             for kind, bins in (("fixed", audit.fixed_bins), ("adaptive", audit.adaptive_bins))
             for each in bins
         ],
@@ -86,7 +82,7 @@ def tables(found: Findings) -> dict[str, list[Record]]:
 def plots(found: Findings) -> dict[str, list[Record]]:
     """One file a series, as `dvc plots` wants them."""
     series = {"capacity": [cells(vars(level)) for level in found.plan.capacity]}
-    for scaling, audit in _scalings(found):
+    for scaling, audit in found.scored.scalings:
         series[f"reliability_{scaling}"] = [asdict(each) for each in audit.adaptive_bins]
         series[f"risk_coverage_{scaling}"] = [asdict(point) for point in audit.curve]
     return series

@@ -1,7 +1,10 @@
-"""The one form of a table that demur shows: in a terminal, Markdown, a web page or a CSV file."""
+"""The one form of a table that demur shows, and the documents and pages that hold tables."""
 
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
+from typing import Any
+
+from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from demur.reporting import text
 from demur.spreadsheets import csv_lines
@@ -74,3 +77,10 @@ def document(blocks: Iterable[str | Grid], *, as_markdown: bool) -> str:
     """Paragraphs and tables, for a terminal or as Markdown."""
     line, table = (text.markdown, Grid.as_markdown) if as_markdown else (text.shown, Grid.as_text)
     return "\n\n".join(line(b) if isinstance(b, str) else table(b) for b in blocks) + "\n"
+
+
+def render_page(template: str, **values: object) -> str:
+    tidy: dict[str, Any] = {"trim_blocks": True, "lstrip_blocks": True}
+    loader = PackageLoader("demur.reporting", ".")
+    pages = Environment(loader=loader, autoescape=True, undefined=StrictUndefined, **tidy)
+    return pages.get_template(template).render(text=text, **values)

@@ -26,11 +26,8 @@ def holds_text(found: Findings, per_100: dict[str, float]) -> str:
 
 
 def _calibrator(found: Findings) -> Iterator[str]:
-    fitted, changes, sources = (
-        found.calibrated,
-        found.scored.changes,
-        found.bundle.calibrator.sources,
-    )
+    fitted, changes = found.calibrated, found.scored.changes
+    sources = found.bundle.calibrator.sources
     chose = "The calibrator auto chose" if fitted.method == "auto" else "The calibrator fitted"
     if fitted.overall.correction:
         yield f"{chose} {fitted.overall.correction.description}, on top of the temperature."

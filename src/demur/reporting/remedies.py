@@ -19,18 +19,16 @@ class Remedies:
 
 
 def _reviewers(found: Findings, needed: float | None, steps: list[str], in_vain: list[str]) -> None:
-    bundle, validation = found.bundle, found.split.sides["validation"]
-    if (capacity := bundle.policy.budget.reviews_per_100) is None:
+    policy, validation = found.bundle.policy, found.split.sides["validation"]
+    if (capacity := policy.budget.reviews_per_100) is None:
         return
-    everything = 100 * (
-        validation.images / validation.receipts if bundle.policy.unit == "image" else 1
-    )
+    everything = 100 * (validation.images / validation.receipts if policy.unit == "image" else 1)
     if needed is None or needed >= 0.99 * everything:
-        risk = bundle.policy.budget.max_risk
+        risk = policy.budget.max_risk
         in_vain.append(
             f"With {validation.receipts:,} validation receipts, no number of reviews can be shown "
             f"to reach {'this budget' if risk is None else f'{100 * risk:g}%'}, short of reviewing "
-            f"every {bundle.policy.unit}."
+            f"every {policy.unit}."
         )
         return
     steps.append(

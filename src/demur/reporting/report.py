@@ -13,8 +13,7 @@ from demur.inputs.images import decode
 from demur.reporting.advice import advice_table
 from demur.reporting.charts import charts
 from demur.reporting.csv_files import plots, tables
-from demur.reporting.grid import Grid
-from demur.reporting.pages import render_page
+from demur.reporting.grid import Grid, render_page
 from demur.reporting.report_tables import bin_tables, single_tables, slice_tables
 from demur.reporting.verdict import summary, verdict
 from demur.reporting.warnings import degraded_text

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from demur.evaluation.figures import ConfidenceAudit, PolicyFigures
+from demur.evaluation.figures import PolicyFigures
 from demur.evaluation.findings import Findings
 from demur.evaluation.slices import Slice
 from demur.reporting.grid import Cell, Grid, Row, figure
@@ -60,10 +60,6 @@ def _splits(found: Findings) -> Grid:
     return Grid(["split", *POLICY, "receipts"], rows)
 
 
-def _scalings(found: Findings) -> list[tuple[str, ConfidenceAudit]]:
-    return [("before", found.scored.before), ("after", found.scored.after)]
-
-
 def _confidence(found: Findings) -> Grid:
     rows = [
         Row(
@@ -77,7 +73,7 @@ def _confidence(found: Findings) -> Grid:
                 *(figure(area, ".4f") for area in (each.aurc, each.augrc)),
             ],
         )
-        for name, each in _scalings(found)
+        for name, each in found.scored.scalings
     ]
     errors = ("ECE", "adaptive ECE", "class-wise ECE")
     return Grid(["calibration", "NLL", "Brier", *errors, "AURC", "AUGRC"], rows)
@@ -203,7 +199,7 @@ def _bins(bins: list[Bin]) -> Grid:
 def bin_tables(found: Findings) -> dict[str, Grid]:
     return {
         f"{kind} bins, {name} calibration": _bins(bins)
-        for name, each in _scalings(found)
+        for name, each in found.scored.scalings
         for kind, bins in (("Fixed", each.fixed_bins), ("Adaptive", each.adaptive_bins))
     }
 

@@ -10,8 +10,7 @@ from demur.live.monitor.watches import profile_of
 from demur.policy.promises import promise_on
 from demur.reporting.alarms import AlarmText, account, alarm_texts, cause, held_to, near_alarm
 from demur.reporting.charts import AFTER, ALERT, DASHED, GUIDE
-from demur.reporting.grid import Grid, Row
-from demur.reporting.pages import render_page
+from demur.reporting.grid import Grid, Row, render_page
 from demur.reporting.svg import LEFT, RIGHT, Axis, Canvas, from_zero
 from demur.reporting.text import PERCENT, counted, number, shown, with_interval
 from demur.statistics.intervals import Estimate

@@ -98,29 +98,25 @@ def _decision(own: Fitness, warned: list[Concern]) -> str:
 
 
 def _guarantee(found: Findings) -> str:
-    bundle, group = found.bundle, found.split.group
-    if bundle.policy.guarantee == "none":
+    policy, group = found.bundle.policy, found.split.group
+    if policy.guarantee == "none":
         return (
             "No guarantee: the empirical rule fits the validation split exactly, so the true rate "
             "passes the budget about half of the time."
         )
-    if bundle.policy.guarantee == "exact":
+    if policy.guarantee == "exact":
         kind = "exact"
-    elif bundle.policy.budget.class_max_risk:
+    elif policy.budget.class_max_risk:
         kind = "approximate, since a class's threshold is chosen on the same labels"
     elif group != "receipt_id":
         kind = f"approximate, since it clusters on {shown(group)}"
-    elif bundle.policy.unit == "image":
+    elif policy.unit == "image":
         kind = "approximate, since a receipt can have several images, which are dependent"
     else:
         kind = "approximate, since receipts that share an image are clustered"
-    if (
-        bundle.policy.guarantee == "exact"
-        and bundle.policy.unit == "image"
-        and bundle.policy.max_images
-    ):
-        kind += f" while no receipt has more than {bundle.policy.max_images} images"
-    subject = "The guarantee" if bundle.policy.budget_met else "The test of the budget"
+    if policy.guarantee == "exact" and policy.unit == "image" and policy.max_images:
+        kind += f" while no receipt has more than {policy.max_images} images"
+    subject = "The guarantee" if policy.budget_met else "The test of the budget"
     return (
         f"{subject} is {kind}. It is about the long-run rate on receipts like these: a new device "
         "or a changed mix of receipts voids it."
@@ -128,7 +124,7 @@ def _guarantee(found: Findings) -> str:
 
 
 def _notes(found: Findings) -> list[str]:
-    bundle, lines = found.bundle, []
+    policy, lines = found.bundle.policy, []
     if found.plan.default_budget:
         lines.append("No budget was given, so the default of 10 reviews per 100 receipts applies.")
     if found.audit.scored != "test":
@@ -144,16 +140,12 @@ def _notes(found: Findings) -> list[str]:
         )
     if unseen := found.audit.unseen_sources:
         lines.append(f"Sources seen only in the test split: {listing(unseen)}.")
-    if share := bundle.policy.spot_checks.share:
+    if share := policy.spot_checks.share:
         lines.append(
             f"Spot checks of {100 * share:g}% of accepted receipts come on top "
             "of the reviews counted here. The number to staff for includes them."
         )
-    if (
-        bundle.policy.unit == "image"
-        and bundle.policy.guarantee == "approximate"
-        and not bundle.policy.max_images
-    ):
+    if policy.unit == "image" and policy.guarantee == "approximate" and not policy.max_images:
         lines.append(
             "A rare receipt with far more images than these can break the budget. To allow for "
             "that, state the most that one can have as `max_images` under policy."
@@ -182,15 +174,10 @@ def summary(found: Findings, said: Verdict) -> str:
     """The short form for a terminal."""
     bundle, policy, remedy = found.bundle, found.scored.policy, said.remedies
     own = sum(source.own for source in bundle.calibrator.sources.values())
-    accepted = (
-        f"{policy.wrongly_accepted:,} wrong of {policy.accepted:,} accepted {bundle.policy.unit}s"
-    )
+    unit, temperature = bundle.policy.unit, f"{bundle.calibrator.temperature:#.4g}"
+    accepted = f"{policy.wrongly_accepted:,} wrong of {policy.accepted:,} accepted {unit}s"
     figures = [
-        (
-            "temperature",
-            f"{bundle.calibrator.temperature:#.4g}"
-            + (f" ({own} sources have their own)" if own else ""),
-        ),
+        ("temperature", temperature + f" ({own} sources have their own)" * bool(own)),
         ("threshold", threshold_text(bundle.policy.threshold)),
         ("scored on", f"{policy.receipts:,} {found.audit.scored} receipts, with 95% intervals"),
         ("coverage", f"{with_interval(policy.coverage, PERCENT)}, the share accepted"),

@@ -7,7 +7,7 @@ from demur.calibration.temperature import CAVEATS
 from demur.evaluation.figures import PolicyFigures
 from demur.evaluation.findings import Findings
 from demur.evaluation.gate import HIGH_RISK, fitness
-from demur.evaluation.outputs.plan import GUARD_SHARE
+from demur.evaluation.outputs import GUARD_SHARE
 from demur.evaluation.slices import Slice
 from demur.policy.promises import promise_on
 from demur.reporting.advice import does_harm, setting
@@ -41,21 +41,17 @@ def _named(items: Sequence[str]) -> str:
 
 
 def _error_rate(found: Findings) -> Iterator[str]:
-    bundle, policy = found.bundle, found.scored.policy
+    unit, policy = found.bundle.policy.unit, found.scored.policy
     if not (risk := policy.selective_risk) or risk.value <= HIGH_RISK:
         return
     if fitness(found).wary:
         yield (
-            f"{risk.value:.0%} of the accepted {bundle.policy.unit}s are wrong, and no error "
+            f"{risk.value:.0%} of the accepted {unit}s are wrong, and no error "
             "budget says whether that is too many. State the most that you can bear as `max_risk` "
             "under policy."
         )
     images_wrong = 1 - policy.accuracy.value
-    if (
-        bundle.policy.unit == "receipt"
-        and risk.value > 2 * images_wrong
-        and policy.images > policy.receipts
-    ):
+    if unit == "receipt" and risk.value > 2 * images_wrong and policy.images > policy.receipts:
         yield (
             f"Only {images_wrong:.1%} of the images are wrong. But a receipt has "
             f"{policy.images / policy.receipts:.1f} of them on average, and counts as wrong if any "
@@ -111,9 +107,7 @@ def _slices(found: Findings) -> Iterator[Concern]:
     flagged = sorted((p for p in found.audit.slices if p.flagged), key=slice_risk, reverse=True)
     for column in dict.fromkeys(part.column for part in found.audit.slices):
         if parts := [part for part in flagged if part.column == column]:
-            over, worse = (
-                any(getattr(p, k) for p in parts) for k in ("over_budget", "worse_than_rest")
-            )
+            over, worse = any(p.over_budget for p in parts), any(p.worse_than_rest for p in parts)
             against = " or ".join(["the budget allows"] * over + ["elsewhere"] * worse)
             name = COLUMN_NAMES.get(column, shown(column))
             yield Concern(

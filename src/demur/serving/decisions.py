@@ -9,8 +9,8 @@ from typing import Any
 import numpy as np
 
 from demur.calibration.calibrator import Calibrator
+from demur.policy.hold import Reason
 from demur.policy.policy import Policy, SpotChecks, below_threshold
-from demur.policy.reasons import Reason
 from demur.policy.screening import Screened
 from demur.serving.checked import Checked, Ids, Rejection
 from demur.statistics.arrays import Array, Bools, Floats, Ints, recode

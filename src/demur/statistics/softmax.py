@@ -6,13 +6,7 @@ from typing import Any
 import numpy as np
 
 from demur.statistics.arguments import as_labels, as_logits
-from demur.statistics.arrays import (
-    Array,
-    Floats,
-    Ints,
-    as_temperature,
-    sum_by,
-)
+from demur.statistics.arrays import Array, Floats, Ints, as_temperature, sum_by
 from demur.statistics.blocks import Logits, Rows, gaps, require_finite, spans
 from demur.statistics.reliability import bin_index
 

@@ -8,7 +8,7 @@ from demur.calibration.by_source import fit_sources
 from demur.calibration.choice import choose_correction
 from demur.calibration.config import Solver
 from demur.calibration.temperature import fit_start, with_correction
-from demur.evaluation.outputs.calibration import Calibrated as Calibrated
+from demur.evaluation.outputs import Calibrated as Calibrated
 from demur.files import write_json
 from demur.inputs.dataset import Dataset, categories
 from demur.statistics.arrays import Floats

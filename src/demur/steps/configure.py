@@ -15,9 +15,8 @@ from pydantic import ValidationError
 
 from demur.config_base import flatten
 from demur.errors import InputError, explain
-from demur.steps import named_options
 from demur.steps.config import Config, PolicyConfig
-from demur.steps.quoting import quoted, require_quotes
+from demur.steps.typed_names import named_in_overrides, named_in_yaml, quoted, require_quotes
 
 PATH_KEYS = ("model", "receipts")
 
@@ -81,7 +80,7 @@ def from_params(conf: Path, params: Path) -> Config:
         chosen = _plain(OmegaConf.load(params))
         if not isinstance(chosen, dict) or not isinstance(use := chosen.pop("use", {}), dict):
             raise InputError(f"{params} and its `use` must hold keys and values.")
-        named = named_options.from_yaml(params.read_text("utf-8"))
+        named = named_in_yaml(params.read_text("utf-8"))
         for key in named:
             chosen["policy"][key] = None
         _check_keys(list(use), _groups(conf), f"{params}, under use")
@@ -102,7 +101,7 @@ def from_overrides(conf: Path, overrides: Sequence[str], predictions: Path) -> C
         for override in overrides:
             if "=" not in override:
                 raise InputError(f"{override!r} is not an override. Write it as key=value.")
-        named, overrides = named_options.from_arguments([each.lstrip("+") for each in overrides])
+        named, overrides = named_in_overrides([each.lstrip("+") for each in overrides])
         overrides = [quoted(override) for override in overrides]
         keys, groups = [override.split("=")[0] for override in overrides], _groups(conf)
         options = [each for each, key in zip(overrides, keys, strict=True) if key in groups]

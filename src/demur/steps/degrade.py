@@ -7,7 +7,7 @@ from pathlib import Path
 
 import numpy as np
 
-from demur.evaluation.outputs.degraded import Degraded
+from demur.evaluation.outputs import Degraded
 from demur.files import write_json
 from demur.inputs.dataset import Dataset, categories, write_logits
 from demur.models.checks import refuse_non_finite, refuse_unreadable

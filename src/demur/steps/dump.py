@@ -6,7 +6,7 @@ from pathlib import Path
 import numpy as np
 
 from demur.errors import InputError, listing
-from demur.evaluation.outputs.provenance import Provenance
+from demur.evaluation.outputs import Provenance
 from demur.files import file_digest, write_json
 from demur.inputs.dataset import write_dataset
 from demur.inputs.predictions import read_predictions

@@ -11,7 +11,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from demur.errors import InputError
-from demur.evaluation.outputs.provenance import Provenance
+from demur.evaluation.outputs import Provenance
 from demur.files import digest, file_digest, refuse_linked_folders
 from demur.inputs.dataset import Signature, write_dataset
 from demur.inputs.labels import Labels, read_labels, reading_of

@@ -9,13 +9,8 @@ from demur.inputs.dataset import categories, codes
 from demur.inputs.predictions import read_predictions
 from demur.inputs.receipts import manifest_rows, read_manifest
 from demur.models.card import read_card
+from demur.steps.applying import check_names, check_rows, require_few_images, require_one_label
 from demur.steps.config import Config
-from demur.steps.policy_options import (
-    check_names,
-    check_rows,
-    require_few_images,
-    require_one_label,
-)
 
 
 def _classes(model: Path) -> list[str]:

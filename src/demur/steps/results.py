@@ -1,15 +1,14 @@
 """Where each result lies, in results/ and in an audit's folder alike."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING, TypeVar
+from typing import TypeVar
 
 from demur.files import read_json, write_json
+from demur.inputs.dataset import Dataset
 from demur.secrets import masked
+from demur.statistics.splitting import SIDES
 from demur.steps import config
-
-if TYPE_CHECKING:
-    from demur.inputs.dataset import Dataset
 
 FORMAT_VERSION = 1
 S = TypeVar("S")
@@ -19,9 +18,6 @@ SECTIONS = {each.annotation: name for name, each in config.Config.model_fields.i
 @dataclass(frozen=True)
 class Results:
     root: Path
-    _loaded: "dict[tuple[str, int], Dataset]" = field(
-        default_factory=dict, init=False, compare=False
-    )
 
     def __truediv__(self, name: str) -> Path:
         return self.root / name
@@ -37,17 +33,9 @@ class Results:
     def section(self, kind: type[S]) -> S:
         return read_json(self / f"config/{SECTIONS[kind]}.json", kind)
 
-    def side(self, name: str) -> "Dataset":
-        """Stages that run in one process share a split, for as long as its file is the same."""
-        from demur.inputs.dataset import Dataset  # `configure` has no use for numpy and Arrow
+    def side(self, name: str) -> Dataset:
+        return Dataset.load(self / f"splits/{name}")
 
-        folder = self / f"splits/{name}"
-        if (key := (name, (folder / "logits.npy").stat().st_mtime_ns)) not in self._loaded:
-            self._loaded[key] = Dataset.load(folder)
-        return self._loaded[key]
-
-    def sides(self, score: config.ScoreConfig) -> "dict[str, Dataset]":
+    def sides(self, score: config.ScoreConfig) -> dict[str, Dataset]:
         """The splits up to the one to be scored, so that a sweep never opens the test split."""
-        from demur.statistics.splitting import SIDES
-
         return {name: self.side(name) for name in SIDES[: SIDES.index(score.split) + 1]}

@@ -9,20 +9,9 @@ from typing import Any
 import numpy as np
 
 from demur import limits
-from demur.evaluation.effects import (
-    Confusion,
-    changes,
-    class_figures,
-    confusions,
-    held_units,
-)
-from demur.evaluation.figures import (
-    ConfidenceAudit,
-    audit_confidence,
-    cost_per_100,
-    policy_figures,
-)
-from demur.evaluation.outputs.audit import Audit, ConfidentMistakes, Mistake, SplitAudit
+from demur.evaluation.effects import Confusion, changes, class_figures, confusions, held_units
+from demur.evaluation.figures import ConfidenceAudit, audit_confidence, cost_per_100, policy_figures
+from demur.evaluation.outputs import Audit, ConfidentMistakes, Mistake, SplitAudit
 from demur.evaluation.slices import Slice, audit_slices
 from demur.files import write_json
 from demur.inputs.cells import encoded
@@ -38,10 +27,9 @@ from demur.statistics.blocks import spans
 from demur.statistics.categories import Categories
 from demur.statistics.outcomes import Outcomes
 from demur.statistics.softmax import RowScores, losses, score_rows
-from demur.steps.applying import apply_bundle
+from demur.steps.applying import apply_bundle, require_one_label
 from demur.steps.config import AuditConfig
 from demur.steps.exports import prediction_rows, write_predictions, write_records
-from demur.steps.policy_options import require_one_label
 from demur.steps.results import FORMAT_VERSION, Results
 from demur.steps.split import named_column
 
@@ -202,6 +190,7 @@ def score(bundle: Bundle, sides: Mapping[str, Dataset], config: AuditConfig, out
     write_predictions(out / "predictions.parquet", [*(each for each, _ in others.values()), rows])
     write_records(out / "records.parquet", data)
     splits = {name: found for name, (_, found) in others.items() if found} | {scored: last.audit()}
+    predicted, sources = last.decisions.predicted_index, data.sources.names if data.sources else ()
     audit = Audit(
         format_version=FORMAT_VERSION,
         scored=scored,
@@ -209,18 +198,9 @@ def score(bundle: Bundle, sides: Mapping[str, Dataset], config: AuditConfig, out
         splits=splits,
         slices=last.slices(config.slices),
         mistakes=_mistakes(rows, last.outcomes, config.high_confidence),
-        unseen_sources=sorted(
-            {*(data.sources.names if data.sources else ())} - {*bundle.calibrator.sources}
-        ),
+        unseen_sources=sorted({*sources} - {*bundle.calibrator.sources}),
         confusions=last.confusions(),
-        classes=[
-            *class_figures(
-                bundle.policy,
-                bundle.contract.classes,
-                last.decisions.predicted_index,
-                last.outcomes,
-            )
-        ],
+        classes=[*class_figures(bundle.policy, bundle.contract.classes, predicted, last.outcomes)],
     )
     metrics = {
         "temperature": bundle.calibrator.temperature,

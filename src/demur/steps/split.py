@@ -8,7 +8,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from demur.errors import InputError, listing
-from demur.evaluation.outputs.splits import Count, SplitSummary
+from demur.evaluation.outputs import Count, SplitSummary
 from demur.files import write_json
 from demur.inputs.cells import encoded
 from demur.inputs.dataset import Dataset, categories, codes, write_dataset

@@ -7,8 +7,7 @@ import pyarrow as pa
 from demur.errors import InputError
 from demur.evaluation.effects import held_units
 from demur.evaluation.figures import policy_figures
-from demur.evaluation.outputs.degraded import Degraded
-from demur.evaluation.outputs.stress import Condition, Stress
+from demur.evaluation.outputs import Condition, Degraded, Stress
 from demur.files import read_json, write_json
 from demur.inputs.dataset import Dataset, map_logits
 from demur.inputs.quality import MEASURES

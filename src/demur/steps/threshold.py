@@ -6,8 +6,7 @@ from pathlib import Path
 from demur.calibration.by_source import source_gains
 from demur.calibration.calibrator import Calibrator
 from demur.evaluation.effects import held_units
-from demur.evaluation.outputs.calibration import Calibrated
-from demur.evaluation.outputs.plan import Plan
+from demur.evaluation.outputs import Calibrated, Plan
 from demur.files import write_json
 from demur.inputs.dataset import Dataset, Signature
 from demur.policy.planning import capacity_table, missed_classes, ways_out
@@ -18,8 +17,7 @@ from demur.serving.bundle import Bundle
 from demur.serving.contract import Contract
 from demur.statistics.paired import Difference
 from demur.statistics.profile import Reference, reference
-from demur.steps.config import PolicyConfig
-from demur.steps.policy_options import (
+from demur.steps.applying import (
     check_names,
     check_rows,
     fit_screening,
@@ -27,6 +25,7 @@ from demur.steps.policy_options import (
     selector_of,
     source_rule,
 )
+from demur.steps.config import PolicyConfig
 from demur.steps.trials import try_options
 
 

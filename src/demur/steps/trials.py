@@ -13,8 +13,7 @@ import numpy as np
 from demur.calibration.calibrator import Calibrator
 from demur.calibration.choice import choose_correction
 from demur.errors import InputError
-from demur.evaluation.outputs.calibration import Calibrated
-from demur.evaluation.outputs.plan import GUARD_SHARE, Advice, Trials, Value
+from demur.evaluation.outputs import GUARD_SHARE, Advice, Calibrated, Trials, Value
 from demur.inputs.dataset import Dataset
 from demur.policy.costs import class_costs
 from demur.policy.fusing import odd_ones
@@ -24,9 +23,9 @@ from demur.statistics.intervals import ALPHA, Share
 from demur.statistics.outcomes import Outcomes
 from demur.statistics.paired import Linearised, cost_ratio, difference, ratio
 from demur.statistics.splitting import evenly_spread
+from demur.steps.applying import fit_screening, screen, selector_of
 from demur.steps.calibrate import fold_draws
 from demur.steps.config import PolicyConfig
-from demur.steps.policy_options import fit_screening, screen, selector_of
 
 # The most rows, and the most logits, of the calibration and of the validation sample.
 FITTING, JUDGING = (5_000, 500_000), (25_000, 2_000_000)
@@ -75,11 +74,8 @@ class _Study:
         data = self.calibration
         tempered = self.calibrator.scale(data.logits, data.sources)
         correction, _ = choose_correction(tempered, data.labels, fold_draws(data), "auto")
-        return (
-            self._calibrated(replace(self.calibrator, correction=correction))
-            if correction
-            else self
-        )
+        corrected = replace(self.calibrator, correction=correction)
+        return self._calibrated(corrected) if correction else self
 
     def with_own_temperatures(self) -> "_Study":
         return self._calibrated(replace(self.fitted, by_source=True).calibrator())

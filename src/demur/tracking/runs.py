@@ -20,8 +20,8 @@ from demur.reporting.text import markdown, shown
 from demur.reporting.verdict import verdict
 from demur.secrets import holds_secret, redact
 from demur.steps.config import Config, ReportConfig
-from demur.steps.named_options import NAMED_KEYS
 from demur.steps.results import FORMAT_VERSION, Results
+from demur.steps.typed_names import NAMED_KEYS
 from demur.tracking.connection import STORE_ERRORS
 from demur.tracking.history import COMMIT_TAG, commit_holding, origin_tags
 from demur.tracking.identity import code_digest, policy_digest

@@ -1,0 +1,208 @@
+"""What the steps write into a run's results, as types, in the order of the steps."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+
+from demur.calibration.by_source import SourceFit
+from demur.calibration.calibrator import Calibrator, SourceTemperature
+from demur.calibration.choice import Candidate
+from demur.calibration.temperature import Calibration
+from demur.evaluation.effects import Changes, ClassFigures, Confusion
+from demur.evaluation.figures import ConfidenceAudit, PolicyFigures
+from demur.evaluation.slices import Slice
+from demur.policy.planning import CapacityLevel, WaysOut
+from demur.statistics.intervals import Estimate
+from demur.statistics.paired import Difference
+
+
+@dataclass(frozen=True)
+class Provenance:
+    """`skipped` holds each unreadable image with its cause."""
+
+    model_name: str
+    model_hash: str
+    data_hash: str
+    from_images: bool
+    skipped: dict[str, str]
+    notes: list[str]
+    warnings: list[str] = field(default_factory=list)
+
+
+@dataclass(frozen=True)
+class Count:
+    receipts: int
+    images: int
+
+
+@dataclass(frozen=True)
+class SplitSummary:
+    """`trained_on` counts what was left out because the model has seen it."""
+
+    sides: dict[str, Count]
+    trained_on: Count
+    group: str
+    notes: list[str]
+
+
+@dataclass(frozen=True)
+class Calibrated:
+    """Sources are always fitted, so that the report can say when one would gain from it.
+
+    `method` is what was asked for, and `candidates` are what `auto` tried.
+    """
+
+    overall: Calibration
+    by_source: bool
+    sources: dict[str, SourceFit]
+    method: str = "temperature"
+    candidates: list[Candidate] = field(default_factory=list)
+
+    def calibrator(self, also_seen: Iterable[str] = ()) -> Calibrator:
+        """It lists the sources that it was fitted on, and those `also_seen` since."""
+        shared, sources = self.overall.temperature, {}
+        for name in sorted({*self.sources, *also_seen}):
+            fit = self.sources.get(name)
+            if not self.by_source:
+                sources[name] = SourceTemperature(
+                    shared, False, "one temperature serves all sources"
+                )
+            elif fit is None:
+                sources[name] = SourceTemperature(shared, False, "unseen in the calibration split")
+            else:
+                own, temperature = fit.temperature is not None, fit.temperature or shared
+                sources[name] = SourceTemperature(temperature, own, fit.reason, fit.correction)
+        return Calibrator(shared, sources, self.overall.correction)
+
+
+GUARD_SHARE = 0.015
+
+Value = bool | float | str | list[str]
+
+
+@dataclass(frozen=True)
+class Advice:
+    """Changes per 100 receipts if `key` were `value`. Under costs, `wrong` is their cost."""
+
+    key: str
+    value: Value
+    wrong: Difference
+    reviews: Difference
+    budget_met: bool
+
+
+@dataclass(frozen=True)
+class Trials:
+    """`budget_met` is of the present policy, on the same `receipts`."""
+
+    receipts: int
+    budget_met: bool
+    options: list[Advice]
+
+
+@dataclass(frozen=True)
+class Plan:
+    """What validation alone says about staffing, and about alternatives to this policy.
+
+    `staff_for` includes about `spot_checks` of those. `holds` has each hold's reviews per 100
+    receipts, and `missed_classes` what would meet each class limit that is not met.
+    """
+
+    default_budget: bool
+    reason: str
+    ways_out: WaysOut | None
+    batch_receipts: int
+    staff_for: int
+    capacity: list[CapacityLevel]
+    would_gain: dict[str, Difference]
+    spot_checks: int = 0
+    holds: dict[str, float] = field(default_factory=dict)
+    missed_classes: dict[str, WaysOut] = field(default_factory=dict)
+    trials: Trials | None = None
+
+
+@dataclass(frozen=True)
+class Degraded:
+    """Condition i has its logits in i.npy and its measures in i.quality.npy.
+
+    Both are for the `rows` of the scored split.
+    """
+
+    conditions: list[str]
+    rows: list[int]
+    skipped: str
+
+
+@dataclass(frozen=True)
+class SplitAudit:
+    """`held` counts the units under each hold. A figure of an option that is off is None."""
+
+    policy: PolicyFigures
+    before: ConfidenceAudit
+    after: ConfidenceAudit
+    cost_per_100: Estimate | None = None
+    changes: Changes | None = None
+    held: dict[str, int] = field(default_factory=dict)
+
+    @property
+    def scalings(self) -> list[tuple[str, ConfidenceAudit]]:
+        return [("before", self.before), ("after", self.after)]
+
+
+@dataclass(frozen=True)
+class Mistake:
+    image: str
+    receipt_id: str
+    source: str
+    label: str
+    predicted: str
+    confidence: float
+
+
+@dataclass(frozen=True)
+class ConfidentMistakes:
+    """Images accepted and wrong above `level`: all counted, the worst listed."""
+
+    level: float
+    count: int
+    worst: list[Mistake]
+
+
+@dataclass(frozen=True)
+class Audit:
+    """`scored` names the split behind the slices and mistakes. `test_set` is its fingerprint.
+
+    `confusions` counts its accepted answers: one a receipt if fused, and otherwise one an image.
+    """
+
+    format_version: int
+    scored: str
+    test_set: str | None
+    splits: dict[str, SplitAudit]
+    slices: list[Slice]
+    mistakes: ConfidentMistakes
+    unseen_sources: list[str]
+    confusions: list[Confusion] = field(default_factory=list)
+    classes: list[ClassFigures] = field(default_factory=list)
+
+
+@dataclass(frozen=True)
+class Condition:
+    """`confidently_wrong`: risk is credibly above the risk budget, or else the clean images'.
+
+    `guarded` is the share of units that the guard holds, if there is one.
+    """
+
+    name: str
+    mean_confidence: float
+    policy: PolicyFigures
+    confidently_wrong: bool
+    over_capacity: bool
+    guarded: float | None = None
+
+
+@dataclass(frozen=True)
+class Stress:
+    """The first condition is the clean images. With none, `skipped` says why."""
+
+    conditions: list[Condition]
+    skipped: str
