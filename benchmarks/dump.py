@@ -1,6 +1,7 @@
 """A cold dump beside a bare torch DataLoader loop, and beside `demur decide` on the same images.
 
-It needs the demo: run `make run` first. The second model, microsoft/resnet-50, is downloaded.
+The model is microsoft/resnet-50, which is downloaded, and the images are synthetic. Last, it shows
+what decoding in a thread buys on photos of a phone's size.
 """
 
 import csv
@@ -14,21 +15,24 @@ from tempfile import TemporaryDirectory, mkdtemp
 from unittest.mock import patch
 
 import numpy as np
+from PIL import Image
 from torch.utils.data import DataLoader
 
 from benchmarks.timing import race
 from demur import confidences
+from demur.demo.receipts import render
 from demur.inputs.image_store import ImageStore
 from demur.inputs.images import decode
 from demur.live.decide.day import decide_folder
 from demur.live.decide.writing import write_batch
 from demur.models import load_model
+from demur.models.inference import Runner
 from demur.serving.reading import Columns
 from demur.steps.configure import from_params
 from demur.steps.dump import dump
 from tests.samples import bundle_of
 
-DEMO = Path("data/demo/receipts")
+IMAGES = 128
 
 
 class Images:
@@ -55,12 +59,11 @@ def one_core_busy():
         spinning.kill()
 
 
-def measure(scratch, model_folder, count):
-    model, folder = load_model(model_folder), scratch / f"receipts-{count}"
-    with (DEMO / "manifest.csv").open() as file:
-        names = [row["image"] for row in csv.DictReader(file)][:count]
-    folder.mkdir()
-    (folder / "images.zip").symlink_to((DEMO / "images.zip").resolve())
+def measure(scratch, model):
+    model_folder, folder = model.folder, scratch / "receipts"
+    render(folder, IMAGES, "synthetic")
+    with (folder / "manifest.csv").open() as file:
+        names = [row["image"] for row in csv.DictReader(file)][:IMAGES]
     (folder / "manifest.csv").write_text(
         "image,receipt_id,label\n" + "".join(f"{n},{n},0\n" for n in names)
     )
@@ -73,7 +76,7 @@ def measure(scratch, model_folder, count):
 
     network = model.network
     known = {"model_revision": model.revision, "preprocessing": network.preprocessing}
-    cold_logits = bare(model, folder, names[:2000], 0)
+    cold_logits = bare(model, folder, names, 0)
     tenth = float(np.quantile(confidences(np.concatenate(cold_logits), 2.0), 0.1))
     bundle = bundle_of(classes=network.classes, threshold=tenth, spot_check_share=0.02, **known)
 
@@ -87,11 +90,10 @@ def measure(scratch, model_folder, count):
     deciding = patch.multiple(
         "demur.live.decide.day", load_model=lambda *_: model, require_revision=lambda *_: None
     )
-    rounds = 5 if len(names) < 1000 else 7  # the small model is quick, and so its times vary more
     for name, others in (("alone", nullcontext), ("with a core busy", one_core_busy)):
         with loaded, deciding, redirect_stderr(io.StringIO()), others():
             bares = (partial(bare, model, folder, names, workers) for workers in (0, 1, 2))
-            ours, decided, *loops = race(cold, decide, *bares, rounds=rounds)
+            ours, decided, *loops = race(cold, decide, *bares)
         rates = ", ".join(f"{len(names) / seconds:,.1f}" for seconds in loops)
         print(
             f"{model_folder.name}, {name}: dump {len(names) / ours:,.1f} images a second; "
@@ -100,9 +102,18 @@ def measure(scratch, model_folder, count):
         )
 
 
+def threads(model):
+    random, photo = np.random.default_rng(0), io.BytesIO()
+    shapes = Image.fromarray(random.integers(120, size=(300, 400, 3), dtype=np.uint8))
+    grain = random.integers(10, size=(3000, 4000, 3), dtype=np.uint8)
+    Image.fromarray(shapes.resize((4000, 3000)) + grain).save(photo, "JPEG", quality=90)
+    runners = (Runner(model, lambda _: photo.getvalue(), 4, count) for count in (0, 1))
+    alone, helped = race(*(partial(each, ["photo"] * 24) for each in runners), rounds=3)
+    print(f"12 megapixels: {24 / alone:.1f} photos a second, and {24 / helped:.1f} with a thread")
+
+
 with TemporaryDirectory() as temporary:
-    root = Path(temporary)
-    measure(root, Path("data/demo/models/v1"), sys.maxsize)
-    (root / "resnet-50").mkdir()
-    (root / "resnet-50/model.yaml").write_text("format: huggingface\nname: microsoft/resnet-50\n")
-    measure(root, root / "resnet-50", 128)
+    (resnet := Path(temporary, "resnet-50")).mkdir()
+    (resnet / "model.yaml").write_text("format: huggingface\nname: microsoft/resnet-50\n")
+    measure(Path(temporary), loaded_model := load_model(resnet))
+    threads(loaded_model)
