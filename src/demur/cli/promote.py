@@ -7,15 +7,9 @@ budget. Exits 1 when it is not promoted.
 import os
 from argparse import ArgumentParser, Namespace
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 from demur.cli.run_arguments import add_label_map, add_margin
 from demur.errors import InputError, require_extra
-
-if TYPE_CHECKING:
-    from mlflow.entities import Run
-
-    from demur.tracking.store import Store
 
 EXAMPLE = "dvc repro && demur promote --margin 0.005"
 
@@ -44,26 +38,13 @@ def add_arguments(parser: ArgumentParser) -> None:
     )
 
 
-def _run_of_results(store: "Store") -> "Run":
-    from demur.pipeline.stage import RESULTS
-    from demur.tracking.identity import code_digest, workspace_digest
-
-    if (RESULTS / "tracked.json").is_file() and (
-        logged := store.finished(workspace_digest(RESULTS), code_digest())
-    ):
-        return logged
-    raise InputError(
-        f"{Path.cwd() / RESULTS.root} holds no result that is logged in this store. "
-        "Run `dvc repro`, or `dvc repro -sf track` to log it again, or name a run."
-    )
-
-
 def run(arguments: Namespace) -> bool:
     require_extra("workflow", "mlflow")
     from demur.evaluation.gate import Terms
     from demur.pipeline.freshness import require_fresh
     from demur.pipeline.stage import RESULTS, tracking_config
     from demur.tracking import registry
+    from demur.tracking.identity import workspace_digest
     from demur.tracking.store import open_store
 
     if (reference := arguments.reference) and os.path.isdir(reference):
@@ -79,7 +60,14 @@ def run(arguments: Namespace) -> bool:
         if arguments.rollback:
             result = registry.roll_back(store)
         else:
-            chosen = store.run(reference) if reference else _run_of_results(store)
+            chosen = store.run(reference) if reference else None
+            if not chosen and (RESULTS / "tracked.json").is_file():
+                chosen = store.finished(workspace_digest(RESULTS))
+            if not chosen:
+                raise InputError(
+                    f"{Path.cwd() / RESULTS.root} holds no result that is logged in this store. "
+                    "Run `dvc repro`, or `dvc repro -sf track` to log it again, or name a run."
+                )
             flags = (arguments.allow_unclear, arguments.force)
             terms = Terms(arguments.margin, dict(arguments.label_map), *flags)
             result = registry.promote(store, chosen, terms, arguments.model)

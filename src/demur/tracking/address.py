@@ -31,19 +31,17 @@ def sqlite_file(uri: str) -> Path | None:
 
 
 def _anchored(uri: str) -> str:
-    if not is_database(uri):
-        return escaped(uri)
+    usable = uri if uri.startswith(SQLITE) else escaped(uri)
     try:
-        given = make_url(uri if uri.startswith(SQLITE) else escaped(uri))
+        url = make_url(usable) if is_database(uri) else None
     except (ArgumentError, ValueError):  # whose words may quote a part of the password
         raise InputError(
             f"The tracking URI cannot be read: {masked(uri)}. Write it as "
             "postgresql://USER:PASSWORD@HOST:PORT/DATABASE or as sqlite:///PATH."
         ) from None
-    if not uri.startswith(SQLITE):
-        return escaped(uri)
-    path = (project_root() / (given.database or "")).as_posix()
-    return given.set(database=path).render_as_string()
+    if url and (file := sqlite_file(uri)):
+        return url.set(database=(project_root() / file).as_posix()).render_as_string()
+    return usable
 
 
 @dataclass(frozen=True, repr=False)

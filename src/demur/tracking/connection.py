@@ -42,17 +42,12 @@ def _limit_statements(connection: Connection) -> None:
         )
 
 
-def _restore(environment: dict[str, str]) -> None:
-    for name in os.environ.keys() - environment.keys():
-        del os.environ[name]
-    os.environ.update(environment)
-
-
 @contextmanager
 def settings(address: Address) -> Iterator[None]:
     """Those that MLflow's client takes no argument for."""
     with ExitStack() as undo:
-        undo.callback(_restore, dict(os.environ))
+        undo.callback(os.environ.update, dict(os.environ))
+        undo.callback(os.environ.clear)
         os.environ.update(DEFAULTS | os.environ, MLFLOW_ENABLE_ASYNC_LOGGING="false")
         if mlflow.get_active_model_id():  # the caller's, which would get demur's metrics
             mlflow.clear_active_model()
@@ -68,7 +63,8 @@ def cause(error: BaseException) -> str | None:
     chain = [error]
     while inner := chain[-1].__cause__ or chain[-1].__context__:
         chain.append(inner)
-    first, last = (" ".join(str(each).split()).rstrip(".") for each in (chain[-1], error))
+    ends = chain[-1], getattr(error, "orig", error)  # SQLAlchemy wraps its driver's words
+    first, last = (" ".join(str(each).split()).rstrip(".") for each in ends)
     if isinstance(error, ImportError):
         packages = FILE_DRIVERS.get(str(error.name).partition(".")[0])
         return packages and f"its files need a driver. Install it with: pip install {packages}"

@@ -7,7 +7,7 @@ from alembic.migration import MigrationContext
 from alembic.script import ScriptDirectory
 from sqlalchemy import Connection, NullPool, create_engine, inspect
 
-from demur.errors import InputError
+from demur.errors import InputError, to_install
 from demur.secrets import MASK, masked
 from demur.tracking.address import sqlite_file
 
@@ -27,10 +27,8 @@ def _stored_revision(uri: str) -> str | None:
     try:
         engine = create_engine(uri, poolclass=NullPool)
     except ImportError as error:
-        remedy = f"Install it with: pip install {error.name}"
-        if error.name == "psycopg":
-            remedy = "From a demur checkout, run: pip install -c constraints.txt '.[postgres]'"
-        raise InputError(f"The tracking database needs the driver {error.name}. {remedy}") from None
+        how = to_install("postgres") if error.name == "psycopg" else f"pip install {error.name}"
+        raise InputError(f"The database needs the driver {error.name}. Get it with {how}") from None
     with engine.connect() as database:  # one try: MLflow would go on for two minutes in silence
         revision = MigrationContext.configure(database).get_current_revision()
         return revision if revision in RELEASES or _holds_data(database) else None

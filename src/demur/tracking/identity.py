@@ -4,7 +4,6 @@ from collections.abc import Callable
 
 from demur.files import digest, file_digest
 from demur.serving.bundle import Bundle
-from demur.source import code_digest as code_digest
 from demur.steps.results import Results
 
 # Where and how fast a result was computed, and where it is logged, are not part of it.

@@ -48,12 +48,12 @@ def version_of(store: Store, run: Run) -> ModelVersion | None:
 def _register(store: Store, run: Run) -> ModelVersion:
     name, uri = store.config.registered_model, run.data.tags["demur.model_uri"]
     model_id = uri.removeprefix("models:/")
-    if not unless_absent(partial(store.client.get_logged_model, model_id)):
+    if not unless_absent(store.client.get_logged_model, model_id):
         raise InputError(
             f"The model of the run '{run.info.run_name}' was deleted. Delete the run too, and log "
             "its result again with `dvc repro -sf track`."
         )
-    if not unless_absent(partial(store.client.get_registered_model, name)):
+    if not unless_absent(store.client.get_registered_model, name):
         store.client.create_registered_model(name)
     version = store.client.create_model_version(name, uri, run.info.run_id, model_id=model_id)
     # The model's own page reads this tag, and says "Not registered" without it.
@@ -107,7 +107,7 @@ def _complete_move(store: Store) -> str | None:
 
 
 def _move(store: Store, old: ModelVersion | None, new: ModelVersion, reason: str) -> str:
-    _tag(store, new, {REPLACES: str(old.version)} if old else {})
+    _tag(store, new, {REPLACES: str(old.version) if old else ""})
     _record(store, new, reason)
     store.client.set_registered_model_alias(new.name, ALIAS, new.version)
     return _complete_move(store) or reason
@@ -171,10 +171,10 @@ def promote(store: Store, run: Run, terms: Terms, model: Path | None = None) -> 
         notes = _keep_classifier(store, champion, run, model) + _describe(store, champion, run)
         return Promotion(str(champion.version), True, "It was the champion already.", notes)
     ruled = challenge(partial(_findings, store, champion), store.findings(run), terms)
-    moves, reason = ruled.ruling.promotes, promotion_reason(ruled)
+    reason = promotion_reason(ruled)
     version = version_of(store, run) or _register(store, run)
     notes = _describe(store, version, run)
-    if not moves:
+    if not ruled.ruling.promotes:
         _record(store, version, f"Not promoted. {reason}")
         return Promotion(str(version.version), False, reason)
     notes += _keep_classifier(store, version, run, model) + _loading_notes(store)

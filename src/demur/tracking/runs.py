@@ -19,18 +19,19 @@ from demur.reporting.option_notes import option_words
 from demur.reporting.text import markdown, shown
 from demur.reporting.verdict import verdict
 from demur.secrets import holds_secret, redact
+from demur.source import code_digest
 from demur.steps.config import Config, ReportConfig
 from demur.steps.results import FORMAT_VERSION, Results
 from demur.steps.typed_names import NAMED_KEYS
 from demur.tracking.connection import STORE_ERRORS
 from demur.tracking.history import COMMIT_TAG, commit_holding, origin_tags
-from demur.tracking.identity import code_digest, policy_digest
+from demur.tracking.identity import policy_digest
 from demur.tracking.identity import workspace_digest as workspace_digest
 from demur.tracking.metrics import points
 from demur.tracking.model import log_model
 from demur.tracking.store import Store
 from demur.tracking.view import colour_after
-from demur.tracking.writers import WRITER, clear_abandoned, first_finished, this_writer
+from demur.tracking.writers import WRITER, clear_abandoned, this_writer
 from demur.version import __version__
 
 FILES = (
@@ -186,9 +187,9 @@ def log_result(store: Store, results: Results) -> list[str]:
     result, warnings = workspace_digest(results), _password_warnings(store)
     store.experiment_id()  # a deleted experiment hides its runs until it is restored
     clear_abandoned(store, result)
-    if not (first := first_finished(store, result)):
+    if not (first := store.finished(result, any_code=False)):
         run_id, said = _log(store, results, result)
-        if (first := first_finished(store, result)) is None or first.info.run_id == run_id:
+        if not (first := store.finished(result)) or first.info.run_id == run_id:
             return [*warnings, *said]
         store.client.delete_run(run_id)  # a teammate logged it in the meantime
     name, run_id = first.info.run_name, first.info.run_id
@@ -208,7 +209,7 @@ def log_failure(store: Store, stage: str, message: str, details: str) -> None:
 
 def log_verification(store: Store, result: str, status: str, conclusion: str, machine: Tags) -> str:
     """Tags hold the latest verification, and the artifact folder verifications/ all of them."""
-    if not (run := store.finished(result, code_digest())):
+    if not (run := store.finished(result)):
         raise InputError(
             f"{store.address} has no run of the committed result to record this on. "
             "Point tracking.uri or MLFLOW_TRACKING_URI at the store that it was logged to."

@@ -22,12 +22,13 @@ from demur.evaluation.findings import COMPARED_FILES, Findings
 from demur.evaluation.pairing import Incomparable
 from demur.secrets import redact
 from demur.serving.bundle import Bundle
+from demur.source import code_digest
 from demur.steps.config import TrackingConfig
 from demur.steps.results import FORMAT_VERSION
 from demur.tracking import connection
 from demur.tracking.address import Address, is_database, project_root, sqlite_file
 from demur.tracking.database import require_same_mlflow
-from demur.tracking.moving import mend_registry, mend_runs
+from demur.tracking.moving import mend
 from demur.tracking.view import experiment_tags
 
 T = TypeVar("T")
@@ -42,9 +43,9 @@ def every_page(search: Callable[..., PagedList[T]]) -> list[T]:
     return found
 
 
-def unless_absent(get: Callable[[], T]) -> T | None:
+def unless_absent(get: Callable[..., T], *key: str) -> T | None:
     try:
-        return get()
+        return get(*key)
     except MlflowException as error:
         if error.error_code != "RESOURCE_DOES_NOT_EXIST":
             raise
@@ -77,7 +78,7 @@ class Store:
                 return str(found.experiment_id)
             raise
 
-    def _search(self, condition: str, everywhere: bool) -> list[Run]:
+    def _search(self, condition: str, everywhere: bool = False) -> list[Run]:
         named = None if everywhere else self.client.get_experiment_by_name(self.config.experiment)
         ids = [each.experiment_id for each in (self.experiments if everywhere else [named]) if each]
         view = ViewType.ALL if everywhere else ViewType.ACTIVE_ONLY
@@ -87,36 +88,30 @@ class Store:
         return [run for search in searches for run in every_page(search)]
 
     def tagged(self, tag: str, value: str, *, everywhere: bool = False) -> list[Run]:
-        """Runs by one of demur's hashes, newest first.
-
-        `everywhere` adds other experiments and deleted runs.
-        """
+        """Newest first. `everywhere` adds other experiments and deleted runs."""
         return self._search(f"tags.`{tag}` = '{value}'", everywhere)
 
-    def results(self) -> list[Run]:
-        """The experiment's runs that hold a result, in any format."""
-        return self._search(HOLDS_RESULT, everywhere=False)
-
     def latest_tags(self) -> dict[str, str]:
-        """Of the newest of those runs, if there is one."""
+        """Of the newest run that holds a result, if there is one."""
         newest = self.client.search_runs([self.experiment_id()], HOLDS_RESULT, max_results=1)
         return newest[0].data.tags if newest else {}
 
-    def finished(self, result_digest: str, code: str | None = None) -> Run | None:
-        """The run of this result: the one that `code` logged, or else the newest."""
-        runs = [
-            r for r in self.tagged("demur.result", result_digest) if r.info.status == "FINISHED"
-        ]
-        return max(runs, key=lambda run: run.data.tags.get("demur.code") == code, default=None)
+    def finished(self, result: str, *, any_code: bool = True) -> Run | None:
+        """The run of this result that this code finished first, or else the newest of any code.
+
+        Teammates who log one result at once agree on it, so that only the others give way.
+        """
+        runs = [r for r in self.tagged("demur.result", result) if r.info.status == "FINISHED"]
+        own = [run for run in runs if run.data.tags.get("demur.code") == code_digest()]
+        other = runs[0] if runs and any_code else None
+        return min(own, key=lambda run: (run.info.end_time or 0, run.info.run_id), default=other)
 
     def version(self, number: str) -> ModelVersion | None:
         """Of the registered model. None if it was deleted."""
-        name = self.config.registered_model
-        return unless_absent(partial(self.client.get_model_version, name, number))
+        return unless_absent(self.client.get_model_version, self.config.registered_model, number)
 
     def aliased(self, alias: str) -> ModelVersion | None:
-        name = self.config.registered_model
-        model = unless_absent(partial(self.client.get_registered_model, name))
+        model = unless_absent(self.client.get_registered_model, self.config.registered_model)
         return self.version(model.aliases[alias]) if model and alias in model.aliases else None
 
     def no_version(self, alias: str) -> InputError:
@@ -127,7 +122,7 @@ class Store:
 
     def run_of(self, version: ModelVersion) -> Run | None:
         """None if it was purged, which a version outlives. A deleted run serves until then."""
-        run = unless_absent(partial(self.client.get_run, str(version.run_id)))
+        run = unless_absent(self.client.get_run, str(version.run_id))
         if run and (deleted := self.deletion(run)):
             warning = f"Warning: version {version.version} stops working if its run is purged."
             print(warning, deleted, file=sys.stderr)
@@ -157,8 +152,8 @@ class Store:
                 "`dvc repro -sf track` and run `demur promote --allow-unclear`."
             )
         if re.fullmatch("[0-9a-f]{32}", run_id := reference.removeprefix("runs:/").strip("/")):
-            return [unless_absent(partial(self.client.get_run, run_id))]
-        return [run for run in self.results() if run.info.run_name == reference]
+            return [unless_absent(self.client.get_run, run_id)]
+        return [run for run in self._search(HOLDS_RESULT) if run.info.run_name == reference]
 
     def run(self, reference: str) -> Run:
         """A finished run by its id, its name, or @alias of the registered model."""
@@ -213,12 +208,7 @@ def _connect(address: Address, config: TrackingConfig) -> Store:
     for uri in filter(is_database, dict.fromkeys((address.tracking, address.registry))):
         require_same_mlflow(uri)
     store = Store(MlflowClient(address.tracking, address.registry), address, config)
-    if artifacts := address.artifacts:
-        mend_runs(store.client, address.tracking, store.experiments, artifacts)
-        if address.registry != address.tracking and is_database(address.registry):
-            versions = every_page(store.client.search_model_versions)
-            ours = (each for each in versions if each.name == config.registered_model)
-            mend_registry(store.client, address.registry, ours, artifacts)
+    mend(store.client, address, store.experiments, config.registered_model)
     return store
 
 

@@ -7,7 +7,6 @@ from mlflow.entities import Run
 
 from demur.files import digest
 from demur.tracking.address import project_root
-from demur.tracking.identity import code_digest
 from demur.tracking.store import Store
 
 WRITER = "demur.writer"
@@ -28,13 +27,3 @@ def clear_abandoned(store: Store, result: str) -> None:
     for run in store.tagged("demur.result", result):
         if run.info.status != "FINISHED" and not _may_be_under_way(run):
             store.client.delete_run(run.info.run_id)
-
-
-def first_finished(store: Store, result: str) -> Run | None:
-    """Of this result and this code. All writers agree on it, so that only the others give way."""
-    runs = (
-        run
-        for run in store.tagged("demur.result", result)
-        if run.info.status == "FINISHED" and run.data.tags.get("demur.code") == code_digest()
-    )
-    return min(runs, key=lambda run: (run.info.end_time or 0, run.info.run_id), default=None)
