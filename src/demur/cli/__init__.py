@@ -5,26 +5,15 @@ import io
 import os
 import sys
 from collections.abc import Sequence
+from importlib import import_module
 
-from demur.cli import (
-    audit,
-    collect,
-    compare,
-    decide,
-    init,
-    monitor,
-    promote,
-    rank,
-    ui,
-    upgrade,
-    verify,
-)
 from demur.errors import InputError
 from demur.files import writing
 from demur.secrets import redact
 from demur.version import __version__
 
-COMMANDS = (audit, decide, collect, monitor, compare, rank, promote, verify, init, upgrade, ui)
+NAMES = "audit decide collect monitor compare rank promote verify init upgrade ui"
+COMMANDS = [import_module(f"demur.cli.{name}") for name in NAMES.split()]
 LAYOUT = argparse.RawDescriptionHelpFormatter
 
 

@@ -20,12 +20,13 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 def run(arguments: Namespace) -> bool:
     from demur.live.collect.collecting import collect
+    from demur.live.collect.study import open_study
     from demur.live.decide.batch_folder import DecidedBatch
     from demur.pipeline.editing import editing_receipts
     from demur.reporting.loop import collected_text
 
     batch = DecidedBatch.load(arguments.batch)
-    with editing_receipts() as config:
-        done = collect(batch, arguments.answers, config.inputs, config.split, arguments.correct)
+    with editing_receipts() as config, open_study(config.inputs, batch.bundle) as study:
+        done = collect(batch, arguments.answers, study, config.split, arguments.correct)
     print(collected_text(batch, done, config.inputs.receipts))
     return True

@@ -46,9 +46,8 @@ def _from_images(policy: NamedPolicy, arguments: Namespace) -> "Day":
     from demur.pipeline.stage import CACHE, engine_config
 
     ours = [word for word in arguments.overrides if word.lstrip("+").startswith("engine")]
-    names = read_overrides(
-        arguments.column, [w for w in arguments.overrides if w not in ours]
-    ).columns
+    others = [word for word in arguments.overrides if word not in ours]
+    names = read_overrides(arguments.column, others).columns
     model, engine = arguments.model or policy.model_folder(), engine_config(ours)
     return decide_folder(policy.bundle, model, arguments.records, names, engine, CACHE)
 
@@ -68,17 +67,14 @@ def run(arguments: Namespace) -> bool:
         from demur.reporting.loop import decided_text
 
         require_room(out)
-        day = (
-            _from_images(policy, arguments)
-            if pictured
-            else Day.of_predictions(*decide_records(policy.bundle, arguments)[1:])
-        )
+        if pictured:
+            day = _from_images(policy, arguments)
+        else:
+            day = Day.of_predictions(*decide_records(policy.bundle, arguments)[1:])
         print(decided_text(*write_batch(out, policy.bundle, policy.name, day)))
         decisions = day.decisions
     if rejects := int(decisions.rejected.sum()):
         first = decisions[int(decisions.rejected.argmax())].reason
-        print(
-            f"{rejects:,} of {len(decisions):,} records were rejected. First: {first}",
-            file=sys.stderr,
-        )
+        share = f"{rejects:,} of {len(decisions):,}"
+        print(f"{share} records were rejected. First: {first}", file=sys.stderr)
     return True

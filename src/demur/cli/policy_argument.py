@@ -31,10 +31,8 @@ class NamedPolicy:
 
 def _from_path(path: Path, name: str) -> NamedPolicy:
     folder = path if path.is_dir() else path.parent
-    bundle, inputs = (
-        Bundle.load(folder / "bundle.json" if path.is_dir() else path),
-        folder / "config/inputs.json",
-    )
+    bundle = Bundle.load(folder / "bundle.json" if path.is_dir() else path)
+    inputs = folder / "config/inputs.json"
     model = folder / ".." / json.loads(inputs.read_bytes())["model"] if inputs.is_file() else None
     return NamedPolicy(name, bundle, model=model)
 

@@ -77,7 +77,10 @@ def read_overrides(column_flags: Sequence[str], words: Sequence[str]) -> Overrid
         ) from None
 
 
-def _with(bundle: Bundle, overrides: Overrides) -> Bundle:
+def decide_records(bundle: Bundle, arguments: Namespace) -> tuple[Bundle, "Table", Decisions]:
+    from demur.inputs.records import decide_file
+
+    overrides = read_overrides(arguments.column, arguments.overrides)
     contract, given = bundle.contract, overrides.model_fields_set
     if "labels" in given:
         contract = replace(contract, reading=replace(contract.reading, labels=overrides.labels))
@@ -88,12 +91,5 @@ def _with(bundle: Bundle, overrides: Overrides) -> Bundle:
             file=sys.stderr,
         )
         contract = replace(contract, probability_floor=overrides.probability_floor)
-    return replace(bundle, contract=contract)
-
-
-def decide_records(bundle: Bundle, arguments: Namespace) -> tuple[Bundle, "Table", Decisions]:
-    from demur.inputs.records import decide_file
-
-    overrides = read_overrides(arguments.column, arguments.overrides)
-    bundle = _with(bundle, overrides)
+    bundle = replace(bundle, contract=contract)
     return bundle, *decide_file(bundle, arguments.records, overrides.columns)

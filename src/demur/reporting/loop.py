@@ -6,7 +6,6 @@ from demur.live.collect.collecting import Collected
 from demur.live.collect.sample import Uneven
 from demur.live.decide.batch_folder import DecidedBatch
 from demur.reporting.text import counted, shown
-from demur.statistics.arrays import Bools, Ints
 from demur.statistics.staffing import work_like
 
 NO_SAMPLE = (
@@ -20,17 +19,14 @@ def decided_text(batch: DecidedBatch, new: bool) -> str:
     policy, past, folder = batch.bundle.policy, batch.bundle.baseline, batch.folder
     decision, sizes, most = batch.column("decision"), np.bincount(batch.receipt), policy.max_images
     unit = batch.receipt if policy.unit == "receipt" else np.arange(len(decision))
-
-    def count(rows: Bools, of: Ints = unit) -> int:
-        return len(np.unique(of[rows]))
-
-    total, held, rejects = map(count, (batch.queued, decision != "accept", decision == "reject"))
+    parts = (batch.queued, decision != "accept", decision == "reject")
+    total, held, rejects = (len(np.unique(unit[rows])) for rows in parts)
     lines = [] if new else [f"{folder} holds this batch already, and was left as it is."]
     lines.append(
         f"Decided {counted(len(sizes), 'receipt')} with {counted(len(decision), 'image')}. The "
         f"queue holds {counted(total, policy.unit)}: {held - rejects:,} to review, {rejects:,} "
         f"rejected, and {total - held:,} more for the fair sample of "
-        f"{counted(count(batch.column('sample'), batch.receipt), 'receipt')}."
+        f"{counted(batch.count(batch.column('sample')), 'receipt')}."
     )
     if past:
         staff_for = work_like(past.overall, len(sizes), policy.spot_checks.share)

@@ -101,16 +101,9 @@ class Bundle:
 
     def decides_like(self, other: "Bundle") -> bool:
         """The same model, decisions and spot checks, whatever budgets led to them."""
-        mine, theirs = (
-            (
-                each.contract.model_revision,
-                each.contract.classes,
-                each.policy_digest,
-                each.policy.spot_checks,
-            )
-            for each in (self, other)
-        )
-        return mine == theirs
+        model = attrgetter("contract.model_revision", "contract.classes")
+        policy = attrgetter("policy_digest", "policy.spot_checks")
+        return bool(model(self) == model(other) and policy(self) == policy(other))
 
     def decide(self, record: Mapping[str, Any]) -> Decision:
         """Decide one record. Under unit `receipt` it is taken for its receipt's only image."""

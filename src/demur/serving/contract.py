@@ -4,6 +4,7 @@ import json
 import warnings
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -12,8 +13,7 @@ from demur.errors import DemurWarning, InputError, listing
 from demur.serving.checked import Breach, Checked, Fault, Ids, Rejection
 from demur.serving.mappings import Layout, scores_of, standardised
 from demur.serving.names import KINDS, SCORE_COLUMN, match_classes
-from demur.serving.reading import QUALITY_PREFIX as QUALITY_PREFIX
-from demur.serving.reading import Reading, respellings
+from demur.serving.reading import QUALITY_PREFIX, Reading, respellings
 from demur.serving.scores import as_number, log_probabilities, stated_classes, with_complement
 from demur.statistics.arrays import (
     Array,
@@ -48,7 +48,7 @@ def _plain_value(value: Any) -> Any:
     return value.tolist() if hasattr(value, "tolist") else str(value)
 
 
-def _ids(values: Any, name: str, rows: int) -> Ids | None:
+def _ids(rows: int, name: str, values: Any) -> Ids | None:
     if values is None:
         return None
     if not isinstance(values, list | tuple):
@@ -135,9 +135,8 @@ class Contract:
             if key not in given:
                 raise Breach(Fault.MISSING_FIELD, f"preprocessing.{key}")
             if key not in expected or given[key] != expected[key]:
-                raise Breach(
-                    Fault.WRONG_PREPROCESSING, f"{key} is {given[key]!r}, not {expected.get(key)!r}"
-                )
+                detail = f"{key} is {given[key]!r}, not {expected.get(key)!r}"
+                raise Breach(Fault.WRONG_PREPROCESSING, detail)
 
     def _check_declared(self, record: Mapping[str, Any]) -> None:
         self._check_revision(record.get("model_revision"))
@@ -196,13 +195,12 @@ class Contract:
                 f"records is a {type(records).__name__}. Give a list of mappings, one an image; "
                 "from a data frame, to_dict('records') makes one."
             )
-        given = list(records)
         listed, rejections = [], {}
-        for row, record in enumerate(standardised(given, self.reading)):
-            if record is None:
-                detail = f"a {type(given[row]).__name__}, not a mapping"
+        for row, record in enumerate(records):
+            if not isinstance(record, Mapping):
+                detail, record = f"a {type(record).__name__}, not a mapping", {}
                 rejections[row] = Rejection(Fault.MALFORMED_RECORD, detail)
-            listed.append(record or {})
+            listed.append(standardised(record, self.reading))
         return self.check_standard(listed, rejections, "records")
 
     def check_standard(
@@ -259,9 +257,7 @@ class Contract:
             self._check_declared(declared)
         except Breach as breach:
             rejections = dict.fromkeys(range(rows), breach.rejection)
-        receipt_ids, sources, images = (
-            _ids(column, name, rows) for column, name in zip(columns, ARRAY_COLUMNS, strict=True)
-        )
+        receipt_ids, sources, images = map(partial(_ids, rows), ARRAY_COLUMNS, columns)
         return self.complete(Checked(scores, rejections, receipt_ids, sources, images), quality)
 
     def _quality(self, columns: Any, rows: int) -> Floats | None:
@@ -272,9 +268,8 @@ class Contract:
         for index, name in enumerate(self.measures):
             if columns is not None and name in columns:
                 values = as_column(as_array(columns[name], name), name, rows)
-                quality[:, index] = (
-                    values if values.dtype.kind in "fiu" else [*map(as_number, values)]
-                )
+                numeric = values.dtype.kind in "fiu"
+                quality[:, index] = values if numeric else [*map(as_number, values)]
         return quality
 
     def _finite_logits(self, batch: Checked) -> Array:
@@ -291,12 +286,6 @@ class Contract:
             logits[broken] = 0
         return logits
 
-    def _respelt(self, sources: Ids | None) -> Ids | None:
-        if not (self.sources and isinstance(sources, list)):
-            return sources
-        usual = respellings(dict.fromkeys(sources), self.sources)
-        return [usual.get(name, name) for name in sources] if usual else sources
-
     def complete(self, batch: Checked, quality_columns: Any = None) -> Checked:
         """Reject each row that lacks a required id or measure, or has a non-finite logit."""
         rows, rejections = len(batch.logits), batch.rejections
@@ -312,5 +301,7 @@ class Contract:
             for row, index in np.argwhere(absent).tolist():
                 rejections.setdefault(row, Rejection(Fault.MISSING_FIELD, measures[index]))
             quality[absent] = 0
-        logits, sources = self._finite_logits(batch), self._respelt(batch.sources)
-        return replace(batch, logits=logits, sources=sources, quality=quality)
+        if self.sources and isinstance(sources := batch.sources, list):
+            usual = respellings(dict.fromkeys(sources), self.sources)
+            batch = replace(batch, sources=[*map(usual.get, sources, sources)]) if usual else batch
+        return replace(batch, logits=self._finite_logits(batch), quality=quality)

@@ -83,9 +83,8 @@ class Decisions:
 
     def __repr__(self) -> str:
         accepted, rejected = int(self.accepted.sum()), int(self.rejected.sum())
-        return (
-            f"Decisions(accept={accepted}, review={len(self) - accepted - rejected}, {rejected=})"
-        )
+        review = len(self) - accepted - rejected
+        return f"Decisions(accept={accepted}, {review=}, {rejected=})"
 
     def __iter__(self) -> Iterator[Decision]:
         return map(self.__getitem__, range(len(self)))

@@ -1,7 +1,7 @@
 """Records that come as mappings: their keys under demur's names, and the scores that they hold."""
 
 import math
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from functools import lru_cache
 from typing import Any, NamedTuple
 
@@ -31,16 +31,9 @@ def _renaming(keys: tuple[Any, ...], reading: Reading) -> list[tuple[str, Any]]:
     return sorted(pairs, key=lambda pair: pair[0] == pair[1])
 
 
-def standardised(records: Iterable[Any], reading: Reading) -> Iterator[dict[str, Any] | None]:
-    """Each record under demur's names, or None for what is no mapping."""
-    keys, pairs = None, []
-    for record in records:
-        if not isinstance(record, Mapping):
-            yield None
-            continue
-        if tuple(record) != keys:
-            pairs = _renaming(keys := tuple(record), reading)
-        yield {name: record[key] for name, key in pairs}
+def standardised(record: Mapping[str, Any], reading: Reading) -> dict[str, Any]:
+    """The record under demur's names."""
+    return {name: record[key] for name, key in _renaming(tuple(record), reading)}
 
 
 def _is_given(value: Any) -> bool:

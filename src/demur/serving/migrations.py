@@ -43,9 +43,3 @@ def with_flat_fields(content: Content, flat: Mapping[str, Any]) -> Content:
 # Each step takes the content of the format that it is keyed by, and gives that of the next.
 STEPS: dict[int, Callable[[Content], Content]] = {1: lambda flat: with_flat_fields({}, flat)}
 FORMAT_VERSION = max(STEPS) + 1
-
-
-def migrated(content: Content, version: int) -> Content:
-    for step in range(version, FORMAT_VERSION):
-        content = STEPS[step](content)
-    return content

@@ -3,7 +3,7 @@
 from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Literal, Self
+from typing import Literal
 
 from pydantic import BaseModel, ConfigDict
 
@@ -56,9 +56,6 @@ class Columns(BaseModel):
             return f"{score[1].lower()}_{score[2]}" if score[2] else score[1].lower()
         return key
 
-    def changed(self, changes: dict[str, str | None]) -> Self:
-        return self.model_validate(self.model_dump() | changes)
-
 
 @dataclass(frozen=True)
 class Reading:
@@ -84,7 +81,7 @@ class Reading:
             # A label that may be the prediction is never taken for the truth.
             if (own not in keys or standard) and not (name == "label" and name in self.shadowed):
                 dropped.append(name)
-        return self.columns.changed({**dict.fromkeys(dropped), **given})
+        return Columns.model_validate(self.columns.model_dump() | dict.fromkeys(dropped) | given)
 
 
 def respellings(names: Iterable[str], known: Iterable[str] = ()) -> dict[str, str]:

@@ -3,10 +3,11 @@
 import json
 from functools import lru_cache
 from pathlib import Path
+from typing import cast
 
 from demur.errors import InputError
 from demur.files import digest, write_json
-from demur.serving.migrations import FORMAT_VERSION, Content, migrated
+from demur.serving.migrations import FORMAT_VERSION, STEPS, Content
 
 REMEDY = "Copy it again from the run that made it."
 
@@ -45,4 +46,6 @@ def read_content(path: Path) -> Content:
             f"has no guarantee, so change the config and run again instead. {REMEDY}"
         )
     del content["format_version"]
-    return migrated(content, version)
+    for step in range(version, FORMAT_VERSION):
+        content = STEPS[step](content)
+    return cast(Content, content)

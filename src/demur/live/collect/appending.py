@@ -22,7 +22,6 @@ from demur.live.collect.sheet import edited_sheet, sheet_part
 from demur.spreadsheets import exact_lines
 
 Row = Mapping[str, Any]
-Editor = Callable[[Table, Collection[int], Sequence[list[Any]], Path], None]
 
 
 def _with_lines(path: Path, kept: Sequence[str], added: Iterable[str], out: Path) -> None:
@@ -138,10 +137,8 @@ def _longer(table: Table, name: str, old: Any, values: Any) -> Any:
 
 
 def _workbook(table: Table, drop: Collection[int], rows: Sequence[list[Any]], out: Path) -> None:
-    sheet = sheet_part(table)
-    _repacked(
-        table.path, lambda part, xml: edited_sheet(xml, drop, rows) if part == sheet else xml, out
-    )
+    path, sheet = table.path, sheet_part(table)
+    _repacked(path, lambda part, xml: edited_sheet(xml, drop, rows) if part == sheet else xml, out)
 
 
 def _repacked(path: Path, edited: Callable[[str, bytes], bytes], out: Path) -> None:
@@ -150,16 +147,10 @@ def _repacked(path: Path, edited: Callable[[str, bytes], bytes], out: Path) -> N
             new.writestr(member, edited(member.filename, old.read(member)))
 
 
-EDITORS: dict[str, Editor] = {
-    ".parquet": _parquet,
-    ".npz": _npz,
-    ".xlsx": _workbook,
-    **dict.fromkeys(JSON_LINES, _json_lines),
-}
-
-
 def write_edited(table: Table, drop: Sequence[int], add: Sequence[Row], out: Path) -> None:
     """A copy of the table's file without the rows at `drop`. `add` has demur's column names."""
     rows = [[row.get(name, "") for name in table.standard_names] for row in add]
-    editor = EDITORS.get(table.path.suffix.lower(), _delimited)
+    suffix = table.path.suffix.lower()
+    binary = {".parquet": _parquet, ".npz": _npz, ".xlsx": _workbook}
+    editor = binary.get(suffix, _json_lines if suffix in JSON_LINES else _delimited)
     editor(table, set(table.numbers[[*drop]].tolist()), rows, out)

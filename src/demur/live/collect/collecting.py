@@ -11,13 +11,13 @@ import numpy as np
 
 from demur.errors import InputError
 from demur.files import clear_scratch, copy_picture, write_text
-from demur.inputs.config import InputsConfig, SplitConfig
+from demur.inputs.config import SplitConfig
 from demur.inputs.image_store import ImageStore
 from demur.inputs.images import Unreadable
 from demur.inputs.quality import MEASURES
 from demur.live.collect.replies import read_reply, refuse_unsettled
 from demur.live.collect.sample import Uneven, disagreeing, joining, uneven_gaps, whole_receipts
-from demur.live.collect.study import Study, open_study
+from demur.live.collect.study import Study
 from demur.live.decide.batch_folder import (
     UNSURE,
     DecidedBatch,
@@ -119,28 +119,20 @@ def _export(batch: DecidedBatch, rows: Ints, answered: Ints) -> None:
     for row in listed if batch.label.has_pictures else ():
         row["image"] = picture_name(image := row["image"])
         copy_picture(batch.picture(image).read_bytes(), folder / row["image"])
-    lines = (
-        [*row.values(), classes[label]] for row, label in zip(listed, answered[rows], strict=True)
-    )
+    lines = ([*row.values(), classes[at]] for row, at in zip(listed, answered[rows], strict=True))
     text = "".join(exact_lines([["image", "receipt_id", "source", "label"], *lines]))
     write_text(folder / "manifest.csv", text)
 
 
 def collect(
-    batch: DecidedBatch, path: Path, inputs: InputsConfig, split: SplitConfig, correct: bool
-) -> Collected:
-    """The study's table is written last and at once, so a kill leaves its receipts as they were."""
-    with open_study(inputs, batch.bundle) as study:
-        for folder in (batch.folder, study.table.path.parent / "collected"):
-            clear_scratch(folder, deep=True)
-        return _collect(batch, path, study, split, correct)
-
-
-def _collect(
     batch: DecidedBatch, path: Path, study: Study, split: SplitConfig, correct: bool
 ) -> Collected:
+    """The study's table is written last and at once, so a kill leaves its receipts as they were."""
+    receipts = study.table.path.parent
+    for folder in (batch.folder, receipts / "collected"):
+        clear_scratch(folder, deep=True)
     answers, named = _merged(batch, path, correct)
-    answered, receipts = batch.answered(answers), study.table.path.parent
+    answered = batch.answered(answers)
     images, sample, fair = batch.column("image"), batch.column("sample"), joining(batch, answered)
     if study.pictured and fair.any() and not batch.label.has_pictures:
         raise InputError(
@@ -168,19 +160,15 @@ def _collect(
         copy_picture(batch.picture(image).read_bytes(), receipts / record["image"])
     if records or redone:
         study.edit(redone, records, answered[rows].tolist())
-
-    def count(chosen: Bools) -> int:
-        return len(np.unique(batch.receipt[chosen]))
-
     return Collected(
         answered=int((answered >= 0).sum()),
         unsure=int((answered == UNSURE).sum()),
         blank=int(((answered == -1) & batch.queued).sum()),
-        added=count(fair & ~known & ~present),
+        added=batch.count(fair & ~known & ~present),
         corrected=len(redone),
-        there_already=count(present & ~renewed),
-        incomplete=count(sample & ~fair & ~present),
-        known=count((fair | training) & known & ~present),
-        for_training=count(training & ~known),
+        there_already=batch.count(present & ~renewed),
+        incomplete=batch.count(sample & ~fair & ~present),
+        known=batch.count((fair | training) & known & ~present),
+        for_training=batch.count(training & ~known),
         uneven=uneven_gaps(batch, answered),
     )

@@ -58,11 +58,9 @@ def _from_json(path: Path) -> Iterator[_Given]:
     content = read_utf8(path)
     try:
         for number, task in enumerate(json.loads(content), 1):
-            ids = [as_text(task.get("data", task).get(key)) for key in KEYS[:3]]
+            name, image, receipt = (as_text(task.get("data", task).get(key)) for key in KEYS[:3])
             for label in [*_chosen(task)] or [""]:
-                yield _Given(
-                    f"task {task.get('id', number)}", ids[0], ids[1], ids[2], as_text(label)
-                )
+                yield _Given(f"task {task.get('id', number)}", name, image, receipt, as_text(label))
     except (ValueError, RecursionError, TypeError, AttributeError, KeyError):
         raise InputError(
             f"{path} is not an export of Label Studio. Export it as JSON, JSON-MIN or CSV."

@@ -42,7 +42,7 @@ def joining(batch: DecidedBatch, answered: Ints) -> Bools:
 def unanswered(batch: DecidedBatch, answered: Ints) -> int:
     """The sample receipts with a blank or unsure answer, in a batch that has been collected."""
     missing = _asked(batch) & (answered < 0)
-    return len(np.unique(batch.receipt[missing])) if (answered != -1).any() else 0
+    return batch.count(missing) if (answered != -1).any() else 0
 
 
 def disagreeing(batch: DecidedBatch, answered: Ints) -> Iterator[str]:
@@ -57,8 +57,7 @@ def disagreeing(batch: DecidedBatch, answered: Ints) -> Iterator[str]:
 
 def uneven_gaps(batch: DecidedBatch, answered: Ints) -> list[Uneven]:
     """Fisher's tests by decision, source and predicted class, Holm-adjusted."""
-    receipt, decision = batch.receipt, batch.column("decision")
-    eligible = _asked(batch)
+    receipt, decision, eligible = batch.receipt, batch.column("decision"), _asked(batch)
     rows = np.flatnonzero(eligible)[np.unique(receipt[eligible], return_index=True)[1]]
     missing = ~joining(batch, answered)[rows]
     reviewed = (~whole_receipts(receipt, decision == "accept"))[rows].astype(np.intp)

@@ -124,10 +124,8 @@ class Study:
             rows.append(row)
         gone = sorted(at for name in drop for at in self.rows_of[name])
         ids = np.delete(np.asarray(table.text("receipt_id")), gone).tolist()
-        expected = (
-            [*ids, *(row["receipt_id"] for row in rows)],
-            [*np.delete(self.labels, gone), *labels],
-        )
+        ids += [row["receipt_id"] for row in rows]
+        expected = (ids, [*np.delete(self.labels, gone), *labels])
         with replacing(table.path) as scratch:
             try:
                 write_edited(table, gone, rows, scratch)

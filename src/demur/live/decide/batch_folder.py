@@ -81,12 +81,8 @@ class DecidedBatch:
                 f"{folder} is not a whole decided batch. Give a folder that `demur decide --out` "
                 "has finished."
             ) from None
-        return cls(
-            folder,
-            read_json(folder / "batch.json", Label),
-            Bundle.load(folder / "bundle.json"),
-            rows,
-        )
+        label = read_json(folder / "batch.json", Label)
+        return cls(folder, label, Bundle.load(folder / "bundle.json"), rows)
 
     def column(self, name: str) -> Array:
         return np.asarray(self.rows[name])
@@ -94,6 +90,10 @@ class DecidedBatch:
     @cached_property
     def receipt(self) -> Ints:
         return codes(self.rows["receipt_id"])
+
+    def count(self, rows: Bools) -> int:
+        """How many receipts have one of these rows."""
+        return len(np.unique(self.receipt[rows]))
 
     @property
     def queued(self) -> Bools:
@@ -119,7 +119,5 @@ class DecidedBatch:
     def answered(self, answers: ReviewAnswers) -> Ints:
         """Each row's class index, UNSURE or -1."""
         index = {name: at for at, name in enumerate(self.bundle.contract.classes)}
-        given = {
-            image: index[label] if label else UNSURE for image, label in answers.labels.items()
-        }
+        given = {image: index[name] if name else UNSURE for image, name in answers.labels.items()}
         return np.array([given.get(image, -1) for image in self.column("image")], np.intp)

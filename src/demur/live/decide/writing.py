@@ -34,22 +34,16 @@ QUEUE_COLUMNS = ("image", "receipt_id", "source", "reason", "predicted", "confid
 def _decision_rows(bundle: Bundle, day: Day, batch: str) -> Any:
     """Rows that came without a name or a receipt id get one that no other batch has."""
     columns, table = decision_columns(day.decisions), day.table
-    names = (
-        image_names(table, blanks=True).to_pylist()
-        if "image" in table.columns
-        else columns["image"]
-    )
-    columns["image"] = [name or item(batch, row) for row, name in enumerate(names)]
+    if "image" in table.columns:
+        columns["image"] = image_names(table, blanks=True).to_pylist()
+    columns["image"] = [name or item(batch, row) for row, name in enumerate(columns["image"])]
     given = zip(columns["receipt_id"], columns["image"], strict=True)
     columns["receipt_id"] = [receipt or image for receipt, image in given]
-    sources = spelt_sources(bundle, table) if "source" in table.columns else None
     kinds = [(name, pa.float64() if name == "confidence" else pa.string()) for name in COLUMNS]
     rows = pa.table(columns, pa.schema(kinds))
-    source = (
-        pa.array(sources.names, pa.string()).take(sources.codes)
-        if sources
-        else pa.repeat("", len(rows))
-    )
+    source = pa.repeat("", len(rows))
+    if "source" in table.columns and (sources := spelt_sources(bundle, table)):
+        source = pa.array(sources.names, pa.string()).take(sources.codes)
     sample = in_fair_sample(day.decisions, bundle.policy.spot_checks)
     return rows.append_column("source", source).append_column("sample", pa.array(sample))
 
@@ -88,10 +82,8 @@ def _write_queue(batch: DecidedBatch, day: Day, entries: list[Entry]) -> None:
     folder, bundle = batch.folder, batch.bundle
     rows = ([*(getattr(e, name) for name in QUEUE_COLUMNS), "", e.item] for e in entries)
     # Excel takes a file for UTF-8 only by its byte-order mark, and other readers trip over one.
-    text = "".join(
-        [*bundle.contract.classes, *(e.image + e.receipt_id + e.source for e in entries)]
-    )
-    encoding = "utf-8" if text.isascii() else "utf-8-sig"
+    texts = [*bundle.contract.classes, *(e.image + e.receipt_id + e.source for e in entries)]
+    encoding = "utf-8" if all(map(str.isascii, texts)) else "utf-8-sig"
     _write_csv(folder / "queue.csv", [*QUEUE_COLUMNS, "label", "item"], rows, encoding)
     mixed = bundle.baseline.mixed_labels if bundle.baseline else None
     by_receipt = bundle.policy.unit == "receipt" if mixed is None else not mixed
