@@ -23,8 +23,7 @@ from demur import confidences
 from demur.demo.receipts import render
 from demur.inputs.image_store import ImageStore
 from demur.inputs.images import decode
-from demur.live.decide.day import decide_folder
-from demur.live.decide.writing import write_batch
+from demur.live.decide.day import decide_folder, write_batch
 from demur.models import load_model
 from demur.models.inference import Runner
 from demur.serving.reading import Columns

@@ -1,5 +1,6 @@
 """Writing, reading and hashing the files that demur keeps."""
 
+import csv
 import hashlib
 import json
 import os
@@ -10,6 +11,7 @@ from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
 from functools import cache
 from pathlib import Path
+from types import SimpleNamespace
 from typing import Any, TypeVar, cast
 
 from pydantic import TypeAdapter, ValidationError
@@ -19,6 +21,8 @@ from demur.errors import InputError, explain
 T = TypeVar("T")
 SCRATCH = re.compile(r"(\.[0-9a-f]{32})(\..+|-lock)", re.DOTALL)
 DVC_OBJECT = re.compile(r".*/[0-9a-f]{2}/[0-9a-f]{30}")
+_FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r")
+_NUMBER = re.compile(r"[+-]?\d+(\.\d*)?([eE][+-]?\d+)?")
 
 
 @contextmanager
@@ -185,3 +189,23 @@ def refuse_linked_folders(folder: Path, names: Iterable[str]) -> None:
                 f"{path} is a link to a folder. DVC does not look behind such a link, so a change "
                 f"there would go unseen. Copy or move the files into {folder}."
             )
+
+
+def spreadsheet_cell(value: object) -> object:
+    """An apostrophe keeps a spreadsheet from running text as a formula."""
+    formula = isinstance(value, str) and value.startswith(_FORMULA_STARTS)
+    return f"'{value}" if formula and not _NUMBER.fullmatch(str(value)) else value
+
+
+def exact_lines(
+    rows: Iterable[Iterable[object]], separator: str = ",", end: str = "\n"
+) -> Iterator[str]:
+    """For demur's own readers, to which an added apostrophe would be another name."""
+    # The writer quotes only the line breaks of its own terminator, so it is given both.
+    # `writerow` returns what `write` does, which here is the line itself.
+    writer = csv.writer(SimpleNamespace(write=str), delimiter=separator, lineterminator="\r\n")
+    return (writer.writerow(row)[:-2] + end for row in rows)
+
+
+def csv_lines(rows: Iterable[Iterable[object]]) -> Iterator[str]:
+    return exact_lines(map(spreadsheet_cell, row) for row in rows)

@@ -8,8 +8,7 @@ from PIL import Image
 
 from demur.inputs.image_store import ImageStore
 from demur.inputs.table import read_table
-from demur.live.decide.day import Day
-from demur.live.decide.writing import write_batch
+from demur.live.decide.day import Day, write_batch
 from demur.serving.reading import Columns
 from tests.samples import bundle_of
 

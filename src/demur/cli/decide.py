@@ -11,12 +11,16 @@ from argparse import ArgumentParser, Namespace
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from demur.cli.policy_argument import NamedPolicy, load_policy
-from demur.cli.record_arguments import add_record_arguments, decide_records, read_overrides
+from demur.cli.record_arguments import (
+    NamedPolicy,
+    add_record_arguments,
+    decide_records,
+    load_policy,
+    read_overrides,
+)
 from demur.errors import InputError
-from demur.files import writing
+from demur.files import csv_lines, writing
 from demur.serving.decisions import COLUMNS, Decisions, decision_columns
-from demur.spreadsheets import csv_lines
 
 if TYPE_CHECKING:
     from demur.live.decide.day import Day
@@ -62,8 +66,7 @@ def run(arguments: Namespace) -> bool:
         with writing("standard output"):
             _print(decisions, arguments.jsonl)
     else:
-        from demur.live.decide.day import Day
-        from demur.live.decide.writing import require_room, write_batch
+        from demur.live.decide.day import Day, require_room, write_batch
         from demur.reporting.loop import decided_text
 
         require_room(out)

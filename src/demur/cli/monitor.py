@@ -8,8 +8,12 @@ checks. Exits 1 on an alarm.
 from argparse import ArgumentParser, Namespace
 from pathlib import Path
 
-from demur.cli.policy_argument import NamedPolicy, load_policy
-from demur.cli.record_arguments import add_record_arguments, decide_records
+from demur.cli.record_arguments import (
+    NamedPolicy,
+    add_record_arguments,
+    decide_records,
+    load_policy,
+)
 from demur.cli.run_arguments import logged_run
 from demur.errors import InputError
 from demur.files import write_json, write_text

@@ -4,8 +4,7 @@ import csv
 from pathlib import Path
 
 from demur.demo.receipts import render
-from demur.files import write_text
-from demur.spreadsheets import exact_lines
+from demur.files import exact_lines, write_text
 
 
 def _rows(path: Path) -> list[dict[str, str]]:

@@ -8,8 +8,7 @@ from pathlib import Path
 from demur import limits
 from demur.errors import InputError, listing
 from demur.inputs.npz import HOW_TO_SAVE
-from demur.serving.names import KINDS, SCORE_COLUMN, is_score
-from demur.serving.reading import Columns, Reading, column_key
+from demur.serving.reading import KINDS, SCORE_COLUMN, Columns, Reading, column_key, is_score
 
 SCORES = "logit_<class>"
 ONE_HOT_PREFIX = "label_"

@@ -13,8 +13,7 @@ from demur.errors import InputError, listing
 from demur.inputs.header import ONE_HOT_PREFIX, one_hot_columns
 from demur.inputs.score_columns import first_cells, list_matrix
 from demur.inputs.table import Table
-from demur.serving.names import plain
-from demur.serving.reading import Columns, LabelKind, Reading, column_key
+from demur.serving.reading import Columns, LabelKind, Reading, column_key, plain
 from demur.serving.scores import TRUTH, unpacked
 from demur.statistics.arrays import Ints, are_one_hot
 from demur.statistics.categories import Categories

@@ -14,8 +14,7 @@ from demur import limits
 from demur.errors import InputError
 from demur.inputs.archives import DAMAGE
 from demur.inputs.cells import Cells
-from demur.serving.names import is_score
-from demur.serving.reading import FIELDS
+from demur.serving.reading import FIELDS, is_score
 from demur.statistics.arrays import Array, as_text
 
 HOW_TO_SAVE = "numpy.savez('predictions.npz', logits=logits, labels=labels)"

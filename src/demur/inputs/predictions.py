@@ -25,8 +25,7 @@ from demur.inputs.rows import image_rows
 from demur.inputs.score_columns import Scores, table_scores
 from demur.inputs.table import SCORES, Table, read_table
 from demur.serving.contract import parse_preprocessing
-from demur.serving.names import bare, is_score, plain
-from demur.serving.reading import Columns, LabelKind
+from demur.serving.reading import Columns, LabelKind, bare, is_score, plain
 from demur.serving.scores import log_probabilities, with_complement
 from demur.statistics.arrays import Array, Ints, with_zero_column
 from demur.statistics.blocks import spans

@@ -14,8 +14,7 @@ from demur.serving.bundle import Bundle
 from demur.serving.checked import Breach, Checked, Fault, Rejection
 from demur.serving.contract import Contract
 from demur.serving.decisions import Decisions
-from demur.serving.names import is_score
-from demur.serving.reading import DECLARED, FIELDS, Columns, respellings
+from demur.serving.reading import DECLARED, FIELDS, Columns, is_score, respellings
 from demur.statistics.categories import Categories
 
 

@@ -13,7 +13,7 @@ from demur.errors import InputError, listing
 from demur.inputs.cells import flags, is_numeric, is_text
 from demur.inputs.header import SCORES
 from demur.inputs.table import Table
-from demur.serving.names import KINDS, PACKED, SCORE_COLUMN, plain
+from demur.serving.reading import KINDS, PACKED, SCORE_COLUMN, plain
 from demur.serving.scores import as_number, is_word, stated_classes, unpacked
 from demur.statistics.arrays import Array, as_text
 from demur.statistics.misreading import Kind

@@ -26,8 +26,7 @@ from demur.inputs.header import SCORES as SCORES
 from demur.inputs.header import Wanted, unreadable_kind
 from demur.inputs.npz import read_npz
 from demur.inputs.numbers import number_matrix
-from demur.serving.names import SCORE_COLUMN, is_score, plain
-from demur.serving.reading import FIELDS, Columns, Reading
+from demur.serving.reading import FIELDS, SCORE_COLUMN, Columns, Reading, is_score, plain
 from demur.statistics.arrays import Array, Bools, Ints
 from demur.statistics.categories import Categories
 

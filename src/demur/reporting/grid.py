@@ -6,8 +6,8 @@ from typing import Any
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
+from demur.files import csv_lines
 from demur.reporting import text
-from demur.spreadsheets import csv_lines
 from demur.statistics.intervals import Estimate
 
 

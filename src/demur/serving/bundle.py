@@ -20,8 +20,14 @@ from demur.policy.screening import Unit
 from demur.serving.checked import Checked
 from demur.serving.contract import Contract
 from demur.serving.decisions import Decision, Decisions, ReceiptDecision, decide
-from demur.serving.migrations import FLAT_FIELDS, Content, with_flat_fields
-from demur.serving.stored import REMEDY, read_content, write_content
+from demur.serving.stored import (
+    FLAT_FIELDS,
+    REMEDY,
+    Content,
+    read_content,
+    with_flat_fields,
+    write_content,
+)
 from demur.statistics.profile import Reference
 
 T = TypeVar("T")

@@ -11,10 +11,23 @@ import numpy as np
 
 from demur.errors import DemurWarning, InputError, listing
 from demur.serving.checked import Breach, Checked, Fault, Ids, Rejection
-from demur.serving.mappings import Layout, scores_of, standardised
-from demur.serving.names import KINDS, SCORE_COLUMN, match_classes
-from demur.serving.reading import QUALITY_PREFIX, Reading, respellings
-from demur.serving.scores import as_number, log_probabilities, stated_classes, with_complement
+from demur.serving.reading import (
+    KINDS,
+    QUALITY_PREFIX,
+    SCORE_COLUMN,
+    Reading,
+    match_classes,
+    respellings,
+)
+from demur.serving.scores import (
+    Layout,
+    as_number,
+    log_probabilities,
+    scores_of,
+    standardised,
+    stated_classes,
+    with_complement,
+)
 from demur.statistics.arrays import (
     Array,
     Floats,
@@ -195,7 +208,8 @@ class Contract:
                 f"records is a {type(records).__name__}. Give a list of mappings, one an image; "
                 "from a data frame, to_dict('records') makes one."
             )
-        listed, rejections = [], {}
+        listed = []
+        rejections: dict[int, Rejection] = {}
         for row, record in enumerate(records):
             if not isinstance(record, Mapping):
                 detail, record = f"a {type(record).__name__}, not a mapping", {}

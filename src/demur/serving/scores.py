@@ -1,12 +1,18 @@
-"""How scores are written and turned into logits, alike for auditing and for serving."""
+"""How scores are written, found in a record and turned into logits, for auditing and serving."""
 
 import json
+import math
 import re
-from typing import Any
+from collections.abc import Mapping, Sequence
+from functools import lru_cache
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from demur.statistics.arrays import Array, as_text
+from demur.serving.checked import Breach, Fault
+from demur.serving.reading import KINDS, PACKED, SCORE_COLUMN, Reading, plain
+from demur.statistics.arrays import Array, as_array, as_text
+from demur.statistics.misreading import Kind
 
 # A probability of exactly 0 becomes the smallest positive float, whose logarithm is finite.
 SMALLEST = 5e-324
@@ -73,3 +79,75 @@ def log_probabilities(probabilities: Array, floor: float | None) -> Array:
 def with_complement(lone: Array) -> Array:
     """A binary model's lone probability p stands for (1 - p, p)."""
     return np.column_stack([1 - lone.astype(np.float64), lone])
+
+
+class Layout(NamedTuple):
+    """What a row of scores is: its kind, its length and the classes that it names, if any."""
+
+    kind: Kind
+    width: int
+    names: tuple[str, ...] | None
+
+
+@lru_cache(maxsize=256)
+def _renaming(keys: tuple[Any, ...], reading: Reading) -> list[tuple[str, Any]]:
+    """Where two keys read as one name, the one that is spelt so comes last and wins."""
+    columns = reading.columns_for(map(str, keys))
+    pairs = [(columns.standard(str(key)), key) for key in keys]
+    return sorted(pairs, key=lambda pair: pair[0] == pair[1])
+
+
+def standardised(record: Mapping[str, Any], reading: Reading) -> dict[str, Any]:
+    """The record under demur's names."""
+    return {name: record[key] for name, key in _renaming(tuple(record), reading)}
+
+
+def _is_given(value: Any) -> bool:
+    return value is not None and not (isinstance(value, float) and math.isnan(value))
+
+
+def _flat(record: Mapping[str, Any], kind: Kind, classes: Sequence[str]) -> dict[str, Any]:
+    """The kind's fields by the class that they name, less those that only share the prefix."""
+    flat = {
+        match[2] or "": value
+        for key, value in record.items()
+        if key.startswith(kind) and (match := SCORE_COLUMN.fullmatch(key))
+    }
+    for name in [name for name, value in flat.items() if isinstance(value, str)]:
+        if name and is_word(flat[name]) and plain(name) not in map(plain, classes):
+            del flat[name]
+    return {name: value for name, value in flat.items() if name} if len(flat) > 2 else flat
+
+
+def _find(record: Mapping[str, Any], classes: Sequence[str]) -> tuple[Kind, Any]:
+    for kind in KINDS:
+        flat = _flat(record, kind, classes)
+        for field in [field for field in PACKED if PACKED[field] == kind]:
+            if len(flat) < 2 and _is_given(record.get(field)):
+                return kind, record[field]
+        if flat:
+            return kind, flat.get("", flat) if len(flat) == 1 else flat
+    raise Breach(Fault.MISSING_FIELD, "logits")
+
+
+def scores_of(
+    record: Mapping[str, Any], stated: Sequence[str] | None, classes: Sequence[str]
+) -> tuple[Layout, Array]:
+    """`stated` is the order that the record gives for a list, and `classes` are the model's."""
+    kind, values = _find(record, classes)
+    values = unpacked(values) if isinstance(values, str) else values
+    if isinstance(values, Mapping):
+        stated, values = [as_text(name) for name in values], list(values.values())
+    try:
+        scores = np.atleast_1d(as_array(values, "logits"))
+    except (ValueError, TypeError, OverflowError):
+        scores = np.array([""])
+    if scores.dtype.kind not in "fiub":
+        listed = values if isinstance(values, list | tuple) else scores.ravel().tolist()
+        numbers = [as_number(value) for value in listed]
+        if scores.size == 1 and math.isnan(numbers[0]):
+            raise Breach(Fault.NON_FINITE_LOGIT, "the scores are not all numbers")
+        scores = np.array(numbers) if scores.ndim == 1 else scores
+    if scores.ndim != 1:
+        raise Breach(Fault.WRONG_CLASS_COUNT, f"the scores have the shape {scores.shape}")
+    return Layout(kind, len(scores), None if stated is None else tuple(stated)), scores

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from demur.errors import InputError
-from demur.files import clear_scratch, copy_picture, write_text
+from demur.files import clear_scratch, copy_picture, exact_lines, write_text
 from demur.inputs.config import SplitConfig
 from demur.inputs.image_store import ImageStore
 from demur.inputs.images import Unreadable
@@ -27,7 +27,6 @@ from demur.live.decide.batch_folder import (
 )
 from demur.models.inference import content_digest
 from demur.serving.reading import column_key
-from demur.spreadsheets import exact_lines
 from demur.statistics.arrays import Array, Bools, Ints
 from demur.statistics.splitting import SIDES, first_spellings, sides
 

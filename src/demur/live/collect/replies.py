@@ -14,9 +14,8 @@ from demur.inputs.cells import read_utf8
 from demur.inputs.labels import value_of
 from demur.inputs.table import read_table
 from demur.live.decide.batch_folder import DecidedBatch, item
-from demur.live.decide.label_studio import choice
-from demur.serving.names import plain
-from demur.serving.reading import Columns
+from demur.live.decide.queue import choice
+from demur.serving.reading import Columns, plain
 from demur.statistics.arrays import as_text
 from demur.statistics.splitting import composed
 

@@ -22,8 +22,7 @@ from demur.inputs.score_columns import table_scores
 from demur.inputs.table import Table, read_table
 from demur.live.collect.appending import write_edited
 from demur.serving.bundle import Bundle
-from demur.serving.names import is_score, match_classes
-from demur.serving.reading import DECLARED
+from demur.serving.reading import DECLARED, is_score, match_classes
 from demur.statistics.arrays import Ints
 from demur.statistics.splitting import first_spellings
 

@@ -1,23 +1,44 @@
-"""A day's receipts, decided: from a folder of images, or from saved predictions."""
+"""A day's receipts, decided from images or saved predictions, and written as a batch folder."""
 
+import shutil
+from collections.abc import Iterable
 from dataclasses import dataclass
+from functools import partial
+from itertools import chain
 from pathlib import Path
+from typing import Any
+
+import pyarrow as pa
+import pyarrow.parquet as pq
 
 from demur.errors import InputError
-from demur.files import digest, file_digest
+from demur.files import copy_picture, csv_lines, digest, file_digest, locked, write_json, writing
 from demur.inputs.image_store import ImageStore
 from demur.inputs.quality import MEASURES
 from demur.inputs.receipts import read_manifest, require_inside
+from demur.inputs.record_table import RecordTable
+from demur.inputs.records import spelt_sources
 from demur.inputs.rows import image_names
 from demur.inputs.table import Table
+from demur.live.decide.batch_folder import DecidedBatch, Label, item, keep_out_of_git
+from demur.live.decide.queue import SAMPLE, Entry, queue_order, write_tasks
 from demur.models.config import EngineConfig
 from demur.models.deciding import decide_inferred
 from demur.models.loading import load_model, require_revision
 from demur.models.reuse import open_inference
 from demur.serving.bundle import Bundle
-from demur.serving.decisions import Decisions
-from demur.serving.reading import Columns
-from demur.statistics.arrays import Array
+from demur.serving.decisions import (
+    COLUMNS,
+    Decisions,
+    decision_columns,
+    in_fair_sample,
+    logits_behind,
+)
+from demur.serving.reading import DECLARED, FIELDS, Columns, is_score
+from demur.statistics.arrays import Array, Ints
+
+UNFINISHED, LOCK = ".unfinished", ".lock"
+QUEUE_COLUMNS = ("image", "receipt_id", "source", "reason", "predicted", "confidence")
 
 
 @dataclass(frozen=True)
@@ -66,3 +87,105 @@ def decide_folder(
     fingerprint = digest([file_digest(manifest.path), found.digests])
     measured = dict(zip(MEASURES, found.quality.T, strict=True))
     return Day(manifest, decisions, fingerprint, measured, inference.store)
+
+
+def _decision_rows(bundle: Bundle, day: Day, batch: str) -> Any:
+    """Rows that came without a name or a receipt id get one that no other batch has."""
+    columns, table = decision_columns(day.decisions), day.table
+    if "image" in table.columns:
+        columns["image"] = image_names(table, blanks=True).to_pylist()
+    columns["image"] = [name or item(batch, row) for row, name in enumerate(columns["image"])]
+    given = zip(columns["receipt_id"], columns["image"], strict=True)
+    columns["receipt_id"] = [receipt or image for receipt, image in given]
+    kinds = [(name, pa.float64() if name == "confidence" else pa.string()) for name in COLUMNS]
+    rows = pa.table(columns, pa.schema(kinds))
+    source = pa.repeat("", len(rows))
+    if "source" in table.columns and (sources := spelt_sources(bundle, table)):
+        source = pa.array(sources.names, pa.string()).take(sources.codes)
+    sample = in_fair_sample(day.decisions, bundle.policy.spot_checks)
+    return rows.append_column("source", source).append_column("sample", pa.array(sample))
+
+
+def _records(bundle: Bundle, day: Day, rows: Any) -> RecordTable:
+    table, decisions = day.table, day.decisions
+    own = [n for n in table.columns if n not in (*FIELDS, *DECLARED) and not is_score(n)]
+    fields = {name: rows[name] for name in ("image", "receipt_id", "source")}
+    fields |= {name: table.text(name) for name in own if not name.startswith("label_")}
+    logits = logits_behind(decisions)
+    return RecordTable(bundle.contract, logits, fields, day.measured, decisions.rejected)
+
+
+def _entries(rows: Any, order: Ints, batch: str) -> list[Entry]:
+    entries = []
+    for number, row in zip(order.tolist(), rows.take(order).to_pylist(), strict=True):
+        shown = [row[name] for name in QUEUE_COLUMNS]
+        if row["sample"] and row["decision"] != "reject":
+            shown[3:] = [SAMPLE, None, None]
+        entries.append(Entry(item(batch, number), *shown))
+    return entries
+
+
+def _write_csv(path: Path, header: Iterable[str], rows: Iterable[Any], encoding: str) -> None:
+    with writing(path), path.open("w", encoding=encoding, newline="") as file:
+        file.writelines(csv_lines(chain([header], rows)))
+
+
+def _copied(store: ImageStore, batch: DecidedBatch, image: str) -> bytes:
+    """For reviewers to open, and so that collecting needs nothing but this batch."""
+    copy_picture(content := store.read(image), batch.picture(image))
+    return content
+
+
+def _write_queue(batch: DecidedBatch, day: Day, entries: list[Entry]) -> None:
+    folder, bundle = batch.folder, batch.bundle
+    rows = ([*(getattr(e, name) for name in QUEUE_COLUMNS), "", e.item] for e in entries)
+    # Excel takes a file for UTF-8 only by its byte-order mark, and other readers trip over one.
+    texts = [*bundle.contract.classes, *(e.image + e.receipt_id + e.source for e in entries)]
+    encoding = "utf-8" if all(map(str.isascii, texts)) else "utf-8-sig"
+    _write_csv(folder / "queue.csv", [*QUEUE_COLUMNS, "label", "item"], rows, encoding)
+    mixed = bundle.baseline.mixed_labels if bundle.baseline else None
+    by_receipt = bundle.policy.unit == "receipt" if mixed is None else not mixed
+    # The tasks read each of the queue's pictures once, and so copy them all.
+    read = partial(_copied, day.store, batch) if day.store else None
+    write_tasks(folder / "label-studio", entries, bundle.contract.classes, read, by_receipt)
+
+
+def require_room(out: Path) -> None:
+    """A folder that a killed run left unfinished can be used again."""
+    names = {path.name for path in out.glob("*")} - {LOCK}
+    if out.is_file() or (names and names.isdisjoint(["batch.json", UNFINISHED])):
+        raise InputError(f"--out {out} already holds other files. Give a new or empty folder.")
+
+
+def _write_files(batch: DecidedBatch, day: Day) -> None:
+    """batch.json comes last, and marks the batch as whole."""
+    out, bundle, rows, name = batch.folder, batch.bundle, batch.rows, batch.label.id
+    order = queue_order(bundle, day.decisions, batch.receipt, batch.column("sample"), name)
+    (out / UNFINISHED).touch()
+    keep_out_of_git(out)
+    for stale in ("images", "label-studio"):
+        shutil.rmtree(out / stale, ignore_errors=True)
+    bundle.save(out / "bundle.json")
+    with writing(out / "decisions.parquet"):
+        pq.write_table(rows, out / "decisions.parquet")
+    lines = zip(*rows.to_pydict().values(), strict=True)
+    _write_csv(out / "decisions.csv", rows.column_names, lines, "utf-8")
+    _records(bundle, day, rows).write(out / "records.parquet")
+    _write_queue(batch, day, _entries(rows, order, name))
+    write_json(out / "batch.json", batch.label)
+    (out / UNFINISHED).unlink()
+
+
+def write_batch(out: Path, bundle: Bundle, policy: str, day: Day) -> tuple[DecidedBatch, bool]:
+    """The batch, and whether it is new. One that is there already may hold answers, and stays."""
+    label = Label(digest([day.fingerprint, repr(bundle)])[:10], policy, day.store is not None)
+    batch = DecidedBatch(out, label, bundle, _decision_rows(bundle, day, label.id))
+    with locked(out / LOCK):
+        require_room(out)
+        if not (out / "batch.json").exists():
+            _write_files(batch, day)
+            return batch, True
+        if (there := DecidedBatch.load(out)).label.id != label.id:
+            raise InputError(f"{out} holds another batch, perhaps with answers. Give a new folder.")
+        keep_out_of_git(out)
+        return there, False
