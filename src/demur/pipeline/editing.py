@@ -18,7 +18,8 @@ def _has_own_stages(root: Path) -> bool:
     """Whether a DVC repository has others than demur's. Without DVC, only those that ran count."""
     listing = "dvc.yaml" if find_spec("dvc") else "dvc.lock"
     files = (root / name for name in visible_files(root) if name.split("/")[-1] == listing)
-    return any({*read_mapping(file).get("stages", ())} - {*STAGES, *RETIRED} for file in files)
+    names = (name for file in files for name in read_mapping(file).get("stages", ()))
+    return any(name not in (*STAGES, *RETIRED) for name in names)
 
 
 @contextmanager

@@ -7,7 +7,7 @@ from pathlib import Path
 
 from demur.config_base import flatten
 from demur.errors import InputError, listing
-from demur.files import digest, file_digest, read_json, visible_files, write_json
+from demur.files import digest, file_digest, visible_files, write_json
 from demur.lockfile import CONFIG, read_mapping
 
 LAST_RUN = ".demur/last_run.json"
@@ -45,13 +45,12 @@ def _changed_since(path: Path, moment: float) -> bool:
 
 def refuse_late_edit(project: Path, running: str = "") -> None:
     """One that came after the last stage's process had ended, but before DVC wrote dvc.lock."""
-    record, lock = project / LAST_RUN, project / "dvc.lock"
-    if not (record.is_file() and lock.is_file()):
+    last, lock = read_mapping(project / LAST_RUN), project / "dvc.lock"
+    if (name := str(last.get("stage"))) not in FIRST_READERS.keys() - {running}:
         return
-    name, written, stamps = read_json(record, tuple[str, str, dict[str, str]])
-    if name == running or written != _content(project / FIRST_READERS[name]):
-        return
-    for each, stamp in stamps.items():
+    if not lock.is_file() or last.get("wrote") != _content(project / FIRST_READERS[name]):
+        return  # DVC has put another run's output there since
+    for each, stamp in last.get("read", {}).items():
         path = project / each
         if _stamp(path) != stamp and not _changed_since(path, lock.stat().st_mtime):
             raise InputError(
@@ -73,4 +72,5 @@ def watching_inputs(name: str) -> Iterator[None]:
             "Run `dvc repro` again."
         )
     if name in FIRST_READERS:
-        write_json(Path(LAST_RUN), (name, _content(Path(FIRST_READERS[name])), stamps))
+        wrote = _content(Path(FIRST_READERS[name]))
+        write_json(Path(LAST_RUN), {"stage": name, "read": stamps, "wrote": wrote})
