@@ -29,5 +29,6 @@ def run(arguments: Namespace) -> bool:
         raise InputError("Give --model with --receipts, or --predictions, or none for the demo.")
     for note in init(arguments.folder, saved or model, saved or receipts):
         print(note)
-    print(f"Made a project. With this environment active, run `dvc repro` in {arguments.folder}.")
+    folder = arguments.folder.resolve()
+    print(f"Made a project. With this environment active, run `dvc repro` in:\n  {folder}")
     return True
