@@ -7,7 +7,7 @@ import os
 import re
 import shutil
 import uuid
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager, suppress
 from functools import cache
 from pathlib import Path
@@ -23,6 +23,8 @@ SCRATCH = re.compile(r"(\.[0-9a-f]{32})(\..+|-lock)", re.DOTALL)
 DVC_OBJECT = re.compile(r".*/[0-9a-f]{2}/[0-9a-f]{30}")
 _FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r")
 _NUMBER = re.compile(r"[+-]?\d+(\.\d*)?([eE][+-]?\d+)?")
+# Building one for a nested result takes longer than using it.
+adapter: Callable[[type[T]], TypeAdapter[T]] = cast(Any, cache(TypeAdapter))
 
 
 @contextmanager
@@ -120,16 +122,6 @@ def replacing(path: Path) -> Iterator[Path]:
 def write_text(path: Path, text: str) -> None:
     with replacing(path) as scratch:
         scratch.write_text(text, encoding="utf-8", newline="\n")
-
-
-@cache
-def _adapter(kind: Any) -> Any:
-    return TypeAdapter(kind)
-
-
-def adapter(kind: type[T]) -> TypeAdapter[T]:
-    """Building one for a nested result takes longer than using it."""
-    return cast(TypeAdapter[T], _adapter(cast(Any, kind)))
 
 
 def copy_picture(content: bytes, path: Path) -> None:

@@ -8,7 +8,7 @@ from pathlib import Path
 import pytest
 
 from demur import Bundle, InputError
-from demur.serving.stored import FLAT_FIELDS, read_content, write_content
+from demur.serving.bundle import FLAT_FIELDS, read_content, write_content
 from tests.samples import audit, bundle_of, demur_says, predictions, read_json
 
 STORED = Path(__file__).parents[1] / "stored" / "format-1"

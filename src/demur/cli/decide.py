@@ -11,13 +11,8 @@ from argparse import ArgumentParser, Namespace
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from demur.cli.record_arguments import (
-    NamedPolicy,
-    add_record_arguments,
-    decide_records,
-    load_policy,
-    read_overrides,
-)
+from demur.cli.record_arguments import add_record_arguments, decide_records, read_overrides
+from demur.cli.run_arguments import NamedPolicy, load_policy
 from demur.errors import InputError
 from demur.files import csv_lines, writing
 from demur.serving.decisions import COLUMNS, Decisions, decision_columns
@@ -52,8 +47,13 @@ def _from_images(policy: NamedPolicy, arguments: Namespace) -> "Day":
     ours = [word for word in arguments.overrides if word.lstrip("+").startswith("engine")]
     others = [word for word in arguments.overrides if word not in ours]
     names = read_overrides(arguments.column, others).columns
-    model, engine = arguments.model or policy.model_folder(), engine_config(ours)
-    return decide_folder(policy.bundle, model, arguments.records, names, engine, CACHE)
+    model = arguments.model or policy.model
+    if model is None or not (arguments.model or model.is_dir()):
+        raise InputError(
+            f"No model folder is stored with {policy.name}. Give it with --model, or give saved "
+            "predictions in place of images."
+        )
+    return decide_folder(policy.bundle, model, arguments.records, names, engine_config(ours), CACHE)
 
 
 def run(arguments: Namespace) -> bool:

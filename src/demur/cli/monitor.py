@@ -8,13 +8,8 @@ checks. Exits 1 on an alarm.
 from argparse import ArgumentParser, Namespace
 from pathlib import Path
 
-from demur.cli.record_arguments import (
-    NamedPolicy,
-    add_record_arguments,
-    decide_records,
-    load_policy,
-)
-from demur.cli.run_arguments import logged_run
+from demur.cli.record_arguments import add_record_arguments, decide_records
+from demur.cli.run_arguments import NamedPolicy, load_policy, logged_run
 from demur.errors import InputError
 from demur.files import write_json, write_text
 from demur.live.monitor.watches import TOLERATED_SHARE

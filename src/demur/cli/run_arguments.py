@@ -1,13 +1,16 @@
-"""The arguments that name a run, and the terms on which one is judged."""
+"""The arguments that name a run or its policy, and the terms on which one is judged."""
 
+import json
 import math
 from argparse import ArgumentParser, ArgumentTypeError
 from collections.abc import Iterator
 from contextlib import contextmanager
+from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 from demur.errors import InputError, require_extra
+from demur.serving.bundle import Bundle
 
 if TYPE_CHECKING:
     from mlflow.entities import Run
@@ -78,3 +81,30 @@ def load_run(reference: str) -> "Findings":
         return Findings.to_compare(folder, reference)
     with logged_run(reference) as (store, run):
         return store.findings(run)
+
+
+@dataclass(frozen=True)
+class NamedPolicy:
+    """`run_id` is None for a policy from a file. `model` is where its model folder may be."""
+
+    name: str
+    bundle: Bundle
+    run_id: str | None = None
+    model: Path | None = None
+
+
+def load_policy(reference: str, *, with_model: bool = False) -> NamedPolicy:
+    """`with_model` also fetches the model folder that the store keeps, if it keeps one."""
+    if (path := Path(reference)).exists() or path.suffix.lower() == ".json":
+        file = path / "bundle.json" if path.is_dir() else path
+        bundle, inputs, model = Bundle.load(file), file.parent / "config/inputs.json", None
+        if inputs.is_file():
+            model = file.parent / ".." / json.loads(inputs.read_bytes())["model"]
+        return NamedPolicy(reference, bundle, model=model)
+    with logged_run(reference) as (store, run):
+        from demur.tracking.classifiers import fetch
+
+        bundle = store.bundle(run)
+        stored = fetch(store, run.data.tags["model_hash"]) if with_model else None
+        model = stored or Path(run.data.params["inputs.model"])
+        return NamedPolicy(reference, bundle, run.info.run_id, model)

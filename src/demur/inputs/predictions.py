@@ -26,10 +26,10 @@ from demur.inputs.score_columns import Scores, table_scores
 from demur.inputs.table import SCORES, Table, read_table
 from demur.serving.contract import parse_preprocessing
 from demur.serving.reading import Columns, LabelKind, bare, is_score, plain
-from demur.serving.scores import log_probabilities, with_complement
 from demur.statistics.arrays import Array, Ints, with_zero_column
 from demur.statistics.blocks import spans
 from demur.statistics.misreading import are_percentages, are_probabilities, misreading
+from demur.statistics.softmax import log_probabilities, with_complement
 
 DECLARED = ("model_revision", "preprocessing")
 

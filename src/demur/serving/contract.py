@@ -11,23 +11,8 @@ import numpy as np
 
 from demur.errors import DemurWarning, InputError, listing
 from demur.serving.checked import Breach, Checked, Fault, Ids, Rejection
-from demur.serving.reading import (
-    KINDS,
-    QUALITY_PREFIX,
-    SCORE_COLUMN,
-    Reading,
-    match_classes,
-    respellings,
-)
-from demur.serving.scores import (
-    Layout,
-    as_number,
-    log_probabilities,
-    scores_of,
-    standardised,
-    stated_classes,
-    with_complement,
-)
+from demur.serving.reading import QUALITY_PREFIX, Reading, match_classes, respellings
+from demur.serving.scores import Layout, as_number, scores_of, stated_classes
 from demur.statistics.arrays import (
     Array,
     Floats,
@@ -39,6 +24,7 @@ from demur.statistics.arrays import (
 )
 from demur.statistics.blocks import spans
 from demur.statistics.misreading import Kind, are_percentages, are_probabilities, misreading
+from demur.statistics.softmax import log_probabilities, with_complement
 
 ARRAY_COLUMNS = ("receipt_ids", "sources", "images")
 IMPROPER = Rejection(Fault.BAD_PROBABILITIES, "they must be numbers from 0 to 1 that sum to 1")
@@ -75,18 +61,6 @@ def _ids(rows: int, name: str, values: Any) -> Ids | None:
         return list(map(str.strip, values))
     except TypeError:
         return list(map(as_text, values))
-
-
-def _frame_classes(columns: Iterable[Any], reading: Reading) -> tuple[Kind, list[str] | None]:
-    """A data frame's columns name its classes, unless they only count from 0."""
-    names = list(columns)
-    if names == list(range(len(names))):
-        return "logit", None
-    found = [SCORE_COLUMN.fullmatch(reading.columns.standard(str(name))) for name in names]
-    for kind in KINDS:
-        if len(named := [m[2] or "" for m in found if m and m[1] == kind]) == len(names):
-            return kind, named
-    return "logit", [as_text(name) for name in names]
 
 
 @dataclass(frozen=True)
@@ -214,7 +188,7 @@ class Contract:
             if not isinstance(record, Mapping):
                 detail, record = f"a {type(record).__name__}, not a mapping", {}
                 rejections[row] = Rejection(Fault.MALFORMED_RECORD, detail)
-            listed.append(standardised(record, self.reading))
+            listed.append(self.reading.standardised(record))
         return self.check_standard(listed, rejections, "records")
 
     def check_standard(
@@ -262,7 +236,7 @@ class Contract:
         rows = len(scores)
         kind: Kind = "logit"
         if classes is None and hasattr(logits, "columns"):
-            kind, classes = _frame_classes(logits.columns, self.reading)
+            kind, classes = self.reading.frame_classes(logits.columns)
         arranged = self.arrange(scores, None if classes is None else [*map(as_text, classes)], kind)
         if arranged.misreading:
             warnings.warn(arranged.misreading, DemurWarning, stacklevel=3)

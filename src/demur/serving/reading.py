@@ -2,13 +2,14 @@
 
 import re
 import unicodedata
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
-from functools import cached_property
-from typing import Literal
+from functools import cached_property, lru_cache
+from typing import Any, Literal
 
 from pydantic import BaseModel, ConfigDict
 
+from demur.statistics.arrays import as_text
 from demur.statistics.misreading import Kind
 
 # One separator follows the prefix. Further marks belong to the class, as in logit_-1.
@@ -113,6 +114,29 @@ class Reading:
             if (own not in keys or standard) and not (name == "label" and name in self.shadowed):
                 dropped.append(name)
         return Columns.model_validate(self.columns.model_dump() | dict.fromkeys(dropped) | given)
+
+    def standardised(self, record: Mapping[str, Any]) -> dict[str, Any]:
+        """The record under demur's names."""
+        return {name: record[key] for name, key in _renaming(tuple(record), self)}
+
+    def frame_classes(self, columns: Iterable[Any]) -> tuple[Kind, list[str] | None]:
+        """A data frame's columns name its classes, unless they only count from 0."""
+        names = list(columns)
+        if names == list(range(len(names))):
+            return "logit", None
+        found = [SCORE_COLUMN.fullmatch(self.columns.standard(str(name))) for name in names]
+        for kind in KINDS:
+            if len(named := [m[2] or "" for m in found if m and m[1] == kind]) == len(names):
+                return kind, named
+        return "logit", [as_text(name) for name in names]
+
+
+@lru_cache(maxsize=256)
+def _renaming(keys: tuple[Any, ...], reading: Reading) -> list[tuple[str, Any]]:
+    """Where two keys read as one name, the one that is spelt so comes last and wins."""
+    columns = reading.columns_for(map(str, keys))
+    pairs = [(columns.standard(str(key)), key) for key in keys]
+    return sorted(pairs, key=lambda pair: pair[0] == pair[1])
 
 
 def respellings(names: Iterable[str], known: Iterable[str] = ()) -> dict[str, str]:

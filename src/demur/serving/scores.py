@@ -1,21 +1,18 @@
-"""How scores are written, found in a record and turned into logits, for auditing and serving."""
+"""How scores are written and found in a record, alike for auditing and for serving."""
 
 import json
 import math
 import re
 from collections.abc import Mapping, Sequence
-from functools import lru_cache
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from demur.serving.checked import Breach, Fault
-from demur.serving.reading import KINDS, PACKED, SCORE_COLUMN, Reading, plain
+from demur.serving.reading import KINDS, PACKED, SCORE_COLUMN, plain
 from demur.statistics.arrays import Array, as_array, as_text
 from demur.statistics.misreading import Kind
 
-# A probability of exactly 0 becomes the smallest positive float, whose logarithm is finite.
-SMALLEST = 5e-324
 NUMBER = r"[+-]?(?:(?:[0-9]+\.?[0-9]*|\.[0-9]+)(?:e[+-]?[0-9]+)?|inf|infinity|nan)"
 TRUTH = {"false": 0, "true": 1}
 NO_VALUE = re.compile(r"|#.*|n\.?/?a\.?|<na>|nan|null|none|nil|missing|unknown|[-?.]+", re.I)
@@ -71,39 +68,12 @@ def unpacked(text: str) -> Any:
     return text
 
 
-def log_probabilities(probabilities: Array, floor: float | None) -> Array:
-    logits: Array = np.log(np.maximum(probabilities.astype(np.float64), floor or SMALLEST))
-    return logits
-
-
-def with_complement(lone: Array) -> Array:
-    """A binary model's lone probability p stands for (1 - p, p)."""
-    return np.column_stack([1 - lone.astype(np.float64), lone])
-
-
 class Layout(NamedTuple):
     """What a row of scores is: its kind, its length and the classes that it names, if any."""
 
     kind: Kind
     width: int
     names: tuple[str, ...] | None
-
-
-@lru_cache(maxsize=256)
-def _renaming(keys: tuple[Any, ...], reading: Reading) -> list[tuple[str, Any]]:
-    """Where two keys read as one name, the one that is spelt so comes last and wins."""
-    columns = reading.columns_for(map(str, keys))
-    pairs = [(columns.standard(str(key)), key) for key in keys]
-    return sorted(pairs, key=lambda pair: pair[0] == pair[1])
-
-
-def standardised(record: Mapping[str, Any], reading: Reading) -> dict[str, Any]:
-    """The record under demur's names."""
-    return {name: record[key] for name, key in _renaming(tuple(record), reading)}
-
-
-def _is_given(value: Any) -> bool:
-    return value is not None and not (isinstance(value, float) and math.isnan(value))
 
 
 def _flat(record: Mapping[str, Any], kind: Kind, classes: Sequence[str]) -> dict[str, Any]:
@@ -123,8 +93,10 @@ def _find(record: Mapping[str, Any], classes: Sequence[str]) -> tuple[Kind, Any]
     for kind in KINDS:
         flat = _flat(record, kind, classes)
         for field in [field for field in PACKED if PACKED[field] == kind]:
-            if len(flat) < 2 and _is_given(record.get(field)):
-                return kind, record[field]
+            value = record.get(field)
+            absent = value is None or (isinstance(value, float) and math.isnan(value))
+            if len(flat) < 2 and not absent:
+                return kind, value
         if flat:
             return kind, flat.get("", flat) if len(flat) == 1 else flat
     raise Breach(Fault.MISSING_FIELD, "logits")

@@ -11,6 +11,8 @@ from demur.statistics.blocks import Logits, Rows, gaps, require_finite, spans
 from demur.statistics.reliability import bin_index
 
 Temperatures = float | Floats
+# A probability of exactly 0 becomes the smallest positive float, whose logarithm is finite.
+SMALLEST = 5e-324
 
 
 def scaled_gaps(block: Array, temperature: Temperatures, span: Rows) -> Array:
@@ -104,3 +106,13 @@ def score_rows(logits: Logits, labels: Ints, temperature: Temperatures, bins: in
     hits = sum_by(labels * bins + bin_index(true, bins), count=classes * bins)
     classwise = float(np.abs(hits - mass.ravel()).sum() / rows / classes)
     return RowScores(confidence, loss, np.maximum(brier, 0), classwise)
+
+
+def log_probabilities(probabilities: Array, floor: float | None) -> Array:
+    logits: Array = np.log(np.maximum(probabilities.astype(np.float64), floor or SMALLEST))
+    return logits
+
+
+def with_complement(lone: Array) -> Array:
+    """A binary model's lone probability p stands for (1 - p, p)."""
+    return np.column_stack([1 - lone.astype(np.float64), lone])

@@ -48,7 +48,14 @@ class Study:
             labels = read_labels(table, classes, inputs.labels).indices
             return cls(inputs, bundle, table, labels, list(range(len(classes))), digest)
         data = read_predictions(file, inputs.columns, inputs.labels, inputs.probability_floor)
-        order = _same_model(data.signature.classes, data.signature.model_revision, bundle, file)
+        named, revision = data.signature.classes, data.signature.model_revision
+        if (order := match_classes(classes, named)) is None:
+            raise InputError(f"{file} has the classes {listing(named)}, which are not the batch's.")
+        if revision != (decided_by := bundle.contract.model_revision):
+            raise InputError(
+                f"{file} holds the scores of the model {revision or 'without a revision'}, and the "
+                f"batch those of {decided_by or 'one without'}. They cannot share a file."
+            )
         table = read_table(file, ["label", SCORES], inputs.columns)
         if "receipt_id" not in table.columns:
             raise InputError(
@@ -152,15 +159,3 @@ def open_study(inputs: InputsConfig, bundle: Bundle) -> Iterator[Study]:
     with locked(linked if status.st_nlink > 1 else folder / ".collect.lock"):
         clear_scratch(folder)
         yield Study.read(file, inputs, bundle)
-
-
-def _same_model(classes: list[str], revision: str | None, bundle: Bundle, path: Path) -> list[int]:
-    order = match_classes(bundle.contract.classes, classes)
-    if order is None:
-        raise InputError(f"{path} has the classes {listing(classes)}, which are not the batch's.")
-    if revision != (decided_by := bundle.contract.model_revision):
-        raise InputError(
-            f"{path} holds the scores of the model {revision or 'without a revision'}, and the "
-            f"batch those of {decided_by or 'one without'}. They cannot share a file."
-        )
-    return order

@@ -27,13 +27,7 @@ from demur.models.deciding import decide_inferred
 from demur.models.loading import load_model, require_revision
 from demur.models.reuse import open_inference
 from demur.serving.bundle import Bundle
-from demur.serving.decisions import (
-    COLUMNS,
-    Decisions,
-    decision_columns,
-    in_fair_sample,
-    logits_behind,
-)
+from demur.serving.decisions import Decisions, decision_columns, in_fair_sample, logits_behind
 from demur.serving.reading import DECLARED, FIELDS, Columns, is_score
 from demur.statistics.arrays import Array, Ints
 
@@ -97,7 +91,7 @@ def _decision_rows(bundle: Bundle, day: Day, batch: str) -> Any:
     columns["image"] = [name or item(batch, row) for row, name in enumerate(columns["image"])]
     given = zip(columns["receipt_id"], columns["image"], strict=True)
     columns["receipt_id"] = [receipt or image for receipt, image in given]
-    kinds = [(name, pa.float64() if name == "confidence" else pa.string()) for name in COLUMNS]
+    kinds = [(name, pa.float64() if name == "confidence" else pa.string()) for name in columns]
     rows = pa.table(columns, pa.schema(kinds))
     source = pa.repeat("", len(rows))
     if "source" in table.columns and (sources := spelt_sources(bundle, table)):
@@ -107,12 +101,11 @@ def _decision_rows(bundle: Bundle, day: Day, batch: str) -> Any:
 
 
 def _records(bundle: Bundle, day: Day, rows: Any) -> RecordTable:
-    table, decisions = day.table, day.decisions
+    table, logits = day.table, logits_behind(day.decisions)
     own = [n for n in table.columns if n not in (*FIELDS, *DECLARED) and not is_score(n)]
     fields = {name: rows[name] for name in ("image", "receipt_id", "source")}
     fields |= {name: table.text(name) for name in own if not name.startswith("label_")}
-    logits = logits_behind(decisions)
-    return RecordTable(bundle.contract, logits, fields, day.measured, decisions.rejected)
+    return RecordTable(bundle.contract, logits, fields, day.measured, day.decisions.rejected)
 
 
 def _entries(rows: Any, order: Ints, batch: str) -> list[Entry]:
