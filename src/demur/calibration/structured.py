@@ -130,7 +130,7 @@ class _Problem:
             bias = bias - matrix @ self._centre
         return 1 + float(change[0]), bias, slopes, matrix
 
-    def _passes(
+    def passes(
         self, point: Floats, blocks: Iterable[Block]
     ) -> Iterator[tuple[Block, Array, Array]]:
         """Each block with its rows' NLL and their corrected probabilities."""
@@ -152,7 +152,7 @@ class _Problem:
         gradient = 2 * self._ridge * point
         loss = float((self._ridge * point * point).sum())
         of_scale, of_bias, of_slopes, of_matrix = np.split(gradient, np.cumsum(self._sizes[:-1]))
-        for block, losses, errors in self._passes(point, self._blocks):
+        for block, losses, errors in self.passes(point, self._blocks):
             loss += float(losses.sum(dtype=np.float64))
             errors.ravel()[block.true] -= 1
             totals, own = errors.sum(axis=1), np.einsum("ki,ki->k", errors, block.whole)
@@ -172,7 +172,7 @@ class _Problem:
         It is far above 1 if a few true classes have tiny probabilities, as wrong labels do.
         """
         seen = expected = 0.0
-        for block, _, chance in self._passes(point, self._blocks):
+        for block, _, chance in self.passes(point, self._blocks):
             centred = block.clipped - np.einsum("ki,ki->i", chance, block.clipped)
             squares = np.square(centred, out=centred)
             seen += float(squares.ravel()[block.true].sum())
@@ -200,9 +200,6 @@ class _Problem:
         rough = minimise(self.objective, np.zeros(sum(self._sizes)), self.guess, 50 * gain)
         self._adapt_ridges(rough)
         return minimise(self.objective, rough, self.guess, gain)
-
-    def losses(self, point: Floats, blocks: Iterable[Block]) -> Array:
-        return np.concatenate([losses for _, losses, _ in self._passes(point, blocks)])
 
 
 @dataclass(frozen=True)
@@ -239,7 +236,8 @@ class Bias(Correction):
             fitting = [block for part in parts if part is not held_out for block in part]
             problem = _Problem(fitting, scaled.logits.shape[1], cls.terms)
             rows = sum(len(block.true) for block in fitting)
-            found.append(problem.losses(problem.solve(max(0.02, ROW_GAIN * rows)), held_out))
+            passes = problem.passes(problem.solve(max(0.02, ROW_GAIN * rows)), held_out)
+            found.append(np.concatenate([losses for _, losses, _ in passes]))
         return found
 
     @property

@@ -7,7 +7,6 @@ from pathlib import Path
 
 from demur import limits
 from demur.errors import InputError, listing
-from demur.inputs.npz import HOW_TO_SAVE
 from demur.serving.reading import KINDS, SCORE_COLUMN, Columns, Reading, column_key, is_score
 
 SCORES = "logit_<class>"
@@ -25,14 +24,6 @@ def one_hot_columns(names: Sequence[str]) -> list[str]:
     classes = {column_key(m[2]) for name in names if (m := SCORE_COLUMN.fullmatch(name)) and m[2]}
     found = [name for name in names if name.removeprefix(ONE_HOT_PREFIX) in classes - {name}]
     return found if len(found) == len(classes) > 1 and "label" not in names else []
-
-
-def unreadable_kind(path: Path, suffixes: Sequence[str]) -> InputError:
-    if path.suffix.lower() == ".npy":
-        return InputError(
-            f"{path} is one array, with no name and no labels. Save an .npz instead: {HOW_TO_SAVE}"
-        )
-    return InputError(f"{path}: demur reads .npz and tables that end in {', '.join(suffixes)}.")
 
 
 @dataclass(frozen=True)

@@ -35,7 +35,7 @@ def _numbers(text: Any) -> Any:
 
 def _as_people_write(texts: Sequence[Any]) -> list[Any]:
     """The decimal mark is the one that most cells use. A cell with the other is not guessed at."""
-    commas = _numbers_with(texts, ",") > _numbers_with(texts, ".")
+    commas = not (points := _numbers_with(texts, ".")) or _numbers_with(texts, ",") > points
     return [_numbers(_with_points(text) if commas else text) for text in texts]
 
 

@@ -23,8 +23,8 @@ from demur.inputs.cells import (
 from demur.inputs.cells import flags as flags
 from demur.inputs.formats import READERS
 from demur.inputs.header import SCORES as SCORES
-from demur.inputs.header import Wanted, unreadable_kind
-from demur.inputs.npz import read_npz
+from demur.inputs.header import Wanted
+from demur.inputs.npz import HOW_TO_SAVE, read_npz
 from demur.inputs.numbers import number_matrix
 from demur.serving.reading import FIELDS, SCORE_COLUMN, Columns, Reading, is_score, plain
 from demur.statistics.arrays import Array, Bools, Ints
@@ -109,8 +109,12 @@ def _read_cells(path: Path, wanted: Wanted) -> Cells:
     try:
         if suffix == ".npz":
             return read_npz(path, wanted.name_arrays)
+        if suffix == ".npy":
+            problem = "is one array, with no name and no labels"
+            raise InputError(f"{path} {problem}. Save an .npz instead: {HOW_TO_SAVE}")
         if suffix not in READERS:
-            raise unreadable_kind(path, list(READERS))
+            endings = ", ".join(READERS)
+            raise InputError(f"{path}: demur reads .npz and tables that end in {endings}.")
         return READERS[suffix](path, wanted.is_header)
     except OSError as error:
         raise InputError(f"{path} cannot be read: {error.strerror or error}.") from None

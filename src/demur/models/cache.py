@@ -34,15 +34,12 @@ class Cache:
     folder: Path
     most_bytes: float
 
-    def _paths(self, key: str) -> list[Path]:
+    def paths(self, key: str) -> list[Path]:
         return sorted(self.folder.glob(f"{key}-{PATTERN}")) if self.most_bytes else []
-
-    def holds(self, key: str) -> bool:
-        return bool(self._paths(key))
 
     def shards(self, key: str, row: np.dtype[Any]) -> Iterator[tuple[Path, Array]]:
         """The sound shards, one in memory at a time. A damaged one is deleted."""
-        for path in self._paths(key):
+        for path in self.paths(key):
             try:
                 content = path.read_bytes()
             except OSError:  # another run has just made room

@@ -47,10 +47,6 @@ class Preprocessing(BaseModel):
         usual = {key for key in LATER_KEYS if key not in self.model_dump(exclude_defaults=True)}
         return self.model_dump(exclude=usual)
 
-    @property
-    def gives_bytes(self) -> bool:
-        return self.pixels == "bytes" and set(self.mean) == {0} and set(self.std) == {1}
-
     def _centre(self, image: Image.Image, shorter_side: int) -> tuple[float, float, float, float]:
         """The part of the image that a resize and a centre crop keep, rounded as torchvision's."""
         box = []

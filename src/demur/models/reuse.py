@@ -108,7 +108,7 @@ class Inference:
         """Each finished shard goes to the cache at once, so a kill loses one shard at most."""
         key = digest([self._context, repr(degradation)])[:24]
         results, errors, todo = self._blank(len(names)), [""] * len(names), np.arange(len(names))
-        if self._cache.holds(key):
+        if self._cache.paths(key):
             todo = self._reuse(key, names, results)
         self.reused += len(names) - len(todo)
         size = self._config.shard_size

@@ -10,7 +10,6 @@ from demur.errors import InputError
 from demur.statistics.arrays import Bools, Floats, Ints, as_outcomes, sum_by
 
 MOST_BINS = 100_000
-CHUNK = 1 << 15
 
 
 @dataclass(frozen=True)
@@ -60,9 +59,5 @@ def ece(confidence: Any, correct: Any, bins: int = 15, adaptive: bool = False) -
     if not isinstance(bins, Integral) or not 1 <= bins <= MOST_BINS:
         raise InputError(f"bins is {bins!r}. Give a whole number from 1 to {MOST_BINS:,}.")
     edges = adaptive_edges(scores, bins) if adaptive else None
-    gap = np.zeros(bins)
-    for start in range(0, len(scores), CHUNK):
-        part = scores[start : start + CHUNK]
-        index = bin_index(part, bins) if edges is None else np.searchsorted(edges, part)
-        gap += sum_by(index, right[start : start + CHUNK] - part, bins)
-    return float(np.abs(gap).sum() / len(scores))
+    index = bin_index(scores, bins) if edges is None else np.searchsorted(edges, scores)
+    return float(np.abs(sum_by(index, right - scores, bins)).sum() / len(scores))

@@ -27,9 +27,7 @@ class Curve:
     @property
     def aurc(self) -> float:
         """Each unit contributes the selective risk at its own confidence."""
-        risk = self.wrong / self.accepted
-        if len(risk) < self.accepted[-1]:
-            risk *= np.diff(self.accepted, prepend=0)
+        risk = self.wrong / self.accepted * np.diff(self.accepted, prepend=0)
         return float(risk.sum() / self.accepted[-1])
 
     @property
@@ -58,10 +56,7 @@ def risk_coverage(confidence: Floats, wrong: Bools) -> Curve:
     errors = np.cumsum(keys.astype(np.uint8)[::-1] & 1, dtype=np.intp)
     keys >>= np.uint64(1)
     ordered = keys.view(np.float64)[::-1]
-    ends = np.append(ordered[1:] != ordered[:-1], True)
-    if ends.all():
-        return Curve(ordered, np.arange(1, len(ordered) + 1), errors)
-    last = np.flatnonzero(ends)
+    last = np.flatnonzero(np.append(ordered[1:] != ordered[:-1], True))
     return Curve(ordered[last], last + 1, errors[last])
 
 

@@ -32,15 +32,11 @@ class Network:
     prepare: Callable[[Image.Image], Array]
     classes: list[str]
     preprocessing: dict[str, Any]
-    device: str
+    device_type: str
     fixed_batch: int | None = None
     outside_hash: str = ""
     outside_code: str = ""
     warnings: Sequence[str] = ()
-
-    @property
-    def device_type(self) -> str:
-        return self.device.partition(":")[0]
 
     @classmethod
     def described_by(
@@ -48,5 +44,5 @@ class Network:
     ) -> "Network":
         assert card.classes and card.preprocessing  # the card has checked this
         fixed = batch if isinstance(batch, int) else None
-        described = card.preprocessing.declared
-        return cls(forward, card.preprocessing, card.classes, described, device, fixed, **more)
+        described, kind = card.preprocessing.declared, device.partition(":")[0]
+        return cls(forward, card.preprocessing, card.classes, described, kind, fixed, **more)

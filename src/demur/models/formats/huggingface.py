@@ -83,6 +83,6 @@ def load(folder: Path, card: Card, device: str) -> Network:
         # ImageNet has two classes named crane.
         classes=[name if uses[name] == 1 else f"{name} ({i})" for i, name in enumerate(names)],
         preprocessing=described,
-        device=device,
+        device_type=device.partition(":")[0],
         outside_hash=outside,
     )

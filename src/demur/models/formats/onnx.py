@@ -44,10 +44,10 @@ def takes_channels_last(shape: list[Any]) -> bool:
 
 
 def _check_input(path: Path, image: Any, steps: Preprocessing) -> None:
-    remedy = None
+    remedy, plain = None, steps.pixels == "bytes" and {*steps.mean} == {0} and {*steps.std} == {1}
     if takes_channels_last(image.shape) and steps.layout != "channels_last":
         remedy = "set `layout: channels_last`"
-    elif DTYPES.get(image.type) == "uint8" and not steps.gives_bytes:
+    elif DTYPES.get(image.type) == "uint8" and not plain:
         remedy = "set `pixels: bytes` and leave out mean and std"
     if remedy:
         raise InputError(
