@@ -8,10 +8,9 @@ import numpy as np
 import pytest
 from pytest import approx
 
-from demur.evaluation.compare import compare
+from demur.evaluation.compare import compare, rank
 from demur.evaluation.findings import Findings
 from demur.evaluation.gate import Terms
-from demur.evaluation.rank import rank
 from demur.statistics.best import standings
 from demur.statistics.paired import difference, growth_needed, ratio
 from tests.samples import audit, demur_says, predictions, read_json

@@ -11,7 +11,7 @@ import pytest
 from demur import InputError
 from demur.inputs.records import decide_file
 from demur.inputs.table import read_table
-from demur.live.monitor.from_file import live_batch
+from demur.live.monitor.one_batch import live_batch
 from demur.serving.reading import Columns
 from tests.inputs.damage import ROUNDS, mutated, mutated_inside
 from tests.inputs.habits import Y, Z, frame, numbered_bundle, read, refused, saved

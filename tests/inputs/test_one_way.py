@@ -12,7 +12,7 @@ from scipy.special import expit, softmax
 import demur
 from demur import Bundle
 from demur.inputs.records import decide_file
-from demur.live.monitor.from_file import live_batch
+from demur.live.monitor.one_batch import live_batch
 from demur.serving.reading import Columns
 from demur.steps.exports import write_records
 from tests.inputs.habits import Y, Z, frame, read, saved, study

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from demur import Bundle
-from demur.live.monitor.from_file import LiveBatch, monitor
+from demur.live.monitor.one_batch import LiveBatch, monitor
 from demur.policy.budget import Budget
 from demur.policy.chooser import Chooser
 from demur.statistics.categories import Categories

@@ -9,8 +9,8 @@ import pandas as pd
 import pytest
 
 from demur import Bundle
-from demur.live.monitor import history, over_time
-from demur.live.monitor.history import History
+from demur.live.monitor import over_time
+from demur.live.monitor.over_time import History
 from demur.statistics.sequential import Series
 from tests.live.loop import LOGITS, STUDY, day_of, decided, policy_in
 from tests.live.simulated import listed, with_levels
@@ -176,7 +176,7 @@ def test_the_figures_do_not_depend_on_how_many_batches_are_read_at_once(monkeypa
     out, alarms, at_once = monitored(policy, *batches)
     assert alarms and "stood in an earlier batch" in out and at_once["overall"]["labelled"][0]
     for images in (1, 1000):
-        monkeypatch.setattr(history, "IMAGES_AT_ONCE", images)
+        monkeypatch.setattr(over_time, "IMAGES_AT_ONCE", images)
         assert monitored(policy, *batches)[2] == at_once
 
 

@@ -61,7 +61,7 @@ def _over_time(policy: NamedPolicy, arguments: Namespace) -> bool:
 
 
 def run(arguments: Namespace) -> bool:
-    from demur.live.monitor.from_file import live_batch, monitor
+    from demur.live.monitor.one_batch import live_batch, monitor
     from demur.reporting.monitoring import as_data, summary
 
     if not 0 <= arguments.tolerate <= 1:

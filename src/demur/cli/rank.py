@@ -20,13 +20,13 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 
 def run(arguments: Namespace) -> bool:
+    from demur.evaluation.compare import rank
     from demur.evaluation.gate import fitness
-    from demur.evaluation.rank import rank
-    from demur.reporting.ranking import render
+    from demur.reporting.comparison import render_ranking
 
     runs = [load_run(reference) for reference in arguments.runs]
     ranking = rank(runs, dict(arguments.label_map))
-    print(render(ranking, markdown=False), end="")
+    print(render_ranking(ranking, markdown=False), end="")
     if arguments.markdown:
-        write_text(arguments.markdown, render(ranking, markdown=True))
+        write_text(arguments.markdown, render_ranking(ranking, markdown=True))
     return any(fitness(each).fit for each in runs)

@@ -1,11 +1,11 @@
-"""A comparison as text for a terminal, or as Markdown for a pull request."""
+"""A comparison or a ranking of runs, as text for a terminal or Markdown for a pull request."""
 
-from demur.evaluation.compare import Challenge, Comparison, wrong_accepts
+from demur.evaluation.compare import Cause, Challenge, Comparison, Ranked, Ranking, wrong_accepts
 from demur.evaluation.findings import Findings
 from demur.evaluation.gate import Obstacle, Ruling, fitness
 from demur.reporting import text
-from demur.reporting.faults import faults
 from demur.reporting.grid import Grid, document
+from demur.reporting.text import broken_text, number
 from demur.statistics.paired import Difference
 
 FIGURES = {
@@ -28,6 +28,7 @@ OBSTACLES = {
         "with an error budget, adding costs trades reviews against cost, and that is yours to weigh"
     ),
 }
+BESIDE = ("selective_risk", "reviews_per_100", "coverage", "accuracy")  # in a ranking
 MOST_SLICES = 40
 MOST_UNITS = 20
 TERMS = (
@@ -40,20 +41,20 @@ def _change(change: Difference | None, style: str) -> str:
     return text.gap(change.change, change.low, change.high, style) if change else "undefined"
 
 
-def terms_of(run: Findings) -> str:
+def _terms(run: Findings) -> str:
     budget = run.bundle.policy.budget
     assurance = "no" if budget.assurance is None else f"{100 * budget.assurance:g}%"
     return f"{text.budget_text(budget)}, by {run.bundle.policy.unit}, {assurance} assurance"
 
 
-def obstacles_text(obstacles: list[Obstacle]) -> str:
+def _obstacles(obstacles: list[Obstacle]) -> str:
     return f"{'; '.join(OBSTACLES[each] for each in obstacles)}."
 
 
 def _who(role: str, run: Findings) -> list[str]:
     own = fitness(run)
     met = "NO" if own.missed else "BROKEN ON TEST" if own.broken else "yes"
-    return [role, run.name, terms_of(run), met]
+    return [role, run.name, _terms(run), met]
 
 
 def _next_steps(result: Comparison) -> list[str]:
@@ -90,7 +91,7 @@ def _conclusion(result: Comparison, unfit: list[str]) -> str:
     if worse := [each.name for each in result.degraded if each.worse]:
         lines.append(f"The challenger accepts more wrong answers under {', '.join(worse)}.")
     if judged.verdict is None:
-        return " ".join([*lines, f"No verdict: {obstacles_text(judged.obstacles)}"])
+        return " ".join([*lines, f"No verdict: {_obstacles(judged.obstacles)}"])
     name, style = FIGURES[judged.deciding]
     lines.append(f"The challenger's change in {name} is {_change(judged.change, style)}.")
     if unfit:
@@ -102,7 +103,7 @@ def _conclusion(result: Comparison, unfit: list[str]) -> str:
 def promotion_reason(challenge: Challenge) -> str:
     """Why the challenger was or was not made the champion."""
     ruling, outcome = challenge.ruling, challenge.outcome
-    own = faults(challenge.challenger, "It")
+    own = _faults(challenge.challenger, "It")
     if ruling is Ruling.MISSED:
         return own[0]
     if ruling is Ruling.NEEDS_FORCE:
@@ -181,6 +182,76 @@ def render(result: Comparison, *, markdown: bool, everything: bool) -> str:
         *_slices(result, None if everything else MOST_SLICES),
         *_degraded(result),
         *_regressions(result, None if everything else MOST_UNITS),
-        _conclusion(result, faults(result.challenger, "The challenger")),
+        _conclusion(result, _faults(result.challenger, "The challenger")),
+    ]
+    return document(blocks, as_markdown=markdown)
+
+
+def _faults(run: Findings, subject: str) -> list[str]:
+    """Whole sentences about `subject`, such as "The challenger"."""
+    own, unit = fitness(run), run.bundle.policy.unit
+    lines = [f"{subject} misses its budget."] * own.missed
+    for promise, found in own.broken:
+        lines.append(
+            f"{subject} breaks its budget on the {run.measured.split} split, by more than chance "
+            f"explains: {broken_text(promise, found, unit)}."
+        )
+    if own.mostly_wrong:
+        risk = number(run.measured.policy.selective_risk, ".1%")
+        lines.append(
+            f"{subject} is wrong more often than right: {risk} of the accepted {unit}s are wrong."
+        )
+    return lines
+
+
+def _place(entry: Ranked, ranking: Ranking) -> str:
+    if not entry.standing:
+        return "accepts nothing" if fitness(entry.run).fit else "unfit to promote"
+    if len(ranking.entries) == 1:
+        return "alone"
+    if entry is ranking.entries[0]:
+        return "best here"
+    return "cannot be told from the best" if entry.standing.could_be_best else "worse than the best"
+
+
+def _apart(run: Findings, cause: Cause) -> str:
+    why = f": {_obstacles(cause)}" if isinstance(cause, list) else f". {cause}"
+    return f"{run.name} ({_terms(run)}) is not ranked{why}"
+
+
+def _outcome(ranking: Ranking) -> str:
+    if ranking.apart and len(ranking.entries) == 1:
+        return "No ranking: no two of the runs can be set side by side."
+    close = [e.run.name for e in ranking.entries if e.standing and e.standing.could_be_best]
+    if not close:
+        return f"No {'ranked ' * bool(ranking.apart)}run is fit to promote."
+    first, *others = close
+    if others:
+        return f"{first} did best here, but these cannot be told from it: {'; '.join(others)}."
+    if sum(bool(entry.standing) for entry in ranking.entries) == 1:
+        return f"{first} is the only {'ranked ' * bool(ranking.apart)}run that is fit to promote."
+    return f"{first} is the best, by more than chance explains."
+
+
+def render_ranking(ranking: Ranking, *, markdown: bool) -> str:
+    name, style = FIGURES[ranking.deciding]
+    beside = [key for key in BESIDE if key != ranking.deciding]
+    rows = [["run", name, "behind the best", *(FIGURES[key][0] for key in beside), "standing"]]
+    for entry in ranking.entries:
+        gap = entry.standing.behind if entry.standing else None
+        behind = text.gap(gap.value, gap.low, gap.high, style) if gap else ""
+        deciding = text.with_interval(entry.deciding, style)
+        others = (text.number(entry.figures[key], FIGURES[key][1]) for key in beside)
+        rows.append([entry.run.name, deciding, behind, *others, _place(entry, ranking)])
+    runs = [*(entry.run for entry in ranking.entries), *(run for run, _ in ranking.apart)]
+    blocks: list[str | Grid] = [
+        *ranking.notes,
+        f"The figures are on the same {ranking.receipts:,} {ranking.split} receipts. {TERMS} The "
+        f"intervals in a column hold together with a chance of 95%, which allows for picking the "
+        f"best of {text.counted(len(ranking.entries), 'run')}.",
+        Grid.of(rows[0], rows[1:]),
+        *(_apart(run, cause) for run, cause in ranking.apart),
+        *(line for run in runs for line in _faults(run, run.name)),
+        _outcome(ranking),
     ]
     return document(blocks, as_markdown=markdown)

@@ -34,24 +34,16 @@ def _tags(**flags: bool) -> list[str]:
 
 
 def _capacity(found: Findings) -> Grid:
-    rows = [
-        Row(
-            f"{level.capacity:g} per 100",
-            [
-                figure(level.selective_risk, ".2%"),
-                f"{level.reviews_per_100:.1f}",
-                f"{level.staff_for:,}",
-                Cell(f"{level.coverage:.1%}", [f"{level.accepted:,} accepted"]),
-                threshold_text(level.threshold),
-            ],
-            style="chosen" * (level.threshold == found.bundle.policy.threshold),
-        )
-        for level in found.plan.capacity
-    ]
+    rows = []
+    for level in found.plan.capacity:
+        risk, reviews = figure(level.selective_risk, ".2%"), f"{level.reviews_per_100:.1f}"
+        coverage = Cell(f"{level.coverage:.1%}", [f"{level.accepted:,} accepted"])
+        cells = [risk, reviews, f"{level.staff_for:,}", coverage, threshold_text(level.threshold)]
+        chosen = level.threshold == found.bundle.policy.threshold
+        rows.append(Row(f"{level.capacity:g} per 100", cells, style="chosen" * chosen))
     staffing = f"staff for, in {found.plan.batch_receipts:,} receipts"
-    return Grid(
-        ["capacity", "selective risk", "reviews per 100", staffing, "coverage", "threshold"], rows
-    )
+    headings = ["capacity", "selective risk", "reviews per 100", staffing, "coverage", "threshold"]
+    return Grid(headings, rows)
 
 
 def _splits(found: Findings) -> Grid:
@@ -61,40 +53,25 @@ def _splits(found: Findings) -> Grid:
 
 
 def _confidence(found: Findings) -> Grid:
-    rows = [
-        Row(
-            name,
-            [
-                *(figure(score, ".4f") for score in (each.scores.nll, each.scores.brier)),
-                *(
-                    figure(e, ".2%")
-                    for e in (each.scores.ece, each.adaptive_ece, each.classwise_ece)
-                ),
-                *(figure(area, ".4f") for area in (each.aurc, each.augrc)),
-            ],
-        )
-        for name, each in found.scored.scalings
-    ]
+    rows = []
+    for name, each in found.scored.scalings:
+        scores = [figure(score, ".4f") for score in (each.scores.nll, each.scores.brier)]
+        eces = [figure(e, ".2%") for e in (each.scores.ece, each.adaptive_ece, each.classwise_ece)]
+        areas = [figure(area, ".4f") for area in (each.aurc, each.augrc)]
+        rows.append(Row(name, scores + eces + areas))
     errors = ("ECE", "adaptive ECE", "class-wise ECE")
     return Grid(["calibration", "NLL", "Brier", *errors, "AURC", "AUGRC"], rows)
 
 
 def _classes(found: Findings) -> Grid | None:
-    rows = [
-        Row(
-            shown(each.name),
-            [
-                figure(each.selective_risk, ".2%"),
-                f"{each.wrongly_accepted:,} / {each.accepted:,}",
-                f"{each.cost:g}",
-                "none" if each.max_risk is None else f"{100 * each.max_risk:g}%",
-                threshold_text(each.threshold),
-            ],
-            _tags(limit_not_met=(missed := each.name in found.plan.missed_classes)),
-            "flagged" * missed,
-        )
-        for each in found.audit.classes
-    ]
+    rows = []
+    for each in found.audit.classes:
+        risk = figure(each.selective_risk, ".2%")
+        wrong = f"{each.wrongly_accepted:,} / {each.accepted:,}"
+        limit = "none" if each.max_risk is None else f"{100 * each.max_risk:g}%"
+        cells = [risk, wrong, f"{each.cost:g}", limit, threshold_text(each.threshold)]
+        missed = each.name in found.plan.missed_classes
+        rows.append(Row(shown(each.name), cells, _tags(limit_not_met=missed), "flagged" * missed))
     headings = ["predicted class", *POLICY[:2], "cost", "risk limit", "threshold"]
     return Grid(headings, rows, "classes") if rows else None
 
@@ -106,11 +83,8 @@ def _confusion(found: Findings) -> Grid | None:
     if len(classes) > MATRIX_CLASSES or sum(longest) + max(longest) > MATRIX_LETTERS or not cells:
         errors = sorted((c for c in cells if c.label != c.predicted), key=lambda c: -c.accepted)
         rows = [
-            Row(
-                shown(each.label),
-                [Cell(shown(each.predicted), style="words"), f"{each.accepted:,}"],
-            )
-            for each in errors[:MOST_CONFUSIONS]
+            Row(shown(c.label), [Cell(shown(c.predicted), style="words"), f"{c.accepted:,}"])
+            for c in errors[:MOST_CONFUSIONS]
         ]
         return Grid(["true class", "predicted class", "accepted"], rows) if rows else None
     counts = {(cell.label, cell.predicted): cell.accepted for cell in cells}
@@ -124,12 +98,10 @@ def _confusion(found: Findings) -> Grid | None:
 
 
 def _slice_row(part: Slice, found: Findings) -> Row:
-    scores = [
-        figure(
-            getattr(part.after, name), style, f"before {number(getattr(part.before, name), style)}"
-        )
-        for name, style in (("nll", ".3f"), ("brier", ".3f"), ("ece", ".1%"))
-    ]
+    scores = []
+    for name, style in (("nll", ".3f"), ("brier", ".3f"), ("ece", ".1%")):
+        before = number(getattr(part.before, name), style)
+        scores.append(figure(getattr(part.after, name), style, f"before {before}"))
     cells, by_unit = _policy(part.policy), part.risk_by_unit
     if by_unit.total != part.policy.accepted:
         cells[1] = Cell(str(cells[1]), [f"{by_unit.hits:,} / {by_unit.total:,} receipts"])
@@ -167,38 +139,25 @@ def _sources(found: Findings) -> Grid | None:
 
 
 def _degraded(found: Findings) -> Grid | None:
-    guarded = bool(found.bundle.policy.screening.guard)
-    rows = [
-        Row(
-            each.name,
-            [
-                *_policy(each.policy),
-                f"{each.mean_confidence:.1%}",
-                *[number(each.guarded, ".1%")] * guarded,
-            ],
-            _tags(confident_and_wrong=each.confidently_wrong, over_capacity=each.over_capacity),
-            "flagged" * each.confidently_wrong,
-        )
-        for each in found.stress.conditions
-    ]
+    guarded, rows = bool(found.bundle.policy.screening.guard), []
+    for each in found.stress.conditions:
+        held = [number(each.guarded, ".1%")] * guarded
+        cells = [*_policy(each.policy), f"{each.mean_confidence:.1%}", *held]
+        tags = _tags(confident_and_wrong=each.confidently_wrong, over_capacity=each.over_capacity)
+        rows.append(Row(each.name, cells, tags, "flagged" * each.confidently_wrong))
     headings = ["images", *POLICY, "mean confidence", *["held by the guard"] * guarded]
     return Grid(headings, rows) if rows else None
 
 
-def _bins(bins: list[Bin]) -> Grid:
-    rows = [
-        Row(
-            f"{threshold_text(each.low)} to {threshold_text(each.high)}",
-            [f"{each.count:,}", f"{each.confidence:.1%}", f"{each.accuracy:.1%}"],
-        )
-        for each in bins
-    ]
-    return Grid(["bin", "images", "confidence", "accuracy"], rows)
+def _bin_row(each: Bin) -> Row:
+    name = f"{threshold_text(each.low)} to {threshold_text(each.high)}"
+    return Row(name, [f"{each.count:,}", f"{each.confidence:.1%}", f"{each.accuracy:.1%}"])
 
 
 def bin_tables(found: Findings) -> dict[str, Grid]:
+    headings = ["bin", "images", "confidence", "accuracy"]
     return {
-        f"{kind} bins, {name} calibration": _bins(bins)
+        f"{kind} bins, {name} calibration": Grid(headings, [*map(_bin_row, bins)])
         for name, each in found.scored.scalings
         for kind, bins in (("Fixed", each.fixed_bins), ("Adaptive", each.adaptive_bins))
     }

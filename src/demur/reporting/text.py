@@ -5,6 +5,7 @@ import re
 from collections.abc import Sequence
 
 from demur.policy.budget import Budget
+from demur.policy.promises import Promise
 from demur.statistics.intervals import Estimate
 
 PERCENT, COUNT, SCORE = ".2%", ".1f", ".4f"
@@ -61,6 +62,17 @@ def budget_text(budget: Budget) -> str:
     for name, limit in (budget.class_max_risk or {}).items():
         parts.append(f"{100 * limit:g}% of the accepted '{shown(name)}' answers wrong")
     return "at most " + " and ".join(parts)
+
+
+def broken_text(promise: Promise, found: Estimate, unit: str) -> str:
+    limit = promise.limit or 0
+    if promise.figure == "reviews":
+        return f"there are {found.value:.1f} reviews per 100 receipts, on a budget of {limit:g}"
+    which = "" if promise.predicted is None else f" answered '{shown(promise.predicted)}'"
+    return (
+        f"{found.value:.1%} of the accepted {unit}s{which} are wrong, on a budget of "
+        f"{100 * limit:g}%"
+    )
 
 
 def shown(name: str) -> str:

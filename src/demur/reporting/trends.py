@@ -6,28 +6,30 @@ from typing import Any
 
 from demur.errors import listing
 from demur.live.monitor.over_time import MOST_CLASSES, MOST_SOURCES, POOLED_LABELS, Trend, Trends
-from demur.live.monitor.watches import profile_of
+from demur.live.monitor.watches import profile_of, usual_reviews
 from demur.policy.promises import promise_on
-from demur.reporting.alarms import AlarmText, account, alarm_texts, cause, held_to, near_alarm
-from demur.reporting.charts import AFTER, ALERT, DASHED, GUIDE
+from demur.reporting.charts import AFTER, ALERT, DASHED, GUIDE, LEFT, RIGHT, Axis, Canvas, from_zero
 from demur.reporting.grid import Grid, Row, render_page
-from demur.reporting.svg import LEFT, RIGHT, Axis, Canvas, from_zero
+from demur.reporting.monitoring import (
+    REVIEW_HEADINGS,
+    AlarmText,
+    account,
+    alarm_texts,
+    cause,
+    held_to,
+    near_alarm,
+)
 from demur.reporting.text import PERCENT, counted, number, shown, with_interval
 from demur.statistics.intervals import Estimate
 
 MOST_CHARTED = 8
-HEADINGS = (
-    "source",
-    "receipts",
-    "reviews per 100",
-    "in validation",
-    "wrong / checked",
-    "real risk",
-)
+HEADINGS = (*REVIEW_HEADINGS, "wrong / checked", "real risk")
 MANY_LOOKS = (
     "batches are tested again each time that you look, so an alarm takes more evidence than in one "
     "file. Further batches will settle it."
 )
+Value = Estimate | float | None
+Guide = tuple[str, float | None]  # a level line's name and height
 
 
 def alarms_of(found: Trends) -> list[AlarmText]:
@@ -44,11 +46,6 @@ def _near_alarms(found: Trends) -> list[str]:
     ]
 
 
-def _usual_reviews(found: Trends, trend: Trend) -> float | None:
-    known = profile_of(found.history.bundle, trend.source)
-    return 100 * known.reviews.estimate().value if known else None
-
-
 def _cells(found: Trends, trend: Trend) -> list[str]:
     days = zip(trend.reviews_per_100, trend.receipts, strict=True)
     reviews = sum((rate or 0) * receipts for rate, receipts in days) / sum(trend.receipts)
@@ -56,7 +53,7 @@ def _cells(found: Trends, trend: Trend) -> list[str]:
         "(all)" if trend.source is None else shown(trend.source),
         f"{sum(trend.receipts):,}",
         f"{reviews:.1f}",
-        number(_usual_reviews(found, trend), ".1f"),
+        number(usual_reviews(found.history.bundle, trend.source), ".1f"),
         f"{sum(trend.wrong):,} / {sum(trend.labelled):,}",
         with_interval(trend.overall_risk, PERCENT),
     ]
@@ -116,12 +113,7 @@ def as_data(found: Trends) -> dict[str, Any]:
     }
 
 
-def _chart(
-    title: str,
-    values: Sequence[Estimate | float | None],
-    guide: tuple[str, float | None],
-    began: int | None,
-) -> str:
+def _chart(title: str, values: Sequence[Value], guide: Guide, began: int | None) -> str:
     canvas, (name, level) = Canvas(), guide
     known = [
         (day, v if isinstance(v, Estimate) else Estimate(v, v, v))
@@ -136,16 +128,10 @@ def _chart(
         canvas.legend("about here the alarm's cause began", ALERT, DASHED)
     percent = any(isinstance(value, Estimate) for value in values)
     x = Axis(0, max(len(values), 5) + 0.3, LEFT, RIGHT, percent=False)
-    y = from_zero(
-        [*(each.high for _, each in known), level or 0], *canvas.reserve(title, 130), percent
-    )
+    heights = [*(each.high for _, each in known), level or 0]
+    y = from_zero(heights, *canvas.reserve(title, 130), percent)
     canvas.rows(y.ticks())
-    low, middle, high = (
-        [(x(day), y(getattr(each, part))) for day, each in known]
-        for part in ("low", "value", "high")
-    )
-    canvas.area([*low, *reversed(high)], AFTER)
-    canvas.line(middle, AFTER)
+    middle = canvas.band(x, y, known)
     canvas.dots(middle if len(middle) <= 60 else [], AFTER)
     if level is not None:
         canvas.line([(LEFT, y(level)), (RIGHT, y(level))], GUIDE, 1, DASHED)
@@ -157,23 +143,18 @@ def _chart(
 
 def _charts(found: Trends, trend: Trend) -> list[str]:
     policy = found.policy
-    began = {alarm.subject: alarm.rise.began for alarm in found.alarms if alarm.rise}
+    own = [a for a in found.alarms if a.watch.source == trend.source and a.watch.predicted is None]
+    began = {alarm.watch.kind: alarm.rise.began for alarm in own if alarm.rise}
     known = profile_of(found.history.bundle, trend.source)
-    reviews = ("in validation", _usual_reviews(found, trend))
+    reviews = ("in validation", usual_reviews(found.history.bundle, trend.source))
     if trend.source is None and (capacity := promise_on(policy, "reviews").limit) is not None:
         reviews = ("your capacity", capacity)
     risk = ("your error budget", promise_on(policy, "risk").limit)
     if risk[1] is None and known and known.risk.total:
         risk = ("in validation", known.risk.estimate().value)
-    wrong = f"Share wrong among accepted {policy.unit}s"
     return [
-        _chart(
-            "Reviews per 100 receipts",
-            trend.reviews_per_100,
-            reviews,
-            began.get(("reviews", trend.source, None)),
-        ),
-        _chart(wrong, trend.risk, risk, began.get(("risk", trend.source, None))),
+        _chart("Reviews per 100 receipts", trend.reviews_per_100, reviews, began.get("reviews")),
+        _chart(f"Share wrong among accepted {policy.unit}s", trend.risk, risk, began.get("risk")),
     ]
 
 
@@ -185,19 +166,11 @@ def page(found: Trends, policy: str) -> str:
         name, *cells = _cells(found, trend)
         flagged = trend.source in alarmed
         totals.append(Row(name, cells, ["alarm"] * flagged, "flagged" * flagged))
-    whole = found.overall
-    days = [
-        Row(
-            f"{day + 1}: {shown(name)}",
-            [
-                f"{whole.receipts[day]:,}",
-                number(whole.reviews_per_100[day], ".1f"),
-                number(whole.reject_rate[day], ".1%"),
-                f"{whole.wrong[day]:,} / {whole.labelled[day]:,}",
-            ],
-        )
-        for day, name in enumerate(found.history.batches)
-    ]
+    whole, days = found.overall, []
+    for day, name in enumerate(found.history.batches):
+        rates = number(whole.reviews_per_100[day], ".1f"), number(whole.reject_rate[day], ".1%")
+        wrong = f"{whole.wrong[day]:,} / {whole.labelled[day]:,}"
+        days.append(Row(f"{day + 1}: {shown(name)}", [f"{whole.receipts[day]:,}", *rates, wrong]))
     return render_page(
         "trends.html",
         policy=policy,

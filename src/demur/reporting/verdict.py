@@ -8,13 +8,13 @@ from demur.errors import listing
 from demur.evaluation.findings import Findings
 from demur.evaluation.gate import Fitness, fitness
 from demur.reporting.advice import advice_table, setting
-from demur.reporting.faults import broken_text
 from demur.reporting.grid import Grid
 from demur.reporting.option_notes import option_notes
 from demur.reporting.remedies import Remedies, remedies
 from demur.reporting.text import (
     COUNT,
     PERCENT,
+    broken_text,
     budget_text,
     in_words,
     shown,

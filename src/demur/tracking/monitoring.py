@@ -24,10 +24,8 @@ TAG, LINK, BATCHES = "demur.monitors", "demur.monitoring_run", "batches.json"
 
 def _points(found: Trends, days: int) -> Iterator[Point]:
     """Of the first `days` batches, with the batch's number as the step."""
-    for trend in (
-        found.overall,
-        *sorted(found.by_source[:MOST_SOURCES], key=lambda t: t.source or ""),
-    ):
+    sources = sorted(found.by_source[:MOST_SOURCES], key=lambda trend: trend.source or "")
+    for trend in (found.overall, *sources):
         prefix = "" if trend.source is None else f"by_source/{key_part(trend.source)}."
         series: dict[str, list[float | None]] = {
             "reviews_per_100": trend.reviews_per_100,
@@ -108,13 +106,11 @@ def log_trends(store: Store, monitored: Run, found: Trends, page: str) -> str:
     _write(store, run := run or client.create_run(experiment, tags=tags), found, page)
     client.update_run(run.info.run_id, name=(name := name if leads else f"part of {name}"))
     said = f"Logged to the MLflow run '{name}' ({run.info.run_id}), in the experiment '{place}'."
-    if version and leads:
-        client.set_model_version_tag(version.name, version.version, LINK, run.info.run_id)
-    return (
-        said
-        if leads
-        else (
+    if not leads:
+        return (
             f"{said} The version still links to the run {link}. To move the link, give all of that "
             "run's batches, in their order and with their answers."
         )
-    )
+    if version:
+        client.set_model_version_tag(version.name, version.version, LINK, run.info.run_id)
+    return said

@@ -4,11 +4,38 @@ from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from demur.live.monitor.traffic import Traffic
-from demur.live.monitor.watches import Alarm, Watch, is_over_limit, one_of_each, watches
-from demur.policy.promises import p_above_baseline
-from demur.statistics.intervals import Mean, Share
+import numpy as np
 
+from demur.errors import InputError
+from demur.inputs.labels import has_labels, read_labels
+from demur.inputs.records import spelt_sources
+from demur.inputs.rows import shared_placeholder
+from demur.inputs.table import Table
+from demur.live.collect.sample import whole_receipts
+from demur.live.monitor.watches import (
+    Alarm,
+    Traffic,
+    Watch,
+    images_of,
+    is_over_limit,
+    new_sources,
+    one_of_each,
+    profile_of,
+    usual_reviews,
+    watches,
+)
+from demur.policy.policy import Policy
+from demur.policy.promises import p_above_baseline
+from demur.serving.bundle import Bundle
+from demur.serving.decisions import Decisions
+from demur.statistics.arrays import Bools, Ints, recode
+from demur.statistics.categories import Categories
+from demur.statistics.intervals import Estimate, Mean, Share
+
+BLIND_SPOT = (
+    "Unlabelled data cannot reveal answers that are confident and wrong: risk can rise while "
+    "reviews, confidence and the mix of classes stay the same. Only labelled spot checks show that."
+)
 # The 5% is spent on the overall reviews, on all other overall figures, and on the sources'.
 REVIEWS_LEVEL, OTHER_LEVEL, SOURCES_LEVEL = 0.02, 0.015, 0.015
 
@@ -63,3 +90,143 @@ def check_batch(traffic: Traffic, tolerated: float) -> Verdict:
     sources = traffic.by_source if any(traffic.sources) else ()
     listed = watches(traffic.bundle, traffic.census(), sources, tolerated)
     return judge(listed, levels(listed), traffic)
+
+
+@dataclass(frozen=True)
+class LiveBatch:
+    """Decisions with each row's receipt, source and true class index (-1 for none).
+
+    `unknown_labels` counts the answers that name no class, such as `unsure`.
+    """
+
+    decisions: Decisions
+    receipt: Ints
+    sources: Categories | None
+    label: Ints
+    unknown_labels: dict[str, int]
+    notes: list[str]
+
+
+@dataclass(frozen=True)
+class LiveFigures:
+    """`labelled` counts the accepted units behind `selective_risk`."""
+
+    source: str | None
+    records: int
+    receipts: int
+    reject_rate: float
+    reviews_per_100: Estimate | None = None
+    validation_reviews_per_100: float | None = None
+    coverage: float | None = None
+    mean_confidence: float | None = None
+    validation_mean_confidence: float | None = None
+    labelled: int = 0
+    selective_risk: Estimate | None = None
+
+
+@dataclass(frozen=True)
+class Monitoring:
+    policy: Policy
+    verdict: Verdict
+    overall: LiveFigures
+    by_source: list[LiveFigures]
+    new_sources: list[str]
+    reject_reasons: dict[str, int]
+    notes: list[str]
+    unknown_labels: dict[str, int]
+
+
+def live_batch(bundle: Bundle, table: Table, decisions: Decisions) -> LiveBatch:
+    """A record without a receipt id counts as a receipt of its own."""
+    if not len(table):
+        table.refuse_faults()
+    receipt, label, notes = np.arange(len(table)), np.full(len(table), -1), []
+    if "receipt_id" in table.columns:
+        ids = table.categories("receipt_id")
+        named = np.array([bool(name) for name in ids.names])[ids.codes]
+        receipt = recode(np.where(named, ids.codes, len(table) + receipt))
+        notes += [found[1]] if (found := shared_placeholder(table)) else []
+    sources = spelt_sources(bundle, table) if "source" in table.columns else None
+    unknown, contract = {}, bundle.contract
+    # A rejected record may be anything, and its label is of no use.
+    if has_labels(table) and len(valid := np.flatnonzero(~decisions.rejected)):
+        kept = table.only(valid, *(name for name in table.columns if name.startswith("label")))
+        labels = read_labels(
+            kept, contract.classes, contract.reading.labels, lone=contract.lone_score, optional=True
+        )
+        label[valid], unknown = labels.indices, labels.unknown
+    return LiveBatch(decisions, receipt, sources, label, unknown, notes)
+
+
+def _risk_sample(bundle: Bundle, batch: LiveBatch) -> tuple[Bools, list[str]]:
+    """The accepted rows whose labels measure risk without bias, and any caveats."""
+    decisions, labelled, notes = batch.decisions, batch.label >= 0, []
+    if bundle.policy.unit == "receipt":
+        labelled = whole_receipts(batch.receipt, labelled)
+    sample = decisions.accepted & labelled
+    if unused := int((decisions.accepted & (batch.label >= 0) & ~labelled).sum()):
+        notes.append(f"{unused} labels were not used: other images of their receipts have none.")
+    if not sample.any():
+        notes.append("No accepted record has a label, so the real selective risk is unknown.")
+    elif np.array_equal(sample, decisions.accepted):
+        pass
+    elif bundle.policy.spot_checks.share:
+        if extra := int((sample & ~decisions.spot_check).sum()):
+            notes.append(
+                f"{extra} labels outside the spot checks were not used: they may be biased."
+            )
+        if missing := int((decisions.spot_check & ~sample).sum()):
+            notes.append(f"{missing} spot-check records have no usable label, which may bias risk.")
+        sample &= decisions.spot_check
+    else:
+        notes.append(
+            "The bundle marks no spot checks, so the risk shown is unbiased only if the labelled "
+            "receipts were picked at random."
+        )
+    return sample, notes
+
+
+def _figures(traffic: Traffic, source: str | None) -> LiveFigures:
+    records, valid = traffic.rejects(), traffic.valid.images
+    counts = (source, len(traffic.images), len(records.day), 1 - len(valid) / len(traffic.images))
+    if not len(valid):
+        return LiveFigures(*counts)
+    reviews, risk = traffic.reviews(), traffic.risk().pooled()
+    units = len(valid) if traffic.bundle.policy.unit == "image" else len(reviews.day)
+    known = profile_of(traffic.bundle, source)
+    return LiveFigures(
+        *counts,
+        reviews_per_100=reviews.pooled().estimate().times(100),
+        validation_reviews_per_100=usual_reviews(traffic.bundle, source),
+        coverage=(units - int(reviews.events.sum())) / units,
+        mean_confidence=float(valid["confidence"].mean()),
+        validation_mean_confidence=known.mean_confidence if known else None,
+        labelled=int(risk.total),
+        selective_risk=risk.estimate() if risk.total else None,
+    )
+
+
+def monitor(bundle: Bundle, batch: LiveBatch, tolerated: float) -> Monitoring:
+    if not len(decisions := batch.decisions):
+        raise InputError("There is nothing to monitor. Give a file that has records.")
+    sample, notes = _risk_sample(bundle, batch)
+    images = images_of(
+        receipt=batch.receipt,
+        source=batch.sources.codes if batch.sources else 0,
+        predicted=decisions.predicted_index,
+        label=np.where(sample, batch.label, -1),
+        confidence=decisions.confidence,
+        accepted=decisions.accepted,
+    )
+    traffic = Traffic(bundle, images, batch.sources.names if batch.sources else [""])
+    rejects = (str(rejection.fault) for _, rejection in sorted(decisions.rejections.items()))
+    return Monitoring(
+        policy=bundle.policy,
+        verdict=check_batch(traffic, tolerated),
+        overall=_figures(traffic, None),
+        by_source=[_figures(own, name) for name, own in traffic.by_source.items() if batch.sources],
+        new_sources=new_sources(bundle, traffic.census()),
+        reject_reasons=dict(Counter(rejects)),
+        notes=[*batch.notes, *notes, BLIND_SPOT],
+        unknown_labels=batch.unknown_labels,
+    )
