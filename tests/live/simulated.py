@@ -6,7 +6,8 @@ import numpy as np
 
 from demur.calibration.calibrator import SourceTemperature
 from demur.live.monitor import one_batch, over_time
-from demur.live.monitor.watches import TOLERATED_SHARE, Traffic, images_of, watches
+from demur.live.monitor.traffic import Traffic, images_of
+from demur.live.monitor.watches import TOLERATED_SHARE, watches
 from demur.policy.budget import Budget
 from demur.statistics.categories import Categories
 from demur.statistics.outcomes import Outcomes

@@ -42,11 +42,9 @@ def _over_time(policy: NamedPolicy, arguments: Namespace) -> bool:
     from demur.reporting.trends import as_data, page, summary
 
     folders = [arguments.records, *map(Path, arguments.overrides)]
-    for folder in folders:
-        if str(folder).startswith("inputs.") and not folder.is_dir():
-            raise InputError(
-                f"Batch folders are decided already, so {folder} cannot apply to them."
-            )
+    settings = (f for f in folders if str(f).startswith("inputs.") and not f.is_dir())
+    if setting := next(settings, None):
+        raise InputError(f"Batch folders are decided already, so {setting} cannot apply to them.")
     found = trends(policy.bundle, folders, arguments.tolerate)
     write_text(arguments.html, html := page(found, policy.name))
     print(f"{summary(found)}\n\nTrends: {arguments.html}", flush=True)

@@ -5,7 +5,6 @@ from demur.evaluation.findings import Findings
 from demur.evaluation.gate import Obstacle, Ruling, fitness
 from demur.reporting import text
 from demur.reporting.grid import Grid, document
-from demur.reporting.text import broken_text, number
 from demur.statistics.paired import Difference
 
 FIGURES = {
@@ -194,10 +193,10 @@ def _faults(run: Findings, subject: str) -> list[str]:
     for promise, found in own.broken:
         lines.append(
             f"{subject} breaks its budget on the {run.measured.split} split, by more than chance "
-            f"explains: {broken_text(promise, found, unit)}."
+            f"explains: {text.broken_text(promise, found, unit)}."
         )
     if own.mostly_wrong:
-        risk = number(run.measured.policy.selective_risk, ".1%")
+        risk = text.number(run.measured.policy.selective_risk, ".1%")
         lines.append(
             f"{subject} is wrong more often than right: {risk} of the accepted {unit}s are wrong."
         )

@@ -5,26 +5,23 @@ from dataclasses import asdict, dataclass
 from typing import Any
 
 from demur.live.monitor.one_batch import LiveFigures, Monitoring
+from demur.live.monitor.over_time import Trends
 from demur.live.monitor.watches import Alarm, Watch
 from demur.policy.policy import Policy
 from demur.policy.promises import promises
+from demur.reporting import text
 from demur.reporting.advice import setting
 from demur.reporting.grid import Grid
-from demur.reporting.text import (
-    COUNT,
-    PERCENT,
-    budget_text,
-    counted,
-    interval,
-    number,
-    shown,
-    with_interval,
-)
+from demur.reporting.text import COUNT, PERCENT, number, shown, with_interval
 
 RERUN = "collect the answers, run `dvc repro` and compare the result with the champion"
 MANY_TESTS = (
     "many figures are tested at once, so an alarm takes more evidence than one interval. Monitor "
     "more receipts to settle it."
+)
+MANY_LOOKS = (
+    "batches are tested again each time that you look, so an alarm takes more evidence than in one "
+    "file. Further batches will settle it."
 )
 REVIEW_HEADINGS = ("source", "receipts", "reviews per 100", "in validation")
 Receipts = Mapping[str | None, int]  # each source's count, and under None that of all
@@ -56,7 +53,7 @@ def _against(watch: Watch, unit: str = "%") -> str:
     return f"against {' and '.join(limits)}"
 
 
-def cause(alarm: Alarm, policy: Policy) -> str:
+def _cause(alarm: Alarm, policy: Policy) -> str:
     watch, rate = alarm.watch, 1 - alarm.rate if alarm.watch.falling else alarm.rate
     where = "" if watch.source is None else f" from the source '{shown(watch.source)}'"
     if watch.kind == "reviews":
@@ -106,40 +103,54 @@ def _next_step(alarm: Alarm, alarms: Sequence[Alarm], policy: Policy, receipts: 
     )
 
 
-def alarm_texts(
+def _alarm_texts(
     alarms: Sequence[Alarm], policy: Policy, receipts: Receipts, batches: Sequence[str] = ()
 ) -> Iterator[AlarmText]:
     for alarm in alarms:
         watch, rise, step = alarm.watch, alarm.rise, _next_step(alarm, alarms, policy, receipts)
         began, caught = (batches[rise.began], batches[rise.caught]) if rise else (None, None)
-        message, named = cause(alarm, policy), [name for name in watch.blamed if name in receipts]
+        message, named = _cause(alarm, policy), [name for name in watch.blamed if name in receipts]
         for source in named:
-            own = f" '{shown(source)}' sent {counted(receipts[source], 'receipt')}."
+            own = f" '{shown(source)}' sent {text.counted(receipts[source], 'receipt')}."
             said = message + own if len(watch.blamed) > 1 else message
             yield AlarmText(watch.kind, source, began, caught, said, step)
         if not named:
             yield AlarmText(watch.kind, watch.source, began, caught, message, step)
 
 
-def near_alarm(seen: Alarm, policy: Policy, why: str) -> str:
+def _near_alarm(seen: Alarm, policy: Policy, why: str) -> str:
     """For a figure that reads as over its limit. `why` says why its test asks for more."""
     watch, limit = seen.watch, seen.watch.limit or 0
     most = f"the {100 * limit:g}% that is tolerated" if watch.tolerated else "the budget"
-    start = f"{cause(seen, policy)} That is over {most}"
+    start = f"{_cause(seen, policy)} That is over {most}"
     if watch.baseline:
         return f"{start}, but a source raises an alarm only once it is clearly worse than before."
     if not seen.interval:
         return f"{start}, but raises no alarm so far: {why}"
     scale, style = (100, COUNT) if watch.kind == "reviews" else (1, PERCENT)
-    span = f"its 95% interval ({interval(seen.interval.times(scale), style)})"
+    span = f"its 95% interval ({text.interval(seen.interval.times(scale), style)})"
     if seen.interval.low <= limit:
         return f"{start}, but chance can explain it: the budget lies within {span}."
     return f"{start}, and so is all of {span}. It is likely real, but raises no alarm so far: {why}"
 
 
+def alarms_of(found: Trends) -> list[AlarmText]:
+    receipts = {each.source: sum(each.receipts) for each in (found.overall, *found.by_source)}
+    return [*_alarm_texts(found.alarms, found.policy, receipts, found.history.batches)]
+
+
+def near_alarms_of(found: Trends) -> list[str]:
+    policy, latest = found.policy, shown(found.history.batches[-1])
+    return [_near_alarm(each, policy, MANY_LOOKS) for each in found.near_alarms] + [
+        f"{_cause(each, policy)} That is in {latest}, which as a file would raise an alarm. Here "
+        f"it raises none so far: {MANY_LOOKS}"
+        for each in found.latest_alone
+    ]
+
+
 def held_to(policy: Policy) -> str:
     """The budget, and what stands in for a part of it that the policy does not promise."""
-    said = f"The budget is {budget_text(policy.budget)}."
+    said = f"The budget is {text.budget_text(policy.budget)}."
     if free := [each.figure for each in promises(policy) if each.limit is None]:
         why = "" if policy.budget_met else "It was not met in validation. "
         said += f" {why}For {' and '.join(free)}, the limit is what validation showed."
@@ -168,18 +179,17 @@ def _row(live: LiveFigures) -> list[str]:
 
 def _alarms(result: Monitoring) -> list[AlarmText]:
     receipts = {each.source: each.receipts for each in (result.overall, *result.by_source)}
-    return [*alarm_texts(result.verdict.alarms, result.policy, receipts)]
+    return [*_alarm_texts(result.verdict.alarms, result.policy, receipts)]
 
 
 def _near_alarms(result: Monitoring) -> list[str]:
-    return [near_alarm(each, result.policy, MANY_TESTS) for each in result.verdict.near_alarms]
+    return [_near_alarm(each, result.policy, MANY_TESTS) for each in result.verdict.near_alarms]
 
 
 def as_data(result: Monitoring) -> dict[str, Any]:
+    alarms = [{"kind": a.kind, "source": a.source, "message": a.message} for a in _alarms(result)]
     return {
-        "alarms": [
-            {"kind": a.kind, "source": a.source, "message": a.message} for a in _alarms(result)
-        ],
+        "alarms": alarms,
         "reviews_per_100_budget": result.policy.budget.reviews_per_100,
         "max_risk": result.policy.budget.max_risk,
         "overall": asdict(result.overall),

@@ -6,44 +6,23 @@ from typing import Any
 
 from demur.errors import listing
 from demur.live.monitor.over_time import MOST_CLASSES, MOST_SOURCES, POOLED_LABELS, Trend, Trends
-from demur.live.monitor.watches import profile_of, usual_reviews
+from demur.live.monitor.watches import profile_of
 from demur.policy.promises import promise_on
 from demur.reporting.charts import AFTER, ALERT, DASHED, GUIDE, LEFT, RIGHT, Axis, Canvas, from_zero
 from demur.reporting.grid import Grid, Row, render_page
-from demur.reporting.monitoring import (
-    REVIEW_HEADINGS,
-    AlarmText,
-    account,
-    alarm_texts,
-    cause,
-    held_to,
-    near_alarm,
-)
+from demur.reporting.monitoring import REVIEW_HEADINGS, account, alarms_of, held_to, near_alarms_of
 from demur.reporting.text import PERCENT, counted, number, shown, with_interval
 from demur.statistics.intervals import Estimate
 
 MOST_CHARTED = 8
 HEADINGS = (*REVIEW_HEADINGS, "wrong / checked", "real risk")
-MANY_LOOKS = (
-    "batches are tested again each time that you look, so an alarm takes more evidence than in one "
-    "file. Further batches will settle it."
-)
 Value = Estimate | float | None
 Guide = tuple[str, float | None]  # a level line's name and height
 
 
-def alarms_of(found: Trends) -> list[AlarmText]:
-    receipts = {each.source: sum(each.receipts) for each in (found.overall, *found.by_source)}
-    return [*alarm_texts(found.alarms, found.policy, receipts, found.history.batches)]
-
-
-def _near_alarms(found: Trends) -> list[str]:
-    policy, latest = found.policy, shown(found.history.batches[-1])
-    return [near_alarm(each, policy, MANY_LOOKS) for each in found.near_alarms] + [
-        f"{cause(each, policy)} That is in {latest}, which as a file would raise an alarm. Here it "
-        f"raises none so far: {MANY_LOOKS}"
-        for each in found.latest_alone
-    ]
+def _usual_reviews(found: Trends, trend: Trend) -> float | None:
+    known = profile_of(found.history.bundle, trend.source)
+    return 100 * known.reviews.estimate().value if known else None
 
 
 def _cells(found: Trends, trend: Trend) -> list[str]:
@@ -53,7 +32,7 @@ def _cells(found: Trends, trend: Trend) -> list[str]:
         "(all)" if trend.source is None else shown(trend.source),
         f"{sum(trend.receipts):,}",
         f"{reviews:.1f}",
-        number(usual_reviews(found.history.bundle, trend.source), ".1f"),
+        number(_usual_reviews(found, trend), ".1f"),
         f"{sum(trend.wrong):,} / {sum(trend.labelled):,}",
         with_interval(trend.overall_risk, PERCENT),
     ]
@@ -98,7 +77,7 @@ def _headline(found: Trends) -> str:
 def summary(found: Trends) -> str:
     alarms = [f"ALARM: {alarm}" for alarm in alarms_of(found)]
     table = Grid.of(HEADINGS, (_cells(found, t) for t in (found.overall, *found.by_source)))
-    findings = [_headline(found), *alarms, *_near_alarms(found)]
+    findings = [_headline(found), *alarms, *near_alarms_of(found)]
     return account(findings, table, found.policy, _notes(found))
 
 
@@ -109,7 +88,7 @@ def as_data(found: Trends) -> dict[str, Any]:
         "left_out": found.history.left_out,
         "overall": asdict(found.overall),
         "by_source": [asdict(each) for each in found.by_source],
-        "notes": _near_alarms(found) + _notes(found),
+        "notes": near_alarms_of(found) + _notes(found),
     }
 
 
@@ -146,7 +125,7 @@ def _charts(found: Trends, trend: Trend) -> list[str]:
     own = [a for a in found.alarms if a.watch.source == trend.source and a.watch.predicted is None]
     began = {alarm.watch.kind: alarm.rise.began for alarm in own if alarm.rise}
     known = profile_of(found.history.bundle, trend.source)
-    reviews = ("in validation", usual_reviews(found.history.bundle, trend.source))
+    reviews = ("in validation", _usual_reviews(found, trend))
     if trend.source is None and (capacity := promise_on(policy, "reviews").limit) is not None:
         reviews = ("your capacity", capacity)
     risk = ("your error budget", promise_on(policy, "risk").limit)
@@ -176,7 +155,7 @@ def page(found: Trends, policy: str) -> str:
         policy=policy,
         headline=_headline(found),
         alarms=[str(alarm) for alarm in alarms_of(found)],
-        notes=_near_alarms(found) + _notes(found),
+        notes=near_alarms_of(found) + _notes(found),
         budget=held_to(found.policy),
         totals=Grid(HEADINGS, totals),
         charts={each.source: _charts(found, each) for each in (whole, *sources[:MOST_CHARTED])},

@@ -9,7 +9,7 @@ n / level within them with a chance of at most `level`.
 """
 
 import math
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import numpy as np
 
@@ -44,10 +44,6 @@ class Series:
     days: int
     most_rows: int = 1
     images: Ints | None = None
-
-    @property
-    def opposite(self) -> "Series":
-        return replace(self, events=self.rows - self.events)
 
     def pooled(self) -> Share | Mean:
         events, rows = self.events.astype(float), self.rows.astype(float)

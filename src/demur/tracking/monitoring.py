@@ -11,8 +11,8 @@ from mlflow.entities import Metric, Run
 
 from demur.files import digest, read_json
 from demur.live.monitor.over_time import Trends
+from demur.reporting.monitoring import alarms_of
 from demur.reporting.text import markdown
-from demur.reporting.trends import alarms_of
 from demur.tracking.metrics import Point, key_part
 from demur.tracking.registry import version_of
 from demur.tracking.store import Store, every_page

@@ -12,18 +12,8 @@ from demur.inputs.records import spelt_sources
 from demur.inputs.rows import shared_placeholder
 from demur.inputs.table import Table
 from demur.live.collect.sample import whole_receipts
-from demur.live.monitor.watches import (
-    Alarm,
-    Traffic,
-    Watch,
-    images_of,
-    is_over_limit,
-    new_sources,
-    one_of_each,
-    profile_of,
-    usual_reviews,
-    watches,
-)
+from demur.live.monitor.traffic import Traffic, images_of
+from demur.live.monitor.watches import Alarm, Watch, new_sources, one_of_each, profile_of, watches
 from demur.policy.policy import Policy
 from demur.policy.promises import p_above_baseline
 from demur.serving.bundle import Bundle
@@ -82,7 +72,7 @@ def judge(listed: Sequence[Watch], chances: Sequence[float], traffic: Traffic) -
                 p_values[seen] = p_value
     clearest = set(one_of_each(sorted(p_values, key=p_values.__getitem__)))
     alarms = sorted(filter(clearest.__contains__, over), key=lambda alarm: alarm.watch.tolerated)
-    return Verdict(alarms, one_of_each(filter(is_over_limit, over), but=alarms))
+    return Verdict(alarms, one_of_each((seen for seen in over if seen.is_over_limit), but=alarms))
 
 
 def check_batch(traffic: Traffic, tolerated: float) -> Verdict:
@@ -197,7 +187,7 @@ def _figures(traffic: Traffic, source: str | None) -> LiveFigures:
     return LiveFigures(
         *counts,
         reviews_per_100=reviews.pooled().estimate().times(100),
-        validation_reviews_per_100=usual_reviews(traffic.bundle, source),
+        validation_reviews_per_100=100 * known.reviews.estimate().value if known else None,
         coverage=(units - int(reviews.events.sum())) / units,
         mean_confidence=float(valid["confidence"].mean()),
         validation_mean_confidence=known.mean_confidence if known else None,

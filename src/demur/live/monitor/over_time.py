@@ -16,18 +16,8 @@ from demur.inputs.dataset import categories
 from demur.live.collect.sample import joining, unanswered, whole_receipts
 from demur.live.decide.batch_folder import DecidedBatch
 from demur.live.monitor.one_batch import check_batch
-from demur.live.monitor.watches import (
-    IMAGE,
-    Alarm,
-    Census,
-    Traffic,
-    Watch,
-    images_of,
-    is_over_limit,
-    one_of_each,
-    profile_of,
-    watches,
-)
+from demur.live.monitor.traffic import IMAGE, Census, Traffic, images_of
+from demur.live.monitor.watches import Alarm, Watch, one_of_each, profile_of, watches
 from demur.policy.policy import Policy
 from demur.serving.bundle import Bundle
 from demur.statistics.arrays import Array, Bools, Floats, Ints, members
@@ -255,7 +245,7 @@ def _over_limits(watchers: Sequence[Watcher], found: dict[str | None, Trend]) ->
         watch, (events, rows) = each.watch, each.detector.totals()
         shown = watch.kind == "risk" and watch.predicted is None
         interval = found[watch.source].overall_risk if shown else None
-        if rows and is_over_limit(seen := Alarm(watch, events, rows, interval=interval)):
+        if rows and (seen := Alarm(watch, events, rows, interval=interval)).is_over_limit:
             yield seen
 
 

@@ -7,109 +7,17 @@ wording, from there.
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property
 from operator import methodcaller
 
-import numpy as np
-
 from demur.errors import InputError
+from demur.live.monitor.traffic import Census, Traffic
 from demur.policy.promises import promise_on, promises
-from demur.policy.wrong import are_wrong
 from demur.serving.bundle import Bundle
-from demur.statistics.arrays import Array, Bools, Ints, recode
-from demur.statistics.categories import Categories
 from demur.statistics.intervals import Estimate, Mean, Share
 from demur.statistics.profile import Profile, Reference
 from demur.statistics.sequential import Rise, Series
 
 TOLERATED_SHARE = 0.01
-# For a reject, `predicted` is -1. `label` is -1 wherever it is no fair measure of risk.
-NUMBERS = [(name, np.int32) for name in ("day", "receipt", "source", "predicted", "label")]
-IMAGE = np.dtype([*NUMBERS, ("confidence", np.float64), ("accepted", np.bool_)])
-# The records of each source with each predicted class.
-Census = Counter[tuple[str, int]]
-
-
-def images_of(**columns: Array | int) -> Array:
-    images = np.zeros(np.size(columns["receipt"]), IMAGE)
-    for name, values in columns.items():
-        images[name] = values
-    return images
-
-
-@dataclass(frozen=True)
-class Traffic:
-    """Decided `images`, whose field `source` numbers the `sources`, and `day` the `days`."""
-
-    bundle: Bundle
-    images: Array
-    sources: Sequence[str]
-    days: int = 1
-
-    def census(self) -> Census:
-        width = self.bundle.contract.width + 1
-        cells = self.images["source"].astype(np.intp) * width + self.images["predicted"] + 1
-        found = zip(*(each.tolist() for each in np.unique(cells, return_counts=True)), strict=True)
-        return Counter({(self.sources[at // width], at % width - 1): count for at, count in found})
-
-    def where(self, rows: Bools | Ints) -> "Traffic":
-        return replace(self, images=self.images[rows])
-
-    @cached_property
-    def by_source(self) -> dict[str, "Traffic"]:
-        groups = Categories(self.images["source"], self.sources).groups()
-        return {name: self.where(rows) for name, rows in groups}
-
-    def of_source(self, name: str | None) -> "Traffic":
-        return self if name is None else self.by_source.get(name) or self.where(np.arange(0))
-
-    @cached_property
-    def valid(self) -> "Traffic":
-        """Without the rejects, which are watched apart."""
-        return self.where(self.images["predicted"] >= 0)
-
-    @cached_property
-    def _receipts(self) -> tuple[Ints, Ints, Ints]:
-        """Each image's receipt, and each receipt's size and day."""
-        sizes = np.bincount(receipt := recode(self.images["receipt"]))
-        day = np.empty(len(sizes), np.intp)
-        day[receipt] = self.images["day"]
-        return receipt, sizes, day
-
-    def counts(self, flags: Bools) -> Series:
-        """Each receipt's flagged images."""
-        (receipt, sizes, day), past = self._receipts, self.bundle.baseline
-        most = self.bundle.policy.max_images or (past and past.most_images) or 1
-        return Series(np.bincount(receipt[flags], minlength=len(day)), sizes, day, self.days, most)
-
-    def _a_row_a_receipt(self, flags: Bools) -> Series:
-        found = self.counts(flags)
-        series = replace(found, rows=np.ones_like(found.rows), most_rows=1)
-        if self.bundle.policy.unit == "image":
-            return replace(series, images=found.rows)
-        return replace(series, events=np.minimum(found.events, 1))
-
-    def rejects(self) -> Series:
-        return self.counts(self.images["predicted"] < 0)
-
-    def from_sources(self, names: Sequence[str]) -> Series:
-        return self.counts(np.isin(self.sources, names)[self.images["source"]])
-
-    def below(self, confidence: float) -> Series:
-        return self.valid.counts(self.valid.images["confidence"] < confidence)
-
-    def answered(self, predicted: int) -> Series:
-        return self.valid.counts(self.valid.images["predicted"] == predicted)
-
-    def reviews(self) -> Series:
-        return self.valid._a_row_a_receipt(~self.valid.images["accepted"])
-
-    def risk(self, predicted: int | None = None) -> Series:
-        own = predicted is None or self.images["predicted"] == predicted
-        checked = self.where(self.images["accepted"] & (self.images["label"] >= 0) & own)
-        wrong = are_wrong(checked.images["predicted"], checked.images["label"])
-        by_image = self.bundle.policy.unit == "image"
-        return checked.counts(wrong) if by_image else checked._a_row_a_receipt(wrong)
 
 
 @dataclass(frozen=True)
@@ -138,7 +46,7 @@ class Watch:
 
     def series(self, traffic: Traffic) -> Series:
         series = self.count(traffic.of_source(self.source))
-        return series.opposite if self.falling else series
+        return replace(series, events=series.rows - series.events) if self.falling else series
 
 
 @dataclass(frozen=True, eq=False)
@@ -158,6 +66,12 @@ class Alarm:
     @property
     def subject(self) -> tuple[str, str | None, str | None]:
         return self.watch.kind, self.watch.source, self.watch.predicted
+
+    @property
+    def is_over_limit(self) -> bool:
+        """Whether it reads as over its limit, alarm or not. Of many sources, some always would."""
+        limit, low = self.watch.limit, self.interval.low if self.interval else 0
+        return limit is not None and (self.rate if self.watch.source is None else low) > limit
 
 
 @dataclass(frozen=True)
@@ -241,11 +155,6 @@ def profile_of(bundle: Bundle, source: str | None) -> Profile | None:
     return past.overall if source is None else past.by_source.get(source)
 
 
-def usual_reviews(bundle: Bundle, source: str | None) -> float | None:
-    """Per 100 receipts, in validation."""
-    return 100 * known.reviews.estimate().value if (known := profile_of(bundle, source)) else None
-
-
 def new_sources(bundle: Bundle, census: Census) -> list[str]:
     seen = bundle.calibrator.sources
     return sorted({name for name, _ in census if name and seen and name not in seen})
@@ -281,9 +190,3 @@ def one_of_each(alarms: Iterable[Alarm], but: Iterable[Alarm] = ()) -> list[Alar
         kept.setdefault(alarm.subject, alarm)
     told = {alarm.subject for alarm in but}
     return [alarm for subject, alarm in kept.items() if subject not in told]
-
-
-def is_over_limit(seen: Alarm) -> bool:
-    """Whether it reads as over its limit, alarm or not. Of many sources, some always would."""
-    watch, low = seen.watch, seen.interval.low if seen.interval else 0
-    return watch.limit is not None and (seen.rate if watch.source is None else low) > watch.limit
