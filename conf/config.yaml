@@ -16,6 +16,8 @@ inputs:
     logit_prefix: null     # such as score_, for the columns score_<class>
     prob_prefix: null
   labels: auto             # or name, or index
+  label_map: null          # such as {date: other, pharmacy: null}: labels as this model knows them
+  unlabelled: false        # true takes a blank label for a receipt that nobody has labelled
   probability_floor: null  # needed only if a true class has probability 0
   skip_unreadable: false   # true leaves such images out, and counts them in the report
 

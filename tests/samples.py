@@ -11,6 +11,8 @@ import pandas as pd
 
 from demur import Bundle
 from demur.cli import main
+from demur.inputs.config import InputsConfig
+from demur.inputs.predictions import read_predictions
 from demur.policy.budget import Budget
 
 
@@ -65,6 +67,13 @@ def predictions(receipts=1200, classes=("food", "fuel", "travel"), sources=None,
             **{f"logit_{name}": logits[:, index] for index, name in enumerate(classes)},
         }
     )
+
+
+def read_study(path, labels="auto", floor=None, **columns):
+    """Saved predictions, as the dump reads them."""
+    paths = {"model": str(path), "receipts": str(path), "skip_unreadable": False}
+    config = InputsConfig(**paths, columns=columns, labels=labels, probability_floor=floor)
+    return read_predictions(path, config)
 
 
 @dataclass

@@ -6,9 +6,7 @@ import pytest
 from scipy.special import softmax
 
 from demur import InputError
-from demur.inputs.predictions import read_predictions
-from demur.serving.reading import Columns
-from tests.samples import bundle_of, demur_says
+from tests.samples import bundle_of, demur_says, read_study
 
 
 def study(classes=3, rows=1500, seed=0):
@@ -43,7 +41,7 @@ def saved(folder, table, suffix="csv"):
 
 
 def read(path, kind="auto", floor=None, **names):
-    return read_predictions(path, Columns(**names), kind, floor)
+    return read_study(path, kind, floor, **names)
 
 
 def assert_same(data, logits=Z, labels=Y):

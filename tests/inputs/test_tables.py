@@ -5,8 +5,7 @@ from pytest import approx
 
 import demur
 from demur import InputError, limits
-from demur.inputs.predictions import read_predictions
-from demur.serving.reading import Columns
+from tests.samples import read_study
 
 CLEAN = """image,receipt_id,label,source,logit_fast food,logit_café
 a/1.jpg,007,fast food,phone,1.5,-2.25
@@ -19,7 +18,7 @@ HEADER, BODY = CLEAN.split("\n", 1)
 def read(path, text=None, encoding="utf-8", kind="auto", floor=None, **names):
     if text is not None:
         path.write_text(text, encoding, newline="")
-    return read_predictions(path, Columns(**names), kind, floor)
+    return read_study(path, kind, floor, **names)
 
 
 def assert_clean(data):

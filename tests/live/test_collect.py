@@ -8,10 +8,8 @@ from scipy import stats
 from scipy.special import softmax
 
 from demur import Bundle
-from demur.inputs.predictions import read_predictions
 from demur.live.collect import study
 from demur.serving.decisions import in_fair_sample
-from demur.serving.reading import Columns
 from tests.live.loop import (
     LOGITS,
     STUDY,
@@ -24,7 +22,7 @@ from tests.live.loop import (
     project_on,
     snapshot,
 )
-from tests.samples import audit, demur_says, predictions
+from tests.samples import audit, demur_says, predictions, read_study
 from tests.simulation import DRAWS, at_most
 
 DAY, CLASSES = day_of("mon"), ["food", "fuel", "travel"]
@@ -109,7 +107,7 @@ def test_each_kind_of_saved_predictions_grows_and_takes_a_correction(
     project_on(path, monkeypatch)
     day = DAY.assign(**{column: DAY[column] / 4 for column in LOGITS})
     decided(policy, day, batch := tmp_path / "batch")
-    old, answers = read_predictions(path, Columns(), "auto", None), filled(batch, DAY)
+    old, answers = read_study(path), filled(batch, DAY)
     sample = day.loc[sample_of(batch).index]
     last = answers.image == sample.image.iloc[-1]
     wrong = answers.assign(
@@ -118,7 +116,7 @@ def test_each_kind_of_saved_predictions_grows_and_takes_a_correction(
     assert collect(batch, wrong).status == 0
     assert "add --correct" in collect(batch, answers).err
     assert " 1 in the study had a label corrected" in collect(batch, answers, "--correct").out
-    new = read_predictions(path, Columns(), "auto", None)
+    new = read_study(path)
     order = [new.signature.classes.index(each) for each in CLASSES]
     np.testing.assert_array_equal(new.logits[: len(old)], old.logits)
     assert softmax(new.logits[len(old) :, order], 1) == approx(softmax(sample[LOGITS], 1), abs=1e-6)

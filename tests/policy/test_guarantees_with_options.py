@@ -120,6 +120,33 @@ def test_all_budgets_hold_jointly(options, unit, capacity, risk):
     assert np.mean(met) > 0.3
 
 
+@pytest.mark.parametrize(
+    ("options", "unit", "max_images"),
+    [
+        ((), "receipt", None),
+        ((*EVERY, "fuse"), "receipt", None),
+        ((), "image", None),
+        (EVERY, "image", 3),
+    ],
+    ids=lambda value: "+".join(value) if isinstance(value, tuple) else None,
+)
+def test_unlabelled_receipts_spend_the_capacity_and_keep_the_guarantee(options, unit, max_images):
+    """A study of 300 labelled receipts has 120 in validation, and here 6,000 unlabelled ones."""
+    answers, wrong, held = screened(options)
+    capacity = 20 if max_images else 10  # by image, the holds alone take 8 per 100
+    budget = Budget(capacity, None, 0.95, {"a": 0.25} if "limit" in options else None)
+    terms = (unit, CLASSES, {"b": 5} if "costs" in options else None, max_images)
+    random, reviews = np.random.default_rng(1), []
+    for _ in range(DRAWS):
+        rows, grouping = drawn(random, 6120)
+        seen = Answers(answers.predicted[rows], answers.confidence[rows])
+        labelled, holds = rows[grouping.receipt < 120], None if held is None else held[rows]
+        choice = Selector(seen, wrong[labelled], holds, grouping, *terms).select(budget).choice
+        reviews.append(true_rates(choice, answers, wrong, held, unit)[0])
+    assert at_most(np.array(reviews) > capacity, 0.05)
+    assert np.mean(reviews) >= 0.9 * capacity
+
+
 def test_the_cost_interval_covers_the_truth():
     (answers, wrong, _), receipt = screened(()), population()[2]
     costs, random = np.array([1.0, 20, 1]), np.random.default_rng(1)

@@ -47,7 +47,7 @@ def test_reformatting_is_no_edit(path):
     [
         (lambda text: text.replace('"threshold": 0.8', '"threshold": 0.7'), "edited"),
         (lambda text: text.replace('"checksum"', '"sum"'), "edited"),
-        (lambda text: text.replace('"format_version": 2', '"format_version": 3'), "newer"),
+        (lambda text: text.replace('"format_version": 3', '"format_version": 4'), "newer"),
         (lambda text: text[:200], "not valid JSON"),
         (lambda text: "[]", "not a bundle"),
     ],

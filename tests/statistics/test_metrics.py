@@ -28,10 +28,9 @@ REFERENCE = {
 
 
 def load(path):
-    from demur.inputs.predictions import read_predictions
-    from demur.serving.reading import Columns
+    from tests.samples import read_study
 
-    data = read_predictions(path, Columns(), "auto", None)
+    data = read_study(path)
     return data.logits, data.labels
 
 

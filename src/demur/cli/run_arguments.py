@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from demur.errors import InputError, require_extra
+from demur.policy.wrong import NONE_OF_THESE
 from demur.serving.bundle import Bundle
 
 if TYPE_CHECKING:
@@ -40,7 +41,7 @@ def _renaming(typed: str) -> tuple[str, str]:
     old, _, new = typed.partition("=")
     if not (old and new):
         raise ArgumentTypeError(f"{typed} is not OLD=NEW, such as date=other")
-    return old, new
+    return old, NONE_OF_THESE if new == "null" else new
 
 
 def add_label_map(parser: ArgumentParser) -> None:

@@ -12,7 +12,8 @@ from demur.demo.cnn import SmallCNN
 from demur.errors import InputError
 from demur.files import write_text
 from demur.inputs.images import Unreadable, decode
-from demur.inputs.receipts import ImageStore, manifest_rows, read_manifest
+from demur.inputs.labels import read_labels
+from demur.inputs.receipts import ImageStore, labelled_rows, read_manifest
 from demur.models.preprocessing import Preprocessing
 from demur.serving.reading import Columns
 from demur.statistics.splitting import lottery
@@ -46,7 +47,7 @@ def train(
     torch.set_num_threads(1)
     manifest, store = read_manifest(receipts, Columns()), ImageStore(receipts)
     classes = sorted(set(manifest.text("label").to_pylist()) - {""})
-    rows = manifest_rows(manifest, classes, "name")
+    rows = labelled_rows(manifest, read_labels(manifest, classes, "name"))
     rows = rows.filter(lottery(rows["receipt_id"].to_pylist(), "train") < share)
     if not len(rows) or epochs < 1:
         raise InputError("There is nothing to train on. Raise --share or --epochs.")

@@ -125,7 +125,9 @@ def ece_estimates(confidence: Floats, outcomes: Outcomes, bins: int, runs: Runs)
 
 @dataclass(frozen=True)
 class ProperScores:
-    nll: Estimate
+    """There is no `nll` where no row is of a class that the model has."""
+
+    nll: Estimate | None
     brier: Estimate
     ece: Estimate
 
@@ -134,15 +136,22 @@ def proper_scores(
     scores: RowScores, rows: Ints | slice, outcomes: Outcomes, bins: int, runs: Runs = WHOLE
 ) -> list[ProperScores]:
     """Of each slice. `outcomes` holds just the chosen `rows` of `scores`, which stand in `runs`."""
-    sizes = outcomes.per_cluster()
 
-    def means(values: Floats) -> list[Estimate]:
+    def means(values: Floats) -> list[Mean]:
+        unknown = np.isnan(values)
+        sizes = outcomes.per_cluster(~unknown if unknown.any() else None)
+        values = np.where(unknown, 0, values)
         amounts, squares = outcomes.per_cluster(values), outcomes.per_cluster(values * values)
-        found = Mean.of_values(amounts, squares, sizes, sizes, runs=outcomes.grouping.runs)
-        return [mean.estimate() for mean in found]
+        with np.errstate(invalid="ignore", divide="ignore"):  # a slice may have no values
+            return Mean.of_values(amounts, squares, sizes, sizes, runs=outcomes.grouping.runs)
 
     errors = ece_estimates(scores.confidence[rows], outcomes, bins, runs)
-    return [*map(ProperScores, means(scores.nll[rows]), means(scores.brier[rows]), errors)]
+    return [
+        ProperScores(nll.estimate() if nll.total else None, brier.estimate(), ece)
+        for nll, brier, ece in zip(
+            means(scores.nll[rows]), means(scores.brier[rows]), errors, strict=True
+        )
+    ]
 
 
 @dataclass(frozen=True)

@@ -40,6 +40,7 @@ class Measured:
     split: str
     policy: PolicyFigures
     classes: list[ClassFigures]
+    to_relabel: int = 0
 
 
 @dataclass(frozen=True)
@@ -104,11 +105,12 @@ class Findings:
     def measured(self) -> Measured:
         """A bundle with its predictions is enough to compare, so audit.json may be absent."""
         if (self.folder / "audit.json").is_file():
-            return Measured(self.audit.scored, self.scored.policy, self.audit.classes)
+            audit = self.audit
+            return Measured(audit.scored, self.scored.policy, audit.classes, len(audit.to_relabel))
         split = "test" if len(self.rows("test")) else "validation"
         rows, policy, classes = self.rows(split), self.bundle.policy, self.bundle.contract.classes
         predicted, labels = (
-            np.asarray(pc.index_in(rows[name], pa.array(classes)), np.intp)
+            np.asarray(pc.index_in(rows[name], pa.array(classes)).fill_null(len(classes)), np.intp)
             for name in ("predicted", "label")
         )
         grouping = Grouping(codes(rows["receipt_id"]), codes(rows["group"]))

@@ -71,6 +71,7 @@ class Obstacle(Enum):
     COSTS = auto()
     FUSING = auto()
     CLASSES = auto()
+    RELABELLING = auto()
     TRADE = auto()
 
 

@@ -42,6 +42,7 @@ class SplitSummary:
     trained_on: Count
     group: str
     notes: list[str]
+    unlabelled: Count = Count(0, 0)
 
 
 @dataclass(frozen=True)
@@ -100,11 +101,21 @@ class Trials:
 
 
 @dataclass(frozen=True)
+class Unlabelled:
+    """Their mean confidence and the labelled receipts', and whether the distributions differ."""
+
+    confidence: float
+    labelled_confidence: float
+    differs: bool
+
+
+@dataclass(frozen=True)
 class Plan:
     """What validation alone says about staffing, and about alternatives to this policy.
 
     `staff_for` includes about `spot_checks` of those. `holds` has each hold's reviews per 100
-    receipts, and `missed_classes` what would meet each class limit that is not met.
+    receipts, and `missed_classes` what would meet each class limit that is not met. `forgone` is
+    the share of the capacity that is left unused as a margin for chance.
     """
 
     default_budget: bool
@@ -118,6 +129,8 @@ class Plan:
     holds: dict[str, float] = field(default_factory=dict)
     missed_classes: dict[str, WaysOut] = field(default_factory=dict)
     trials: Trials | None = None
+    forgone: float = 0.0
+    unlabelled: Unlabelled | None = None
 
 
 @dataclass(frozen=True)
@@ -172,6 +185,8 @@ class Audit:
     """`scored` names the split behind the slices and mistakes. `test_set` is its fingerprint.
 
     `confusions` counts its accepted answers: one a receipt if fused, and otherwise one an image.
+    `lacking` counts its images of each true class that the model lacks. `to_relabel` are the images
+    of any split that were `none of these` classes, when fewer were offered than this model has.
     """
 
     format_version: int
@@ -183,6 +198,8 @@ class Audit:
     unseen_sources: list[str]
     confusions: list[Confusion] = field(default_factory=list)
     classes: list[ClassFigures] = field(default_factory=list)
+    lacking: dict[str, int] = field(default_factory=dict)
+    to_relabel: list[str] = field(default_factory=list)
 
 
 @dataclass(frozen=True)

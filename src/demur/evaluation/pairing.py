@@ -16,7 +16,7 @@ from demur.inputs.dataset import categories, codes
 from demur.inputs.table import flags
 from demur.policy.costs import class_costs
 from demur.policy.policy import Policy
-from demur.policy.wrong import are_wrong, one_answer
+from demur.policy.wrong import NONE_OF_THESE, are_wrong, one_answer
 from demur.statistics.arrays import Bools, Floats, Ints, recode, sum_by
 from demur.statistics.outcomes import Outcomes
 from demur.statistics.paired import Linearised, cost_ratio, linearise
@@ -35,6 +35,9 @@ class Incomparable(InputError):
 
 def check_label_map(runs: Sequence[Findings], label_map: LabelMap) -> None:
     known = sorted({name for run in runs for name in run.bundle.contract.classes})
+    known += sorted(
+        {n for run in runs for n in categories(run.predictions["label"]).names} - {*known}
+    )
     if unknown := [name for name in label_map if name not in known]:
         raise InputError(
             f"--label-map names {listing(unknown)}, but the runs' classes are {listing(known, 20)}."
@@ -42,7 +45,7 @@ def check_label_map(runs: Sequence[Findings], label_map: LabelMap) -> None:
 
 
 def mapped_classes(run: Findings, label_map: LabelMap) -> set[str]:
-    return {label_map.get(name, name) for name in run.bundle.contract.classes}
+    return {label_map.get(name, name) for name in run.bundle.contract.classes} - {NONE_OF_THESE}
 
 
 def mapped_policy(run: Findings, label_map: LabelMap) -> Policy:
@@ -239,6 +242,11 @@ def pair(runs: Sequence[Findings], label_map: LabelMap) -> Pairing:
     on = basis(policies := [mapped_policy(run, label_map) for run in runs])
     if not same_classes:
         on = replace(on, obstacles=[*on.obstacles, Obstacle.CLASSES])
+    if any(run.measured.to_relabel for run in runs):
+        on = replace(on, obstacles=[*on.obstacles, Obstacle.RELABELLING])
+    # An NLL is compared where every run has one.
+    unknown = pa.array(0 * np.sum([np.asarray(rows["nll"]) for rows in tables], axis=0))
+    tables = [_with(rows, nll=pc.add(rows["nll"], unknown)) for rows in tables]
     any_fused = any(each.screening.fusion for each in policies)
     sides = [
         Side.of(each.unit, rows, grouping, on.costs, any_fused and each.unit == "receipt")

@@ -15,6 +15,8 @@ class InputsConfig(Section):
     labels: LabelKind
     probability_floor: Fraction | None
     skip_unreadable: bool
+    label_map: dict[str, str | None] | None = None
+    unlabelled: bool = False
 
 
 class SplitConfig(Section):

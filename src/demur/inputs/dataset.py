@@ -1,7 +1,7 @@
 """Labelled logits on disk: the form in which one stage hands data to the next."""
 
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
 from typing import Any
@@ -12,12 +12,14 @@ import pyarrow.parquet as pq
 
 from demur.files import read_json, write_json, writing
 from demur.inputs.cells import encoded, roomy
+from demur.policy.wrong import in_classes
 from demur.serving.contract import Contract
 from demur.serving.reading import QUALITY_PREFIX, Reading
 from demur.statistics.arrays import Array, Ints
 from demur.statistics.categories import Categories
 from demur.statistics.units import Grouping
 
+UNLABELLED_FOLDER = "unlabelled"
 REPEATING = ("source", "split", "label", "_label", "predicted", "model_revision", "preprocessing")
 
 
@@ -33,7 +35,10 @@ def codes(column: Any) -> Ints:
 
 @dataclass(frozen=True)
 class Signature:
-    """What is known of the model behind some logits, and which columns came with them."""
+    """What is known of the model behind some logits, and which columns came with them.
+
+    `lacking` are the true classes in the data that the model does not have.
+    """
 
     classes: list[str]
     model_revision: str | None
@@ -43,6 +48,12 @@ class Signature:
     lone_score: bool = False
     probability_floor: float | None = None
     reading: Reading = Reading()  # noqa: RUF009 (it is frozen)
+    label_map: dict[str, str | None] | None = None
+    lacking: tuple[str, ...] = ()
+
+    @property
+    def label_names(self) -> list[str]:
+        return [*self.classes, *self.lacking]
 
     def contract(self, policy_needs: Iterable[str], sources: Iterable[str] = ()) -> Contract:
         """Records must declare what these data did, and bring the fields that the policy reads."""
@@ -57,6 +68,7 @@ class Signature:
             probability_floor=self.probability_floor,
             reading=self.reading,
             sources=tuple(sources),
+            label_map=self.label_map,
         )
 
     def label_column(self, labels: Ints) -> dict[str, Any]:
@@ -64,7 +76,10 @@ class Signature:
         reading = self.reading
         name = reading.columns.label if "label" in reading.shadowed else None
         written = map(str, range(len(self.classes))) if reading.labels == "index" else self.classes
-        return {name or "label": pa.array(list(written)).take(labels)}
+        label_map = self.label_map or {}
+        origin = {target: label for label, target in label_map.items()}
+        spelt = [origin.get(each, each) if each in label_map else each for each in written]
+        return {name or "label": pa.array([*spelt, *self.lacking]).take(labels)}
 
 
 @dataclass(frozen=True)
@@ -73,16 +88,37 @@ class Dataset:
 
     Columns named `quality_<name>` are floating point if they hold numbers.
 
-    demur's own columns start with an underscore: `_row` (the place in the input), `_label` (a
-    class index), and where they apply `_digest` (of the image file), `_trained` and `_cluster`.
+    demur's own columns start with an underscore: `_row` (the place in the input), `_label` (as
+    in policy/wrong.py), and where they apply `_digest` (of the image file), `_trained` and
+    `_cluster`.
+
+    The validation split may bring `unlabelled` receipts, which only ever count as work.
     """
 
     logits: Array
     rows: Any
     signature: Signature
+    unlabelled: "Dataset | None" = field(default=None, kw_only=True)
 
     def __len__(self) -> int:
         return len(self.logits)
+
+    def take(self, rows: Ints) -> "Dataset":
+        return Dataset(self.logits[rows], self.rows.take(rows), self.signature)
+
+    @cached_property
+    def in_classes(self) -> "Dataset":
+        """The rows whose true class the model has, for the fits that need one."""
+        known = in_classes(self.labels, len(self.signature.classes))
+        return self if known.all() else self.take(np.flatnonzero(known))
+
+    @cached_property
+    def traffic(self) -> "Dataset":
+        """These rows, and after them the unlabelled ones."""
+        if not (more := self.unlabelled):
+            return self
+        rows = pa.concat_tables([self.rows, more.rows], promote_options="permissive")
+        return Dataset(np.concatenate([self.logits, more.logits]), rows, self.signature)
 
     @cached_property
     def labels(self) -> Ints:
@@ -102,9 +138,9 @@ class Dataset:
     def quality(self) -> dict[str, Array]:
         """The `quality_<name>` columns that hold numbers, which a guard can read."""
         return {
-            field.name: np.asarray(self.rows[field.name])
-            for field in self.rows.schema
-            if field.name.startswith(QUALITY_PREFIX) and pa.types.is_floating(field.type)
+            each.name: np.asarray(self.rows[each.name])
+            for each in self.rows.schema
+            if each.name.startswith(QUALITY_PREFIX) and pa.types.is_floating(each.type)
         }
 
     @classmethod
@@ -113,7 +149,10 @@ class Dataset:
         with pq.ParquetFile(folder / "rows.parquet") as file:
             rows = file.read()
         signature = read_json(folder / "signature.json", Signature)
-        return cls(map_logits(folder / "logits.npy"), rows, signature)
+        more = (
+            cls.load(folder / UNLABELLED_FOLDER) if (folder / UNLABELLED_FOLDER).is_dir() else None
+        )
+        return cls(map_logits(folder / "logits.npy"), rows, signature, unlabelled=more)
 
 
 def map_logits(path: Path) -> Array:

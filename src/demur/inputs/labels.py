@@ -1,8 +1,9 @@
 """Labels, written as class names, indices or one-hot rows, to class indices."""
 
+import json
 import re
 import unicodedata
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 
@@ -10,20 +11,26 @@ import numpy as np
 import pyarrow as pa
 
 from demur.errors import InputError, listing
+from demur.inputs.config import InputsConfig
 from demur.inputs.header import ONE_HOT_PREFIX, one_hot_columns
+from demur.inputs.rows import PLACEHOLDERS
 from demur.inputs.score_columns import first_cells, list_matrix
 from demur.inputs.table import Table
+from demur.policy.wrong import NONE_OF_THESE, UNLABELLED, UNSURE, in_classes
 from demur.serving.reading import Columns, LabelKind, Reading, column_key, plain
-from demur.serving.scores import TRUTH, unpacked
+from demur.serving.scores import TRUTH, as_number, unpacked
 from demur.statistics.arrays import Ints, are_one_hot
 from demur.statistics.categories import Categories
 
-WHOLE = re.compile(r"(?:tensor\(|\[)?(-?[0-9]{1,9})(?:[.,]0*)?[)\]]?")
+WRAPPED = re.compile(r"(?:tensor\(|np\.\w+\(|\[)?(.*?)(?:,0*)?[)\]]?", re.DOTALL)
+LabelMap = Mapping[str, str | None]
 NUMBERED = re.compile(r"\D*([0-9]{1,9})\D*")
 
 
 def whole_number(text: str) -> int | None:
-    return int(match[1]) if (match := WHOLE.fullmatch(text)) else None
+    """In any spelling, such as 2, +2, 2,0, 2.0e+00 or tensor(2)."""
+    number = as_number(match[1] if (match := WRAPPED.fullmatch(text)) else text)
+    return int(number) if abs(number) < 1e9 and number.is_integer() else None
 
 
 def value_of(text: str) -> int | None:
@@ -35,13 +42,15 @@ def value_of(text: str) -> int | None:
 class Labels:
     """`kind` is how numbers were read, or "auto" where the classes leave no doubt about that.
 
-    An index of -1 means no label. `unknown` counts the labels that name no class. `otherwise`
-    is the reading that demur passed over, where it had to choose between two.
+    An index is UNLABELLED, or a place among the model's classes and then those that it is
+    `lacking`. `unsure` counts the words that stood for no answer. `otherwise` is the reading that
+    demur passed over, where it had to choose between two.
     """
 
     indices: Ints
     kind: LabelKind
-    unknown: dict[str, int] = field(default_factory=dict)
+    lacking: list[str] = field(default_factory=list)
+    unsure: dict[str, int] = field(default_factory=dict)
     otherwise: Ints | None = None
 
 
@@ -117,20 +126,13 @@ def _one_hot(table: Table, classes: Sequence[str], optional: bool) -> Ints:
     if (bad := ~are_one_hot(rows) & ~blank).any():
         problem = "the label is not one-hot. Give one class a 1, and every other class a 0."
         table.refuse(int(bad.argmax()), problem)
-    return np.where(blank, -1, rows.argmax(axis=1))
+    return np.where(blank, UNLABELLED, rows.argmax(axis=1))
 
 
-def _problem(label: str, rows: int, given: list[str], classes: _Classes, kind: LabelKind) -> str:
+def _slip(label: str, given: list[str], classes: _Classes, kind: LabelKind) -> str | None:
+    """What went wrong, if a label that names no class looks like a fault and not a new class."""
     count, names = len(classes.names), classes.names
     numbers = {whole_number(each) for each in given}
-    number = whole_number(label)
-    if not label:
-        return "the label is empty. Label the row, or delete it if it is not an image."
-    if number is not None and number < 0:
-        return (
-            f"the label is {label}, as on {rows:,} rows in all, which look unlabelled. "
-            "Label them, or delete them."
-        )
     if alike := [name for name in names if plain(name) == plain(label) and kind != "index"]:
         return (
             f"the label {label!r} differs only in case or spelling from the class "
@@ -148,11 +150,24 @@ def _problem(label: str, rows: int, given: list[str], classes: _Classes, kind: L
             "numbers could be names or indices. Write the classes' names, or set "
             "inputs.labels=index if 0 means the first of these, 1 the second, and so on."
         )
-    if kind == "index":
-        return f"the label {label!r} is no index from 0 to {count - 1}. Correct it."
+    return None
+
+
+def _unknown(label: str, rows: int, classes: _Classes, kind: LabelKind) -> str:
+    if _is_blank(label, classes):
+        return (
+            f"the label is {label or 'empty'}, as on {rows:,} rows in all, which look unlabelled. "
+            "Label them, delete them, or set inputs.unlabelled=true if they are a fair draw of "
+            "your receipts."
+        )
+    if _is_unsure(label, classes):
+        return f"the label is {label!r}, which is no answer. Label the row, or delete it."
+    known = f"not one of the classes {listing(classes.names, 12)}"
+    known = f"no index from 0 to {len(classes.names) - 1}" if kind == "index" else known
     return (
-        f"the label {label!r} is not one of the classes {listing(names, 12)}. "
-        "Correct it, or check the label map."
+        f"the label {label!r} is {known}. Correct it if it is a slip. If it is a true class, "
+        f"say what this model calls it in inputs.label_map, or that it lacks it: "
+        f"{{{json.dumps(label, ensure_ascii=False)}: null}}."
     )
 
 
@@ -166,51 +181,114 @@ def _are_indices(table: Table, given: list[str], classes: _Classes) -> bool:
     return not classes.ambiguous and names < len(given) and indices >= max(len(given) / 2, names)
 
 
-def _is_no_answer(label: str, classes: _Classes) -> bool:
-    """A word such as `unsure`, or -1. Other numbers and near misses point to a fault."""
-    if classes.by_name(label) is not None or plain(label) in map(plain, classes.names):
-        return False
-    return (value := value_of(label)) is None or value < 0
+def _is_blank(label: str, classes: _Classes) -> bool:
+    """Empty, or a negative number such as -1, which is how an array says that."""
+    return classes.by_name(label) is None and (not label or (value_of(label) or 0) < 0)
+
+
+def _is_unsure(label: str, classes: _Classes) -> bool:
+    words = (UNSURE, *PLACEHOLDERS)
+    return label.casefold() in words and plain(label) not in map(plain, classes.names)
+
+
+def _mapped(
+    table: Table, written: Sequence[str], classes: _Classes, label_map: LabelMap, live: bool
+) -> dict[str, int | None]:
+    """The labels that the map or NONE_OF_THESE settles: each one's class, or None if lacking."""
+    keys, targets = _Classes([*label_map], False), [*label_map.values()]
+    for label, target in label_map.items():
+        if target is not None and classes.by_name(target) is None:
+            raise InputError(
+                f"inputs.label_map maps {label!r} to {target!r}, but the model's classes are "
+                f"{listing(classes.names, 12)}. Give one of those, or null if it has no such class."
+            )
+    places = {label: at for label in written if (at := keys.by_name(label)) is not None}
+    unused = [key for at, key in enumerate(label_map) if at not in places.values()]
+    if unused and not live:
+        raise InputError(
+            f"inputs.label_map names {listing(unused)}, but the labels in {table.path} are "
+            f"{listing(sorted(filter(None, written)), 20)}. Correct the map."
+        )
+    nameless = [n for n in written if plain(n) == plain(NONE_OF_THESE) and n not in classes.names]
+    return dict.fromkeys(nameless) | {
+        label: None if (target := targets[at]) is None else classes.by_name(target)
+        for label, at in places.items()
+    }
 
 
 def read_labels(
     table: Table,
     classes: Sequence[str],
     kind: LabelKind,
+    label_map: LabelMap | None = None,
     *,
     lone: bool = False,
-    optional: bool = False,
+    blanks: bool = False,
+    live: bool = False,
 ) -> Labels:
-    """With `optional`, rows may lack a label, or have one that names no class."""
+    """With `blanks`, rows may lack a label.
+
+    In a study, a label that names no class is refused, since it is usually a slip. In `live`
+    records it is a class that the model lacks, and a word such as `unsure` is no label.
+    """
     known, labels = _Classes(classes, lone), written_labels(table)
     if labels is None:
-        return Labels(_one_hot(table, classes, optional), "name" if known.ambiguous else "auto")
+        if label_map and not live:
+            raise InputError(f"inputs.label_map needs names, but {table.path} has one-hot labels.")
+        return Labels(_one_hot(table, classes, blanks), "name" if known.ambiguous else "auto")
     counts = dict(zip(labels.names, np.bincount(labels.codes).tolist(), strict=True))
-    aside = {name: n for name, n in counts.items() if optional and _is_no_answer(name, known)}
-    given = [name for name in labels.names if name not in aside]
-    if not given and len(words := [name for name in aside if name]) >= max(len(classes), 3):
-        raise InputError(
-            f"{table.path}: none of the labels {listing(words)} is one of the classes "
-            f"{listing(classes, 12)}. Check the label column and the label map."
-        )
+    place = _mapped(table, labels.names, known, label_map or {}, live)
+    rest = [label for label in labels.names if label not in place]
+    aside = [n for n in rest if (live and _is_unsure(n, known)) or (blanks and _is_blank(n, known))]
+    unsure = {label: counts[label] for label in aside if label}
+    given = [label for label in rest if label not in aside]
     chosen = kind == "auto" and known.ambiguous
     if kind == "auto" and _are_indices(table, given, known):
         kind = "index"
-    indices = []
-    for code, label in enumerate(labels.names):
-        index = known.by_index(label) if kind == "index" else known.by_name(label)
-        if index is None and optional and value_of(label) is None:
-            index = known.by_name(label)  # a reviewer's answer, where the study had indices
-        if index is None and label not in aside:
-            problem = _problem(label, counts[label], given, known, kind)
-            table.refuse(int((labels.codes == code).argmax()), problem)
-        indices.append(-1 if index is None else index)
-    aside.pop("", None)
-    read_as: LabelKind = "index" if kind == "index" else "name"
-    found = np.array(indices, np.intp)[labels.codes]
-    other = [*map(known.by_name if kind == "index" else known.by_index, labels.names)]
+    for label in given:
+        place[label] = known.by_index(label) if kind == "index" else known.by_name(label)
+        if place[label] is None and live and value_of(label) is None:
+            place[label] = known.by_name(label)  # a reviewer's answer, where the study had indices
+        if place[label] is None and ((slip := _slip(label, given, known, kind)) or not live):
+            row = int((labels.codes == labels.names.index(label)).argmax())
+            table.refuse(row, slip or _unknown(label, counts[label], known, kind))
+    if {*place.values()} == {None} and len(given) >= max(len(classes), 3):
+        raise InputError(
+            f"{table.path}: none of the labels {listing(given)} is one of the classes "
+            f"{listing(classes, 12)}. Check the label column and the label map."
+        )
+    named = {n: NONE_OF_THESE if plain(n) == plain(NONE_OF_THESE) else n for n in place}
+    lacking = sorted({named[label] for label, at in place.items() if at is None})
+    beyond = {name: len(classes) + at for at, name in enumerate(lacking)}
+    indices = {label: beyond[named[label]] if at is None else at for label, at in place.items()}
+    found = [indices.get(label, UNLABELLED) for label in labels.names]
+    other_way = known.by_name if kind == "index" else known.by_index
+    other = [other_way(n) if n in given else at for n, at in zip(labels.names, found, strict=True)]
     otherwise = np.array(other, np.intp)[labels.codes] if chosen and None not in other else None
-    return Labels(found, read_as if known.ambiguous else "auto", aside, otherwise)
+    read_as: LabelKind = "auto" if not known.ambiguous else "index" if kind == "index" else "name"
+    return Labels(np.array(found, np.intp)[labels.codes], read_as, lacking, unsure, otherwise)
+
+
+def study_labels(
+    table: Table, classes: Sequence[str], config: InputsConfig, *, lone: bool = False
+) -> Labels:
+    """A receipt is labelled whole or not at all, and some label is one of the model's classes."""
+    labels = read_labels(
+        table, classes, config.labels, config.label_map, lone=lone, blanks=config.unlabelled
+    )
+    blank = labels.indices == UNLABELLED
+    if not in_classes(labels.indices, len(classes)).any():
+        raise InputError(f"{table.path}: no row is labelled with one of the model's classes.")
+    if blank.any() and "receipt_id" in table.columns:
+        receipt = table.encoded("receipt_id")[0]
+        if (partly := blank & np.isin(receipt, receipt[~blank])).any():
+            row = int(partly.argmax())
+            table.refuse(
+                row,
+                f"the label is empty, but the receipt {table.cell('receipt_id', row)!r} has other "
+                "images with labels. Label all of a receipt's images, or none.",
+            )
+    return labels
 
 
 def reading_of(table: Table, names: Columns, labels: Labels) -> Reading:

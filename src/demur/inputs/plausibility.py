@@ -1,11 +1,13 @@
 """What must hold of a study's logits and labels together, wherever the logits came from."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 
 import numpy as np
 
 from demur.errors import InputError, listing
 from demur.inputs.labels import Labels
+from demur.policy.wrong import in_classes
 from demur.statistics.agreement import BEYOND_CHANCE, UNRELATED, association, masked_rows
 from demur.statistics.arrays import Array, Ints
 
@@ -17,6 +19,15 @@ ONE_SIDED = (
     "The scores favour the same class on every row. If they are the predicted class's, or a row's "
     "best and second, give each class's own score instead."
 )
+
+
+def with_true_class(labels: Labels, classes: int) -> tuple[Ints | slice, Labels]:
+    """The rows that can be held against their labels, and those labels."""
+    if (known := in_classes(labels.indices, classes)).all():
+        return slice(None), labels
+    rows = np.flatnonzero(known)
+    otherwise = None if labels.otherwise is None else labels.otherwise[rows]
+    return rows, replace(labels, indices=labels.indices[rows], otherwise=otherwise)
 
 
 def is_one_sided(logits: Array) -> bool:

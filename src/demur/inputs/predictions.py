@@ -9,9 +9,10 @@ import numpy as np
 
 from demur import limits
 from demur.errors import InputError, listing
+from demur.inputs.config import InputsConfig
 from demur.inputs.dataset import Dataset, Signature
 from demur.inputs.header import ANSWER, TOP_ONLY, one_hot_columns
-from demur.inputs.labels import read_labels, reading_of, value_of, written_labels
+from demur.inputs.labels import reading_of, study_labels, value_of, written_labels
 from demur.inputs.plausibility import (
     check_against_labels,
     floored_rows,
@@ -20,12 +21,14 @@ from demur.inputs.plausibility import (
     refuse_masks,
     refuse_worse_reading,
     repeated_rows,
+    with_true_class,
 )
 from demur.inputs.rows import image_rows
 from demur.inputs.score_columns import Scores, table_scores
 from demur.inputs.table import SCORES, Table, read_table
+from demur.policy.wrong import NONE_OF_THESE, in_classes
 from demur.serving.contract import parse_preprocessing
-from demur.serving.reading import Columns, LabelKind, bare, is_score, plain
+from demur.serving.reading import bare, is_score, plain
 from demur.statistics.arrays import Array, Ints, with_zero_column
 from demur.statistics.blocks import spans
 from demur.statistics.misreading import are_percentages, are_probabilities, misreading
@@ -160,7 +163,8 @@ def _from_probabilities(table: Table, given: Array, labels: Ints, floor: float |
         found = f"run from {scores[row].min():g} and sum to {scores[row].sum():g}"
         found = f"include {given[row, 0]:g}" if lone else found
         table.refuse(row, f"the probabilities {found}. {remedy}")
-    impossible = scores[np.arange(len(labels)), labels] == 0
+    known = in_classes(labels, scores.shape[1])
+    impossible = known & (scores[np.arange(len(labels)), labels * known] == 0)
     if floor is None and impossible.any():
         table.refuse(
             int(impossible.argmax()),
@@ -171,25 +175,34 @@ def _from_probabilities(table: Table, given: Array, labels: Ints, floor: float |
     return log_probabilities(scores, floor)
 
 
-def read_predictions(
-    path: Path, names: Columns, label_kind: LabelKind, floor: float | None
-) -> SavedPredictions:
+def _as_this_model_knows(written: Sequence[str], config: InputsConfig) -> list[str]:
+    """The labels that can say something of the model's classes."""
+    mapped = ((config.label_map or {}).get(label, label) for label in written)
+    named = [n for n in mapped if n is not None and plain(n) != plain(NONE_OF_THESE)]
+    return [n for n in dict.fromkeys(named) if n or not config.unlabelled]
+
+
+def read_predictions(path: Path, config: InputsConfig) -> SavedPredictions:
+    names, floor = config.columns, config.probability_floor
     table = read_table(path, ["label", SCORES], names)
     table.refuse_faults()
-    written = found.names if (found := written_labels(table)) else []
+    written = _as_this_model_knows(found.names if (found := written_labels(table)) else [], config)
     scores = table_scores(table, written)
     _refuse_non_finite(table, scores)
     _refuse_misreading(table, scores, written)
     classes, lone = _classes(table, scores, written), scores.values.shape[1] == 1
-    labels = read_labels(table, classes, label_kind, lone=lone)
+    labels = study_labels(table, classes, config, lone=lone)
     if scores.kind == "prob":
         logits = _from_probabilities(table, scores.values, labels.indices, floor)
     else:
         logits = with_zero_column(scores.values) if lone else scores.values
-        refuse_masks(logits, labels.indices, table.numbers, path)
+    known, true = with_true_class(labels, len(classes))
+    judged, truth = logits[known], true.indices
+    if scores.kind == "logit":
+        refuse_masks(judged, truth, np.asarray(table.numbers)[known], path)
     _refuse_other_answers(table, logits)
-    if labels.otherwise is not None:
-        refuse_worse_reading(logits.argmax(axis=1), labels, path)
+    if true.otherwise is not None:
+        refuse_worse_reading(judged.argmax(axis=1), true, path)
     has_ids = "receipt_id" in table.columns
     signature = Signature(
         classes=classes,
@@ -200,14 +213,16 @@ def read_predictions(
         lone_score=lone,
         probability_floor=floor if scores.kind == "prob" else None,
         reading=reading_of(table, names, labels),
+        label_map=config.label_map,
+        lacking=tuple(labels.lacking),
     )
     unused = {*DECLARED, *filter(is_score, table.columns), *one_hot_columns([*table.columns])}
     rows = image_rows(table, labels.indices, unused, measures=True)
-    receipt = table.encoded("receipt_id")[0] if has_ids else None
-    warnings = check_against_labels(logits, labels.indices, receipt, path)
-    warnings += misplaced_classes(logits, labels.indices, classes)
+    receipt = table.encoded("receipt_id")[0][known] if has_ids else None
+    warnings = check_against_labels(judged, truth, receipt, path)
+    warnings += misplaced_classes(judged, truth, classes)
     if scores.kind == "logit":
-        warnings += floored_rows(logits, labels.indices)
+        warnings += floored_rows(judged, truth)
     if "image" not in table.columns:
         warnings += repeated_rows(logits, labels.indices)
     return SavedPredictions(logits, rows, signature, table.notes, warnings)

@@ -7,11 +7,11 @@ from typing import Any
 from demur.errors import InputError
 from demur.inputs.formats import READERS
 from demur.inputs.image_store import ImageStore as ImageStore
-from demur.inputs.labels import Labels, read_labels
+from demur.inputs.labels import Labels
 from demur.inputs.quality import MEASURES
 from demur.inputs.rows import image_rows
 from demur.inputs.table import Table, read_table
-from demur.serving.reading import Columns, LabelKind, Reading
+from demur.serving.reading import Columns, Reading
 
 
 def read_manifest(
@@ -33,10 +33,6 @@ def read_manifest(
     table = read_table(found[0], required, names, usual)
     table.refuse_faults()
     return table
-
-
-def manifest_rows(table: Table, classes: Sequence[str], label_kind: LabelKind) -> Any:
-    return labelled_rows(table, read_labels(table, classes, label_kind))
 
 
 def labelled_rows(table: Table, labels: Labels) -> Any:

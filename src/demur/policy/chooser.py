@@ -35,14 +35,17 @@ class ThresholdChoice:
 
 
 class Chooser:
-    """Answers any number of budgets from one sort of the validation units."""
+    """Answers any number of budgets from one sort of the validation units.
 
-    def __init__(self, units: Units) -> None:
-        self.units = units
+    The bound on reviews needs no labels, so it rests on `traffic`: those and any unlabelled ones.
+    """
+
+    def __init__(self, units: Units, traffic: Units | None = None) -> None:
+        self.units, self.traffic = units, traffic or units
 
     @cached_property
     def load(self) -> ReviewLoad:
-        return review_load(self.units)
+        return review_load(self.traffic)
 
     @cached_property
     def risk(self) -> RiskTest | None:
@@ -60,13 +63,17 @@ class Chooser:
         return next(map(float, self.safe(budget.max_risk, budget.delta)), None)
 
     def ceiling(self, budget: Budget, times: float = 1.0) -> float | None:
-        """The highest threshold that capacity allows; None if none is shown to keep it."""
+        """The highest threshold that capacity allows; None if none is shown to keep it.
+
+        `times` imagines that many times the labelled receipts.
+        """
         if budget.reviews_per_100 is None:
             return math.inf
+        times = 1 + (times - 1) * self.units.receipts / self.traffic.receipts
         return self.load.highest(budget.reviews_per_100 / 100, budget.delta, times)
 
     def _guarantee(self, budget: Budget) -> str:
-        units = self.units
+        units = self.units if budget.reviews_per_100 is None else self.traffic
         if budget.assurance is None:
             return "none"
         exact = units.independent
@@ -78,7 +85,7 @@ class Chooser:
         return "exact" if exact and not budget.class_max_risk else "approximate"
 
     def _over_capacity(self, capacity: float, delta: float | None) -> str:
-        units, asked = self.units, f"{capacity:g} reviews per 100"
+        units, asked = self.traffic, f"{capacity:g} reviews per 100"
         held = 100 * units.held / units.receipts
         holds = f"The holds alone send {held:.1f} per 100 validation receipts to review, which is"
         if held > capacity:
@@ -111,6 +118,14 @@ class Chooser:
                 "and the risk is not promised."
             )
         return ThresholdChoice(ceiling, False, guarantee, reason)
+
+    def forgone(self, budget: Budget, threshold: float) -> float:
+        """The share of the capacity that is left unused as a margin for chance."""
+        if not budget.reviews_per_100 or threshold != (self.ceiling(budget) or 0.0):
+            return 0.0
+        full = self.ceiling(replace(budget, assurance=None)) or 0.0
+        unused = self.load.reviewed(full) - self.load.reviewed(threshold)
+        return 100 * unused / self.traffic.receipts / budget.reviews_per_100
 
     def ties(self, budget: Budget) -> str:
         """Of a missed risk budget: ties are its cause if breaking them well would meet it."""

@@ -49,6 +49,8 @@ class Selection:
 class Selector:
     """The validation images as a policy sees them. `held` is None if it has no holds.
 
+    `wrong` is of the labelled images, which come first. Any after them only count as work.
+
     A class's limit is tested without the receipts that have a `doubtful` image of another class.
     Those in `failed` passed that test, but not on the answers that were accepted in the end.
     """
@@ -82,29 +84,46 @@ class Selector:
         """Under unit `receipt`, what befalls one image befalls them all."""
         return flags if self.unit == "image" else self.grouping.any(flags)[self.grouping.receipt]
 
-    def _chooser(self, score: Floats, wrong: Bools, grouping: Grouping, can_hold: bool) -> Chooser:
-        most = self.max_images if self.unit == "image" and self.max_images != 1 else None
-        units = replace(Units.of(score, wrong, grouping, self.unit), can_hold=can_hold)
-        unbounded = self.unit == "image" and self.max_images is None
-        return Chooser(replace(units, most_in_receipt=most, any_number_in_receipt=unbounded))
+    @cached_property
+    def _labelled(self) -> Grouping:
+        whole = len(self.wrong) == len(self.grouping.receipt)
+        return self.grouping if whole else self.grouping.take(np.arange(len(self.wrong)))
+
+    def _units(self, score: Floats, wrong: Bools, grouping: Grouping, can_hold: bool) -> Units:
+        return replace(
+            Units.of(score, wrong, grouping, self.unit),
+            can_hold=can_hold,
+            most_in_receipt=self.max_images
+            if self.unit == "image" and self.max_images != 1
+            else None,
+            any_number_in_receipt=self.unit == "image" and self.max_images is None,
+        )
+
+    def _chooser(self, score: Floats, can_hold: bool) -> Chooser:
+        units = self._units(score[: len(self.wrong)], self.wrong, self._labelled, can_hold)
+        if len(score) == len(self.wrong):
+            return Chooser(units)
+        unknown = np.zeros(len(score), np.bool_)
+        return Chooser(units, self._units(score, unknown, self.grouping, can_hold))
 
     @cached_property
     def _unlimited(self) -> Chooser:
-        return self._chooser(self._scores, self.wrong, self.grouping, self.held is not None)
+        return self._chooser(self._scores, self.held is not None)
 
-    def rows_of(self, name: str) -> Ints:
-        return np.flatnonzero(self.answers.predicted == self.classes.index(name))
+    def rows_of(self, name: str, *, labelled: bool = False) -> Ints:
+        predicted = self.answers.predicted[: len(self.wrong) if labelled else None]
+        return np.flatnonzero(predicted == self.classes.index(name))
 
     def class_chooser(self, name: str) -> Chooser | None:
-        """Of the answers of one class alone; None if there are none."""
+        """Of the labelled answers of one class alone; None if there are none."""
         if name not in self._class_choosers:
-            rows, score, chooser = self.rows_of(name), self._scores, None
+            rows, score, chooser = self.rows_of(name, labelled=True), self._scores, None
             if self.doubtful is not None:
                 others = self.answers.predicted != self.classes.index(name)
                 score = np.where(self._whole(self.doubtful & others), HELD, score)
             if len(rows):
                 part = score[rows], self.wrong[rows], self.grouping.take(rows)
-                chooser = self._chooser(*part, can_hold=True)
+                chooser = Chooser(self._units(*part, can_hold=True))
             self._class_choosers[name] = chooser
         return self._class_choosers[name]
 
@@ -126,7 +145,7 @@ class Selector:
             rows = self.rows_of(name)
             score[rows] = safe.ranked(score[rows])
         can_hold = self.held is not None or any(safe.at(0) > 0 for safe in limits.values())
-        return self._chooser(score, self.wrong, self.grouping, can_hold)
+        return self._chooser(score, can_hold)
 
     def base_threshold(self, score: float) -> float:
         """The confidence at which a class that costs 1 reaches this score."""
@@ -180,7 +199,8 @@ class Selector:
         for name, limit in (budget.class_max_risk or {}).items():
             if name in (*selection.unproven, *selection.dropped):
                 continue
-            risk, delta = outcomes.take(self.rows_of(name)).tally(self.unit).risk, budget.delta
+            rows, delta = self.rows_of(name, labelled=True), budget.delta
+            risk = outcomes.take(rows).tally(self.unit).risk
             if risk.total and (risk.upper(delta) if delta else risk.hits / risk.total) > limit:
                 over.append(name)
         return over
@@ -204,7 +224,10 @@ class Selector:
             self.answers, choice.threshold, choice.class_thresholds, self.classes
         )
 
-    def outcomes(self, choice: ThresholdChoice) -> Outcomes:
+    def accepted(self, choice: ThresholdChoice) -> Bools:
         low = self._below(choice)
-        reviewed = self._whole(low if self.held is None else low | self.held)
-        return Outcomes(self.wrong, ~reviewed, self.grouping)
+        return ~self._whole(low if self.held is None else low | self.held)
+
+    def outcomes(self, choice: ThresholdChoice) -> Outcomes:
+        """Of the labelled images."""
+        return Outcomes(self.wrong, self.accepted(choice)[: len(self.wrong)], self._labelled)

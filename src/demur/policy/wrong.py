@@ -5,10 +5,22 @@ import numpy as np
 from demur.statistics.arrays import Bools, Ints
 from demur.statistics.scaled import Answers
 
+# A label is a place among the model's classes. Past their end it is a true class that the model
+# lacks, so that every answer to it is wrong. NONE_OF_THESE is such a class without a name.
+UNLABELLED = -1
+NONE_OF_THESE, UNSURE = "none of these", "unsure"
+# The study's column that says, as a JSON list, which classes a NONE_OF_THESE was none of.
+OFFERED = "offered_classes"
+
 
 def are_wrong(predicted: Ints, labels: Ints) -> Bools:
-    """Both number the same classes. A fused receipt's photos all carry its one answer."""
+    """Of labelled rows. A fused receipt's photos all carry its one answer."""
     return np.asarray(predicted != labels)
+
+
+def in_classes(labels: Ints, classes: int) -> Bools:
+    """The rows whose true class is one of the model's. Only those have a likelihood."""
+    return (labels >= 0) & (labels < classes)
 
 
 def one_answer(answers: Answers, receipt: Ints) -> Ints:

@@ -23,6 +23,10 @@ OBSTACLES = {
     Obstacle.CLASSES: (
         "the classes differ, so put the runs on common classes with --label-map OLD=NEW"
     ),
+    Obstacle.RELABELLING: (
+        "some images labelled `none of these` may be of a class that a run has gained, so "
+        "relabel those in its tables/to_relabel.csv"
+    ),
     Obstacle.TRADE: (
         "with an error budget, adding costs trades reviews against cost, and that is yours to weigh"
     ),

@@ -113,7 +113,10 @@ def _confusion(found: Findings) -> Grid | None:
         count = counts.get((true, said), 0)
         return Cell(f"{count:,}", style="right" if true == said else "wrong" if count else "none")
 
-    rows = [Row(shown(true), [cell(true, said) for said in classes]) for true in classes]
+    rows = [
+        Row(shown(true), [cell(true, said) for said in classes])
+        for true in [*classes, *found.audit.lacking]
+    ]
     return Grid(["true class", *map(shown, classes)], rows)
 
 
@@ -201,7 +204,7 @@ def _cells(values: Mapping[str, Any], suffix: str = "") -> Record:
     """Each estimate becomes three cells: its value, `_low` and `_high`."""
     row: Record = {}
     for name, value in values.items():
-        if isinstance(value, Estimate) or (value is None and name == "selective_risk"):
+        if isinstance(value, Estimate) or (value is None and name in ("selective_risk", "nll")):
             for end, part in (("", "value"), ("_low", "low"), ("_high", "high")):
                 row[name + suffix + end] = getattr(value, part, None)
         else:
@@ -257,6 +260,7 @@ def _csv_tables(found: Findings) -> dict[str, list[Record]]:
             | _cells(vars(each.policy))
             for each in found.stress.conditions
         ],
+        "to_relabel": [{"image": image} for image in found.audit.to_relabel],
         "skipped_images": [{"image": k, "cause": v} for k, v in found.provenance.skipped.items()],
     }
 

@@ -1,6 +1,7 @@
 """The verdict in plain words, shared by the terminal summary and the report."""
 
 import math
+from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Literal
 
@@ -24,6 +25,7 @@ from demur.reporting.text import (
 from demur.reporting.warnings import Concern, concerns, degraded_text
 
 MOST_CLASSES = 8
+MOST_FORGONE = 0.2
 
 
 @dataclass(frozen=True)
@@ -123,6 +125,25 @@ def _guarantee(found: Findings) -> str:
     )
 
 
+def _label_notes(found: Findings) -> Iterator[str]:
+    if lacking := found.audit.lacking:
+        share = sum(lacking.values()) / found.scored.policy.images
+        yield (
+            f"{share:.1%} of the {found.audit.scored} images are of a class that the model lacks: "
+            f"{listing(sorted(lacking, key=lacking.__getitem__, reverse=True))}. Every answer to "
+            "them counts as wrong."
+        )
+    if others := found.split.unlabelled.receipts:
+        yield f"{others:,} unlabelled receipts count towards the number of reviews alone."
+    if (forgone := found.plan.forgone) > MOST_FORGONE:
+        more = "more unlabelled receipts" if others else "receipts with a blank label"
+        yield (
+            f"{forgone:.0%} of your review capacity is left unused, as a margin for having so few "
+            f"receipts. Using it needs no labels: add {more} from the same traffic, with "
+            f"{setting('inputs.unlabelled', True)} (inputs.unlabelled=true)."
+        )
+
+
 def _notes(found: Findings) -> list[str]:
     policy, lines = found.bundle.policy, []
     if found.plan.default_budget:
@@ -152,7 +173,8 @@ def _notes(found: Findings) -> list[str]:
         )
     if found.stress.skipped:
         lines.append(degraded_text(found))
-    return [*option_notes(found), *lines, *found.provenance.notes, *found.split.notes]
+    read = [*found.provenance.notes, *found.split.notes]
+    return [*option_notes(found), *_label_notes(found), *lines, *read]
 
 
 def verdict(found: Findings, reviews_per_person: int) -> Verdict:

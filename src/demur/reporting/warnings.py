@@ -130,6 +130,25 @@ def _busy_sources(found: Findings) -> Iterator[str]:
         )
 
 
+def _labels(found: Findings) -> Iterator[Concern]:
+    if images := found.audit.to_relabel:
+        yield Concern(
+            "the images to relabel",
+            f"{counted(len(images), 'image')} were labelled `none of these` when fewer classes "
+            "were on offer than this model has. They count as wrong here, and this run gets no "
+            "verdict against another, until you relabel them. tables/to_relabel.csv lists them.",
+        )
+    if (others := found.plan.unlabelled) and others.differs:
+        yield Concern(
+            "the unlabelled receipts",
+            "The model's confidence on the unlabelled receipts differs from that on the labelled "
+            f"ones, by more than chance explains: it averages {others.confidence:.1%} against "
+            f"{others.labelled_confidence:.1%}. The number of reviews holds only if the unlabelled "
+            "ones are a fair draw of your receipts, and the error rate only if the labelled ones "
+            "are. Draw again whichever is not.",
+        )
+
+
 def _workload(policy: PolicyFigures) -> str:
     return f"{counted(round(policy.reviews_per_100.value), 'review')} per 100 receipts"
 
@@ -164,6 +183,7 @@ def concerns(found: Findings) -> list[Concern]:
         *(Concern("the inputs", text) for text in found.provenance.warnings),
         *(Concern("the error rate", text) for text in _error_rate(found)),
         *(Concern("the calibration", text) for text in _calibration(found)),
+        *_labels(found),
         *_slices(found),
         *(Concern("the workload by source", text) for text in _busy_sources(found)),
         *([Concern("degraded images", degraded_text(found))] if fooled else []),

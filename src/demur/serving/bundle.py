@@ -63,7 +63,10 @@ def with_flat_fields(content: Content, flat: Mapping[str, Any]) -> Content:
 
 
 # Each step takes the content of the format that it is keyed by, and gives that of the next.
-STEPS: dict[int, Callable[[Content], Content]] = {1: lambda flat: with_flat_fields({}, flat)}
+STEPS: dict[int, Callable[[Content], Content]] = {
+    1: lambda flat: with_flat_fields({}, flat),
+    2: lambda content: content,  # format 3 only adds fields that have defaults
+}
 FORMAT_VERSION = max(STEPS) + 1
 
 

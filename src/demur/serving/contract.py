@@ -77,6 +77,7 @@ class Contract:
     """The part of a bundle that says whether a record is this model's. None is unknown.
 
     A record's source that differs from one of `sources` only in case or spacing is that source.
+    `label_map` has the study's labels as this model knows them, or None for a class that it lacks.
     """
 
     model_revision: str | None
@@ -87,6 +88,7 @@ class Contract:
     probability_floor: float | None
     reading: Reading = Reading()  # noqa: RUF009 (it is frozen)
     sources: tuple[str, ...] = ()
+    label_map: dict[str, str | None] | None = None
 
     @property
     def width(self) -> int:

@@ -1,7 +1,7 @@
 """A summary of predictions that later batches can be tested against."""
 
 from collections.abc import Iterator
-from dataclasses import astuple, dataclass
+from dataclasses import astuple, dataclass, replace
 
 import numpy as np
 
@@ -50,6 +50,16 @@ class Reference:
     by_source: dict[str, Profile]
     mixed_labels: bool | None = None
     most_images: int | None = None
+
+    def with_risks(self, labelled: "Reference") -> "Reference":
+        """The risks of the labelled part. A source that has no labels has no risk to go by."""
+        risks = {name: each.risk for name, each in labelled.by_source.items()}
+        by_source = {
+            name: replace(each, risk=risks.get(name, Share(0, 0, 1)))
+            for name, each in self.by_source.items()
+        }
+        overall = replace(self.overall, risk=labelled.overall.risk)
+        return replace(self, overall=overall, by_source=by_source)
 
 
 def _class_shares(predicted: Ints, grouping: Grouping, runs: Runs) -> list[dict[int, Share]]:

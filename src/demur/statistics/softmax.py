@@ -50,14 +50,20 @@ def confidences(logits: Any, T: float) -> Floats:
     return confidence
 
 
+def _true_gaps(scaled: Array, labels: Ints) -> Floats:
+    """NaN where the true class is none of the model's."""
+    known = labels < len(scaled)
+    return np.where(known, scaled[labels * known, np.arange(len(labels))], np.nan)
+
+
 def losses(logits: Logits, labels: Ints, temperature: Temperatures) -> Floats:
-    """Each row's negative log-likelihood."""
+    """Each row's negative log-likelihood, or NaN where it has none."""
     loss = np.empty(len(labels))
     for span in spans(logits):
         block = logits[span]
         require_finite(block, span)
         scaled = scaled_gaps(block, temperature, span)
-        true = scaled[labels[span], np.arange(len(block))]
+        true = _true_gaps(scaled, labels[span])
         loss[span] = np.log(np.exp(scaled, out=scaled).sum(axis=0)) - true
     return loss
 
@@ -82,7 +88,7 @@ def score_rows(logits: Logits, labels: Ints, temperature: Temperatures, bins: in
     """Brier is the squared distance to the one-hot label, summed over classes: 0 to 2.
 
     Class-wise ECE (Kull et al., 2019) is the mean over classes of the ECE of that class's
-    probability.
+    probability. A true class that the model lacks has the probability 0, and no NLL.
     """
     rows, classes = logits.shape
     confidence, loss, brier, true = (np.empty(rows) for _ in range(4))
@@ -90,12 +96,12 @@ def score_rows(logits: Logits, labels: Ints, temperature: Temperatures, bins: in
     for span in spans(logits):
         block = logits[span]
         scaled = scaled_gaps(block, temperature, span)
-        true_gap = scaled[labels[span], np.arange(len(block))]
+        true_gap = _true_gaps(scaled, labels[span])
         probability = np.exp(scaled, out=scaled)
         confidence[span] = top_probability(probability.copy(order="K"))
         loss[span] = -np.log(confidence[span]) - true_gap
         probability *= confidence[span]
-        true[span] = np.exp(-loss[span])
+        true[span] = np.nan_to_num(np.exp(-loss[span]))
         brier[span] = np.einsum("ki,ki->i", probability, probability) - 2 * true[span] + 1
         # Nearly all probabilities fall in the first bin, so only the rest are binned one by one.
         mass[:, 0] += probability.sum(axis=1)
@@ -103,7 +109,7 @@ def score_rows(logits: Logits, labels: Ints, temperature: Temperatures, bins: in
         which, moved = found // len(block), probability.take(found)
         np.add.at(mass.ravel(), which * bins + bin_index(moved, bins), moved)
         mass[:, 0] -= sum_by(which, moved, classes)
-    hits = sum_by(labels * bins + bin_index(true, bins), count=classes * bins)
+    hits = sum_by(labels * bins + bin_index(true, bins), count=classes * bins)[: classes * bins]
     classwise = float(np.abs(hits - mass.ravel()).sum() / rows / classes)
     return RowScores(confidence, loss, np.maximum(brier, 0), classwise)
 

@@ -53,4 +53,5 @@ def work_like(known: Profile, batch: int, spot_checks: float) -> int:
     if isinstance(reviews := known.reviews, Share):
         effective = reviews.hits / reviews.effect, reviews.total / reviews.effect
         return independent_work(*effective, batch, spot_checks)
-    return clumped_work(reviews, batch, spot_checks * known.risk.total, known.typical_cluster)
+    accepted = known.images - reviews.amount
+    return clumped_work(reviews, batch, spot_checks * accepted, known.typical_cluster)

@@ -14,7 +14,7 @@ from demur.policy.guard import fitted_guard
 from demur.policy.screening import Screened, Screening
 from demur.policy.selection import Selector, require_classes
 from demur.policy.sources import SourceRule
-from demur.policy.wrong import are_wrong
+from demur.policy.wrong import UNLABELLED, are_wrong
 from demur.serving.bundle import Bundle
 from demur.serving.decisions import Decisions
 from demur.statistics.arrays import Floats, Ints
@@ -44,7 +44,7 @@ def require_receipt_ids(signature: Signature) -> None:
 
 
 def require_one_label(rows: Any, receipt: Ints, classes: list[str]) -> None:
-    labels = np.asarray(rows["_label"], np.intp)
+    labels = np.asarray(rows["_label"], np.intp) - UNLABELLED
     if (odd := odd_ones(receipt, labels)).any():
         first = int(odd.argmax())
         second = int(((receipt == receipt[first]) & ~odd).argmax())
@@ -89,7 +89,7 @@ def check_rows(config: PolicyConfig, data: Dataset) -> None:
     """What the options ask of every row."""
     if config.fuse:
         require_receipt_ids(data.signature)
-        require_one_label(data.rows, codes(data.rows["receipt_id"]), data.signature.classes)
+        require_one_label(data.rows, codes(data.rows["receipt_id"]), data.signature.label_names)
     if config.max_images:
         require_few_images(data.rows, config.max_images)
     if config.guard:
@@ -115,13 +115,13 @@ def fit_screening(
         )
     check_rows(config, calibration)
     fusion = guard = None
-    receipt, draw = calibration.grouping.receipt, fold_draws(calibration)
     if config.fuse:
-        photos = calibrator.scale(calibration.logits, calibration.sources)
-        fusion = fitted_fusion(photos, calibration.labels, receipt, draw)
+        data = calibration.in_classes
+        photos = calibrator.scale(data.logits, data.sources)
+        fusion = fitted_fusion(photos, data.labels, data.grouping.receipt, fold_draws(data))
     if config.guard:
-        measures = guard_measures(calibration)
-        unit = receipt if config.unit == "receipt" else np.arange(len(receipt))
+        measures, draw = guard_measures(calibration), fold_draws(calibration)
+        unit = calibration.grouping.receipt if config.unit == "receipt" else np.arange(len(draw))
         guard = fitted_guard(measures, quality_of(calibration, measures), config.guard, unit, draw)
     return Screening(config.unit, rule, fusion, guard)
 
@@ -133,11 +133,12 @@ def screen(calibrator: Calibrator, screening: Screening, data: Dataset) -> Scree
 
 
 def selector_of(config: PolicyConfig, screened: Screened, data: Dataset) -> Selector:
+    """`screened` is of the data's traffic."""
     return Selector(
         answers=screened.answers,
-        wrong=are_wrong(screened.answers.predicted, data.labels),
+        wrong=are_wrong(screened.answers.predicted[: len(data)], data.labels),
         held=screened.held if screened.holds else None,
-        grouping=data.grouping,
+        grouping=data.traffic.grouping,
         unit=config.unit,
         classes=data.signature.classes,
         costs=config.costs,

@@ -8,6 +8,7 @@ from demur.calibration.by_source import fit_sources
 from demur.calibration.choice import choose_correction
 from demur.calibration.config import Solver
 from demur.calibration.temperature import fit_start, with_correction
+from demur.errors import InputError
 from demur.evaluation.outputs import Calibrated as Calibrated
 from demur.files import write_json
 from demur.inputs.dataset import Dataset, categories
@@ -59,4 +60,6 @@ def fit_calibrator(calibration: Dataset, config: CalibratorConfig) -> Calibrated
 
 
 def calibrate(calibration: Dataset, config: CalibratorConfig, out: Path) -> None:
-    write_json(out, fit_calibrator(calibration, config))
+    if not len(known := calibration.in_classes):
+        raise InputError("No calibration receipt is of a class that the model has. Add receipts.")
+    write_json(out, fit_calibrator(known, config))

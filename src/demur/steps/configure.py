@@ -15,10 +15,14 @@ from pydantic import ValidationError
 
 from demur.config_base import flatten
 from demur.errors import InputError, explain
-from demur.steps.config import Config, PolicyConfig
+from demur.steps.config import Config, InputsConfig, PolicyConfig
 from demur.steps.typed_names import named_in_overrides, named_in_yaml, quoted, require_quotes
 
 PATH_KEYS = ("model", "receipts")
+TYPED_KEYS = {
+    *(f"policy.{name}" for name in PolicyConfig.model_fields),
+    *(f"inputs.{name}" for name in InputsConfig.model_fields if name not in PATH_KEYS),
+}
 
 
 @contextmanager
@@ -56,7 +60,7 @@ def _check_keys(keys: Sequence[str], known: Sequence[str], place: str) -> None:
             hint = f"Did you mean {close[0]}?" if close else "docs/config.md lists the keys."
             if any(name.startswith(f"{key}.") for name in known):
                 hint = f"It holds keys of its own. An option such as by_source goes in use.{key}."
-            if key.removeprefix("policy.") in PolicyConfig.model_fields and "." in key:
+            if key in TYPED_KEYS:
                 hint = "This project's conf/ is older than the option. Run `demur upgrade`."
             if key in ("engine.address", "engine.workers"):
                 hint = "It is one only with the engine dask."
@@ -70,7 +74,9 @@ def _validate(config: Any, named: dict[str, Any], **paths: Any) -> Config:
         if isinstance(section, dict):
             sections[name] = {key: value for key, value in section.items() if value != "???"}
     sections["inputs"] |= paths
-    sections["policy"] |= named
+    for key, value in named.items():
+        section, name = key.split(".")
+        sections[section][name] = value
     return Config.model_validate(sections)
 
 
@@ -81,8 +87,8 @@ def from_params(conf: Path, params: Path) -> Config:
         if not isinstance(chosen, dict) or not isinstance(use := chosen.pop("use", {}), dict):
             raise InputError(f"{params} and its `use` must hold keys and values.")
         named = named_in_yaml(params.read_text("utf-8"))
-        for key in named:
-            chosen["policy"][key] = None
+        for section, name in (key.split(".") for key in named):
+            chosen[section][name] = None
         _check_keys(list(use), _groups(conf), f"{params}, under use")
         composed = _compose(conf, [f"{group}={option}" for group, option in use.items()])
         _check_keys(list(flatten(chosen)), [*flatten(_plain(composed)), *PATH_KEYS], str(params))

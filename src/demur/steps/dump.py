@@ -11,13 +11,14 @@ from demur.files import file_digest, write_json
 from demur.inputs.dataset import write_dataset
 from demur.inputs.predictions import read_predictions
 from demur.models.config import EngineConfig
+from demur.policy.wrong import in_classes
 from demur.statistics.blocks import spans
 from demur.steps.config import InputsConfig
 
 
 def dump_predictions(config: InputsConfig, out: Path) -> Provenance:
     path = Path(config.receipts)
-    data = read_predictions(path, config.columns, config.labels, config.probability_floor)
+    data = read_predictions(path, config)
     logits, notes, hashed = data.logits, data.notes, hashlib.sha256()
     write_dataset(
         out, (logits[s] for s in spans(logits, 1)), logits.dtype, data.rows, data.signature
@@ -33,7 +34,9 @@ def dump_predictions(config: InputsConfig, out: Path) -> Provenance:
         notes.append(
             f"Probabilities were raised to at least {floor:g}. The temperature depends on that."
         )
-    counts = np.bincount(data.labels, minlength=logits.shape[1])
+    counts = np.bincount(
+        data.labels[in_classes(data.labels, logits.shape[1])], minlength=logits.shape[1]
+    )
     if unused := [name for name, n in zip(data.signature.classes, counts, strict=True) if not n]:
         notes.append(
             f"No row is labelled {listing(unused)}. Every logit_ or prob_ column counts as a "

@@ -14,7 +14,7 @@ from demur.errors import InputError
 from demur.evaluation.outputs import Provenance
 from demur.files import digest, file_digest, refuse_linked_folders
 from demur.inputs.dataset import Signature, write_dataset
-from demur.inputs.labels import Labels, read_labels, reading_of
+from demur.inputs.labels import Labels, reading_of, study_labels
 from demur.inputs.plausibility import misplaced_classes, refuse_masks, refuse_worse_reading
 from demur.inputs.quality import MEASURES
 from demur.inputs.receipts import labelled_rows, read_manifest
@@ -30,6 +30,7 @@ from demur.models.config import EngineConfig
 from demur.models.inference import Inferred
 from demur.models.loading import Model, load_model
 from demur.models.reuse import open_inference
+from demur.policy.wrong import in_classes
 from demur.statistics.agreement import association
 from demur.statistics.arrays import Array, Bools, Ints
 from demur.statistics.blocks import Subset, spans
@@ -79,9 +80,12 @@ def _judge(
     found: Inferred, model: Model, manifest: Table, labels: Labels, studied: Bools
 ) -> list[str]:
     """Hold the logits against the labels. The warnings are also printed, as the dump ends."""
-    readable = np.array(found.errors) == ""
-    logits = found.logits if readable.all() else found.logits[readable]
-    rows = np.flatnonzero(studied)[readable]
+    run = np.flatnonzero(studied)
+    judged = in_classes(labels.indices[run], len(model.network.classes))
+    judged &= np.array(found.errors) == ""
+    logits, rows = found.logits if judged.all() else found.logits[judged], run[judged]
+    if not len(rows):
+        return []
     truth, receipt = labels.indices[rows], manifest.encoded("receipt_id")[0][rows]
     predicted = logits.argmax(axis=1)
     refuse_masks(logits, truth, manifest.numbers[rows], manifest.path)
@@ -104,7 +108,7 @@ def dump_images(config: InputsConfig, engine: EngineConfig, out: Path, cache: Pa
     manifest = read_manifest(receipts, config.columns)
     model = load_model(config.model, engine.device)
     network = model.network
-    labels = read_labels(manifest, network.classes, config.labels)
+    labels = study_labels(manifest, network.classes, config)
     rows = labelled_rows(manifest, labels)
     names, trained = rows["image"].to_pylist(), trained_rows(rows["receipt_id"], model)
     refuse_linked_folders(receipts, _folders(names))
@@ -141,7 +145,12 @@ def dump_images(config: InputsConfig, engine: EngineConfig, out: Path, cache: Pa
         rows = rows.append_column(name, pa.array(column))
     kept, has_sources = np.array([not error for error in errors]), "source" in manifest.columns
     known = (network.classes, model.revision, network.preprocessing, True, has_sources)
-    signature = Signature(*known, reading=reading_of(manifest, config.columns, labels))
+    signature = Signature(
+        *known,
+        reading=reading_of(manifest, config.columns, labels),
+        label_map=config.label_map,
+        lacking=tuple(labels.lacking),
+    )
     write_dataset(
         out, _blocks(found.logits, places[kept]), np.float32, rows.filter(kept), signature
     )

@@ -26,11 +26,11 @@ def prediction_rows(side: str, data: Dataset, decisions: Decisions, nll: Floats)
         {
             **{name: data.rows[name] for name in ("image", "receipt_id", "source")},
             "split": _named(np.zeros(len(data), np.intp), [side]),
-            "label": _named(data.labels, classes),
+            "label": _named(data.labels, data.signature.label_names),
             "predicted": _named(decisions.predicted_index, classes),
             "confidence": decisions.confidence,
             "accepted": decisions.accepted,
-            "nll": nll,
+            "nll": pa.array(nll, from_pandas=True),
             "group": data.rows["_cluster"],
             "_row": data.rows["_row"],
         }

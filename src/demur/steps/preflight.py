@@ -6,8 +6,9 @@ from pathlib import Path
 from demur import limits
 from demur.calibration.methods import BY_FORM, check_method
 from demur.inputs.dataset import categories, codes
+from demur.inputs.labels import study_labels
 from demur.inputs.predictions import read_predictions
-from demur.inputs.receipts import manifest_rows, read_manifest
+from demur.inputs.receipts import labelled_rows, read_manifest
 from demur.models.card import read_card
 from demur.steps.applying import check_names, check_rows, require_few_images, require_one_label
 from demur.steps.config import Config
@@ -31,19 +32,18 @@ def _check_pictures(config: Config) -> None:
     policy, classes = config.policy, _classes(Path(config.inputs.model))
     check_method(config.calibrator.method, len(classes))
     manifest = read_manifest(Path(config.inputs.receipts), config.inputs.columns)
-    rows = manifest_rows(manifest, classes, config.inputs.labels)
+    labels = study_labels(manifest, classes, config.inputs)
+    rows = labelled_rows(manifest, labels)
     sources = [*categories(rows["source"]).names] if "source" in manifest.columns else None
     check_names(policy, classes, sources)
     if policy.fuse:
-        require_one_label(rows, codes(rows["receipt_id"]), classes)
+        require_one_label(rows, codes(rows["receipt_id"]), [*classes, *labels.lacking])
     if policy.max_images:
         require_few_images(rows, policy.max_images)
 
 
 def _check_predictions(config: Config) -> None:
-    inputs = config.inputs
-    path = Path(inputs.receipts)
-    data = read_predictions(path, inputs.columns, inputs.labels, inputs.probability_floor)
+    data = read_predictions(Path(config.inputs.receipts), config.inputs)
     sources = [*data.sources.names] if data.sources else None
     check_names(config.policy, data.signature.classes, sources)
     check_rows(config.policy, data)

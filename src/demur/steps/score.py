@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from demur import limits
+from demur.errors import InputError
 from demur.evaluation.effects import Confusion, changes, class_figures, confusions, held_units
 from demur.evaluation.figures import ConfidenceAudit, audit_confidence, cost_per_100, policy_figures
 from demur.evaluation.outputs import Audit, ConfidentMistakes, Mistake, SplitAudit
@@ -18,10 +19,11 @@ from demur.inputs.cells import encoded
 from demur.inputs.dataset import Dataset, categories
 from demur.policy.costs import class_costs
 from demur.policy.promises import promise_on
-from demur.policy.wrong import are_wrong
+from demur.policy.wrong import NONE_OF_THESE, OFFERED, are_wrong
 from demur.serving.bundle import Bundle
 from demur.serving.decisions import Decisions, screened_behind
 from demur.serving.reading import column_key
+from demur.serving.scores import stated_classes
 from demur.statistics.arrays import Ints
 from demur.statistics.blocks import spans
 from demur.statistics.categories import Categories
@@ -39,7 +41,7 @@ MOST_LISTED = 1000
 def _slice_columns(data: Dataset, decisions: Decisions, names: list[str]) -> dict[str, Categories]:
     classes = data.signature.classes
     columns = {"source": data.sources} if data.sources else {}
-    columns["label"] = Categories(data.labels, classes)
+    columns["label"] = Categories(data.labels, data.signature.label_names)
     columns["predicted"] = Categories(decisions.predicted_index, classes)
     for name in names:
         if column_key(name) not in columns:
@@ -59,6 +61,35 @@ def _mistakes(rows: Any, outcomes: Outcomes, level: float) -> ConfidentMistakes:
     return ConfidentMistakes(level, len(found), [Mistake(**row) for row in listed])
 
 
+def _lacking(data: Dataset) -> dict[str, int]:
+    signature = data.signature
+    counts = np.bincount(data.labels, minlength=len(signature.label_names))[
+        len(signature.classes) :
+    ]
+    return {name: int(n) for name, n in zip(signature.lacking, counts, strict=True) if n}
+
+
+def _to_relabel(data: Dataset) -> list[str]:
+    """The images that were none of some classes, which may be of one that this model adds."""
+    signature, label_map = data.signature, data.signature.label_map or {}
+    if NONE_OF_THESE not in signature.lacking or OFFERED not in data.rows.column_names:
+        return []
+
+    def is_outdated(cell: str) -> bool:
+        try:
+            offered = stated_classes(cell) or signature.classes
+        except ValueError:
+            raise InputError(
+                f"{OFFERED} is {cell!r:.60}, which is no JSON list of classes."
+            ) from None
+        return not {*signature.classes} <= {*offered, *(label_map.get(name) for name in offered)}
+
+    rows = data.rows.filter(data.labels == signature.label_names.index(NONE_OF_THESE))
+    cells = categories(rows[OFFERED])
+    outdated = np.array([*map(is_outdated, cells.names)], np.bool_)[cells.codes]
+    return list(rows["image"].filter(outdated).to_pylist())
+
+
 def _fingerprint(data: Dataset) -> str:
     """Of the receipts alone, so that a corrected label does not make a used test set new."""
     ids = encoded(data.rows["receipt_id"])[1].sort()
@@ -67,7 +98,7 @@ def _fingerprint(data: Dataset) -> str:
 
 def _confidence_metrics(audit: ConfidenceAudit) -> dict[str, float]:
     return {
-        **{name: estimate.value for name, estimate in vars(audit.scores).items()},
+        **{name: each.value for name, each in vars(audit.scores).items() if each},
         "adaptive_ece": audit.adaptive_ece,
         "classwise_ece": audit.classwise_ece,
         "aurc": audit.aurc.value,
@@ -91,7 +122,7 @@ def _metrics(audit: SplitAudit) -> dict[str, Any]:
 
 def _applied(bundle: Bundle, data: Dataset) -> tuple[Decisions, Outcomes]:
     if bundle.policy.screening.fusion:
-        require_one_label(data.rows, data.grouping.receipt, data.signature.classes)
+        require_one_label(data.rows, data.grouping.receipt, data.signature.label_names)
     return apply_bundle(bundle, data)
 
 
@@ -164,7 +195,7 @@ class _Decided:
             firsts = np.unique(self.outcomes.grouping.receipt, return_index=True)[1]
             counted = counted & (np.bincount(firsts, minlength=len(counted)) > 0)
         predicted = self.decisions.predicted_index
-        return confusions(self.data.labels, predicted, counted, self.bundle.contract.classes)
+        return confusions(self.data.labels, predicted, counted, self.data.signature.label_names)
 
 
 def _earlier_side(
@@ -200,6 +231,8 @@ def score(bundle: Bundle, sides: Mapping[str, Dataset], config: AuditConfig, out
         mistakes=_mistakes(rows, last.outcomes, config.high_confidence),
         unseen_sources=sorted({*sources} - {*bundle.calibrator.sources}),
         confusions=last.confusions(),
+        lacking=_lacking(data),
+        to_relabel=[image for each in sides.values() for image in _to_relabel(each)],
         classes=[*class_figures(bundle.policy, bundle.contract.classes, predicted, last.outcomes)],
     )
     metrics = {

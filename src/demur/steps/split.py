@@ -11,15 +11,18 @@ from demur.errors import InputError, listing
 from demur.evaluation.outputs import Count, SplitSummary
 from demur.files import write_json
 from demur.inputs.cells import encoded
-from demur.inputs.dataset import Dataset, categories, codes, write_dataset
+from demur.inputs.dataset import UNLABELLED_FOLDER, Dataset, categories, codes, write_dataset
 from demur.inputs.table import flags
+from demur.policy.wrong import UNLABELLED
 from demur.serving.reading import column_key
 from demur.statistics.arrays import Ints, sum_by
 from demur.statistics.blocks import Subset, spans
 from demur.statistics.splitting import SIDES, TRAINING, linked, sides
 from demur.steps.config import SplitConfig
 
-LEFT_OUT = len(SIDES)
+# Beside the SIDES: trained on; unlabelled and tied to another side; unlabelled and used.
+LEFT_OUT, ELSEWHERE, WORK_ONLY = range(len(SIDES), len(SIDES) + 3)
+VALIDATION = SIDES.index("validation")
 SIDE_NAMES = {
     **dict.fromkeys(("calibration", "calib", "cal"), 0),
     **dict.fromkeys(("validation", "valid", "val"), 1),
@@ -100,8 +103,8 @@ def _count(receipt: Ints) -> Count:
     return Count(int(np.count_nonzero(np.bincount(receipt))), len(receipt))
 
 
-def split(data: Dataset, config: SplitConfig, out: Path) -> SplitSummary:
-    rows, notes = data.rows, []
+def _assigned(rows: Any, config: SplitConfig, notes: list[str]) -> tuple[Ints, Any]:
+    """The side and the cluster of each labelled row."""
     ids = rows["receipt_id"]
     receipt, distinct_ids = encoded(ids)
     cluster = _with_copies(rows, _groups(rows, receipt, config.group))
@@ -124,12 +127,57 @@ def split(data: Dataset, config: SplitConfig, out: Path) -> SplitSummary:
     if "_trained" in rows.column_names:
         same = codes(copies)
         side[(sum_by(same, flags(rows["_trained"])) > 0)[same]] = LEFT_OUT
+    return side, cluster
+
+
+def _beside_validation(
+    rows: Any, side: Ints, cluster: Any, config: SplitConfig
+) -> tuple[Ints, Any]:
+    """The side and the cluster of each unlabelled row, which follow the labelled ones in `rows`.
+
+    They join validation, unless they share a group or a picture with another side.
+    """
+    ids, first = rows["receipt_id"], len(side)
+    joined = _with_copies(rows, _groups(rows, codes(ids), config.group))
+    code, copies = codes(joined), codes(_with_copies(rows, ids))
+    trained = np.r_[side == LEFT_OUT, np.zeros(len(rows) - first, np.bool_)]
+    if "_trained" in rows.column_names:
+        trained |= flags(rows["_trained"])
+    if "split" in rows.column_names:
+        trained |= flags(pc.is_in(pc.utf8_lower(rows["split"]), pa.array(TRAINING)))
+    own = np.full(len(rows), VALIDATION)
+    own[np.isin(code, code[:first][(side != VALIDATION) & (side != LEFT_OUT)])] = ELSEWHERE
+    own[np.isin(copies, copies[trained])] = LEFT_OUT
+    # A group that validation has keeps the name that it has there.
+    earliest = np.unique(code, return_index=True)[1]
+    names = pa.chunked_array([*cluster.chunks, *joined[first:].cast(cluster.type).chunks])
+    return own[first:], names.take(earliest[code[first:]])
+
+
+def split(data: Dataset, config: SplitConfig, out: Path) -> SplitSummary:
+    """Unlabelled receipts play no part in where the labelled ones go."""
+    blank, notes = data.labels == UNLABELLED, list[str]()
+    place = np.argsort(blank, kind="stable")
+    rows, labelled = data.rows.take(place) if blank.any() else data.rows, int((~blank).sum())
+    side, cluster = _assigned(rows[:labelled], config, notes)
+    if blank.any():
+        more, more_clusters = _beside_validation(rows, side, cluster, config)
+        side = np.r_[side, np.where(more == VALIDATION, WORK_ONLY, more)]
+        cluster = pa.chunked_array([*cluster.chunks, *more_clusters.chunks])
+    receipt = codes(rows["receipt_id"])
     counts = {name: _count(receipt[side == index]) for index, name in enumerate(SIDES)}
-    trained = _count(receipt[side == LEFT_OUT])
+    trained, elsewhere, work = (
+        _count(receipt[side == s]) for s in (LEFT_OUT, ELSEWHERE, WORK_ONLY)
+    )
     if trained.receipts:
         notes.append(
             f"{trained.receipts:,} receipts ({trained.images:,} images) that the model was trained "
             "on were left out."
+        )
+    if elsewhere.receipts:
+        notes.append(
+            f"{elsewhere.receipts:,} unlabelled receipts share a group or a picture with the "
+            "calibration or test split, and were left out."
         )
     internal = [name for name in ("_digest", "_trained") if name in rows.column_names]
     rows = rows.drop_columns(internal).append_column("_cluster", cluster)
@@ -140,11 +188,14 @@ def split(data: Dataset, config: SplitConfig, out: Path) -> SplitSummary:
                 f"The {name} split is empty (receipts: {sizes}, {trained.receipts:,} trained on). "
                 "Add receipts that the model has not seen, or change the split column or shares."
             )
-
-    for index, name in enumerate(SIDES):
-        part = Subset(data.logits, np.flatnonzero(side == index))
+    folders = dict(enumerate(SIDES))
+    if work.receipts:
+        folders[WORK_ONLY] = f"validation/{UNLABELLED_FOLDER}"
+    for index, name in folders.items():
+        chosen = np.flatnonzero(side == index)
+        part = Subset(data.logits, place[chosen])
         blocks = (part[span] for span in spans(part, 1))
-        write_dataset(out / name, blocks, part.dtype, rows.take(part.rows), data.signature)
-    summary = SplitSummary(counts, trained, config.group, notes)
+        write_dataset(out / name, blocks, part.dtype, rows.take(chosen), data.signature)
+    summary = SplitSummary(counts, trained, config.group, notes, work)
     write_json(out / "summary.json", summary)
     return summary

@@ -2,6 +2,7 @@
 
 from pathlib import Path
 
+import numpy as np
 import pyarrow as pa
 
 from demur.errors import InputError
@@ -43,7 +44,7 @@ def stress(bundle: Bundle, data: Dataset, degraded: Path, out: Path) -> None:
     if made.skipped:
         write_json(out, Stress([], made.skipped))
         return
-    sample = Dataset(data.logits[made.rows], data.rows.take(made.rows), data.signature)
+    sample = data.take(np.array(made.rows))
     unit, guarded = bundle.policy.unit, bundle.policy.screening.guard is not None
     copies = [_degraded_copy(sample, degraded, i, guarded) for i in range(len(made.conditions))]
     applied = [apply_bundle(bundle, each) for each in (sample, *copies)]

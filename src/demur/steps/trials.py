@@ -17,11 +17,12 @@ from demur.evaluation.outputs import GUARD_SHARE, Advice, Calibrated, Trials, Va
 from demur.inputs.dataset import Dataset
 from demur.policy.costs import class_costs
 from demur.policy.fusing import odd_ones
-from demur.policy.screening import Screened, Screening
+from demur.policy.screening import Screening
 from demur.policy.wrong import are_wrong, one_answer
 from demur.statistics.intervals import ALPHA, Share
 from demur.statistics.outcomes import Outcomes
 from demur.statistics.paired import Linearised, cost_ratio, difference, ratio
+from demur.statistics.scaled import Answers
 from demur.statistics.splitting import evenly_spread
 from demur.steps.applying import fit_screening, screen, selector_of
 from demur.steps.calibrate import fold_draws
@@ -34,15 +35,15 @@ FITTING, JUDGING = (5_000, 500_000), (25_000, 2_000_000)
 def _sample(data: Dataset, most_rows: int, most_values: int) -> Dataset:
     """Whole clusters."""
     share = min(most_rows, most_values / data.logits.shape[1]) / len(data)
-    if share >= 1:
-        return data
-    rows = np.flatnonzero(evenly_spread(data.grouping.cluster) < share)
-    return Dataset(data.logits[rows], data.rows.take(rows), data.signature)
+    more = data.unlabelled and _sample(data.unlabelled, most_rows, most_values)
+    if share < 1:
+        data = data.take(np.flatnonzero(evenly_spread(data.grouping.cluster) < share))
+    return data if more is data.unlabelled else replace(data, unlabelled=more)
 
 
 @dataclass(frozen=True)
 class _Tried:
-    screened: Screened
+    answers: Answers
     outcomes: Outcomes
     budget_met: bool
 
@@ -57,10 +58,14 @@ class _Study:
     validation: Dataset
 
     def tried(self) -> _Tried:
-        screened = screen(self.calibrator, self.screening, self.validation)
+        screened = screen(self.calibrator, self.screening, self.validation.traffic)
         selector = selector_of(self.config, screened, self.validation)
         choice = selector.select(self.config.budget).choice
-        return _Tried(screened, selector.outcomes(choice), choice.budget_met)
+        labelled = slice(len(self.validation))
+        answers = Answers(
+            screened.answers.predicted[labelled], screened.answers.confidence[labelled]
+        )
+        return _Tried(answers, selector.outcomes(choice), choice.budget_met)
 
     def _refitted(self, calibrator: Calibrator, **options: Value) -> Screening:
         config = self.config.model_copy(update={"guard": None} | options)
@@ -71,7 +76,7 @@ class _Study:
         return replace(self, calibrator=calibrator, screening=self._refitted(calibrator))
 
     def with_auto(self) -> "_Study":
-        data = self.calibration
+        data = self.calibration.in_classes
         tempered = self.calibrator.scale(data.logits, data.sources)
         correction, _ = choose_correction(tempered, data.labels, fold_draws(data), "auto")
         corrected = replace(self.calibrator, correction=correction)
@@ -125,7 +130,7 @@ def _alternatives(study: _Study) -> Iterator[tuple[str, Value, _Study]]:
     if config.unit == "receipt" and not config.fuse and _can_fuse(study.validation):
         with suppress(InputError):
             yield "policy.fuse", True, study.with_option("fuse", True)
-    measured = study.validation.quality.values()
+    measured = study.validation.traffic.quality.values()
     if not config.guard and measured and all(np.isfinite(each).all() for each in measured):
         with suppress(InputError):
             yield "policy.guard", GUARD_SHARE, study.with_option("guard", GUARD_SHARE)
@@ -135,7 +140,7 @@ def _alternatives(study: _Study) -> Iterator[tuple[str, Value, _Study]]:
 
 def _figures(study: _Study, tried: _Tried, as_one: bool) -> list[Linearised | None]:
     """Wrong accepts, or their cost, and reviews."""
-    unit, data, answers = study.config.unit, study.validation, tried.screened.answers
+    unit, data, answers = study.config.unit, study.validation, tried.answers
     predicted, costs = answers.predicted, class_costs(study.config.costs, data.signature.classes)
     if as_one:
         predicted = one_answer(answers, data.grouping.receipt)
@@ -161,7 +166,7 @@ def try_options(
     validation: Dataset,
 ) -> Trials | None:
     samples = _sample(calibration, *FITTING), _sample(validation, *JUDGING)
-    if not all(map(len, samples)):
+    if not all(len(each.in_classes) for each in samples):
         return None
     study, options = _Study(config, fitted, calibrator, screening, *samples), []
     now = study.tried()

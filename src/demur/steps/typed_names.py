@@ -14,15 +14,23 @@ from pydantic import BaseModel
 from demur.errors import InputError
 from demur.steps.config import Config
 
-MAPPINGS, LISTS = ("costs", "class_max_risk"), ("review_sources",)
-NAMED_KEYS = tuple(f"policy.{key}" for key in MAPPINGS)
+# Each mapping's key, with what to write there.
+MAPPINGS = {
+    "policy.costs": "a number for each class, as in {amount: 20}",
+    "policy.class_max_risk": "a number for each class, as in {amount: 0.01}",
+    "inputs.label_map": "a class or null for each label, as in {date: other, pharmacy: null}",
+}
+LISTS = ("policy.review_sources",)
+NAMED_KEYS = tuple(MAPPINGS)
 NULLS = ("", "~", "null", "Null", "NULL")
-OVERRIDE = re.compile(rf"\+*policy\.({'|'.join(MAPPINGS + LISTS)})(?:\.(.+?))?=(.*)", re.DOTALL)
+OVERRIDE = re.compile(rf"\+*({'|'.join([*MAPPINGS, *LISTS])})(?:\.(.+?))?=(.*)", re.DOTALL)
 # On a command line it is usual to write {amount:20}, which YAML takes for one name.
 TIGHT_COLON = re.compile(r":(?=[^\s,:{}'\"]+\s*[,}])")
 
 
-def _number(text: Any) -> Any:
+def _entry(key: str, text: Any) -> Any:
+    if key == "inputs.label_map":
+        return None if text in NULLS else text
     try:
         return float(text)
     except (ValueError, TypeError):
@@ -36,23 +44,20 @@ def _value(key: str, typed: Any) -> Any:
     if key in LISTS:
         return [typed] if isinstance(typed, str) else typed
     if not isinstance(typed, dict):
-        raise InputError(
-            f"policy.{key} is {typed!r}. Give a number for each class, as in "
-            f"{{amount: {20 if key == 'costs' else 0.01}}}."
-        )
-    return {name: _number(number) for name, number in typed.items()}
+        raise InputError(f"{key} is {typed!r}. Give {MAPPINGS[key]}.")
+    return {name: _entry(key, text) for name, text in sorted(typed.items())}
 
 
 def named_in_yaml(text: str) -> dict[str, Any]:
     """Those of the options that params.yaml sets, unless by an interpolation."""
-    content = yaml.load(text, yaml.BaseLoader)
-    policy = content.get("policy") if isinstance(content, dict) else None
-    given = policy if isinstance(policy, dict) else {}
-    return {
-        key: _value(key, given[key])
-        for key in MAPPINGS + LISTS
-        if key in given and "${" not in str(given[key]) and given[key] != "???"
-    }
+    content, named = yaml.load(text, yaml.BaseLoader), {}
+    for key in (*MAPPINGS, *LISTS):
+        section, name = key.split(".")
+        given = content.get(section) if isinstance(content, dict) else None
+        typed = given.get(name, "???") if isinstance(given, dict) else "???"
+        if typed != "???" and "${" not in str(typed):
+            named[key] = _value(key, typed)
+    return named
 
 
 def named_in_overrides(overrides: list[str]) -> tuple[dict[str, Any], list[str]]:
@@ -62,7 +67,7 @@ def named_in_overrides(overrides: list[str]) -> tuple[dict[str, Any], list[str]]
         found.groups() for found in map(OVERRIDE.fullmatch, overrides) if found
     ):
         if name and key in MAPPINGS:
-            named[key] = (named.get(key) or {}) | {name: _number(text)}
+            named[key] = (named.get(key) or {}) | {name: _entry(key, text)}
         else:
             spaced = TIGHT_COLON.sub(": ", text) if key in MAPPINGS else text
             named[key] = _value(key, yaml.load(spaced, yaml.BaseLoader))

@@ -15,12 +15,13 @@ from demur.errors import InputError, listing
 from demur.files import clear_scratch, file_digest, locked, real_file, replacing
 from demur.inputs.config import InputsConfig
 from demur.inputs.header import SCORES, one_hot_columns
-from demur.inputs.labels import read_labels, whole_number
+from demur.inputs.labels import study_labels, whole_number
 from demur.inputs.predictions import read_predictions
 from demur.inputs.receipts import read_manifest
 from demur.inputs.score_columns import table_scores
 from demur.inputs.table import Table, read_table
 from demur.live.collect.appending import write_edited
+from demur.policy.wrong import UNLABELLED
 from demur.serving.bundle import Bundle
 from demur.serving.reading import DECLARED, is_score, match_classes
 from demur.statistics.arrays import Ints
@@ -45,9 +46,9 @@ class Study:
         classes, digest = bundle.contract.classes, file_digest(file)
         if Path(inputs.receipts).is_dir():
             table = read_table(file, ["image", "receipt_id", "label"], inputs.columns)
-            labels = read_labels(table, classes, inputs.labels).indices
+            labels = study_labels(table, classes, inputs).indices
             return cls(inputs, bundle, table, labels, list(range(len(classes))), digest)
-        data = read_predictions(file, inputs.columns, inputs.labels, inputs.probability_floor)
+        data = read_predictions(file, inputs)
         named, revision = data.signature.classes, data.signature.model_revision
         if (order := match_classes(classes, named)) is None:
             raise InputError(f"{file} has the classes {listing(named)}, which are not the batch's.")
@@ -63,7 +64,8 @@ class Study:
                 "Add that column. To keep each row's split, copy the image names into it, or "
                 "where there are none, number the rows from 0."
             )
-        return cls(inputs, bundle, table, np.array(order)[data.labels], order, digest)
+        labels = np.array([*order, *range(len(order), len(data.signature.label_names)), UNLABELLED])
+        return cls(inputs, bundle, table, labels[data.labels], order, digest)
 
     @property
     def classes(self) -> list[str]:

@@ -141,10 +141,9 @@ def live_batch(bundle: Bundle, table: Table, decisions: Decisions) -> LiveBatch:
     # A rejected record may be anything, and its label is of no use.
     if has_labels(table) and len(valid := np.flatnonzero(~decisions.rejected)):
         kept = table.only(valid, *(name for name in table.columns if name.startswith("label")))
-        labels = read_labels(
-            kept, contract.classes, contract.reading.labels, lone=contract.lone_score, optional=True
-        )
-        label[valid], unknown = labels.indices, labels.unknown
+        known = (contract.classes, contract.reading.labels, contract.label_map)
+        labels = read_labels(kept, *known, lone=contract.lone_score, blanks=True, live=True)
+        label[valid], unknown = labels.indices, labels.unsure
     return LiveBatch(decisions, receipt, sources, label, unknown, notes)
 
 
