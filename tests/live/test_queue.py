@@ -12,7 +12,7 @@ import pytest
 from scipy import stats
 
 from demur import Bundle
-from demur.live.decide import queue as review_queue
+from demur.live.decide import label_studio
 from demur.statistics.splitting import lottery
 from demur.statistics.staffing import work_like
 from tests.live.loop import LOGITS, as_text, day_of, decided, policy_in
@@ -113,7 +113,7 @@ def test_tasks_are_cut_into_files_and_crops_get_a_task_each(tmp_path, monkeypatc
     shutil.copytree(policy_in(tmp_path / "photos"), policy)
     crops.to_csv(tmp_path / "crops.csv")
     demur_says("audit", tmp_path / "crops.csv", "--out", policy, "policy.reviews_per_100=50")
-    monkeypatch.setattr(review_queue, "FILE_BYTES", 5000)
+    monkeypatch.setattr(label_studio, "FILE_BYTES", 5000)
     decided(policy, crops, batch := tmp_path / "batch")
     assert 3000 < max(path.stat().st_size for path in batch.glob("label-studio/*")) < 5010
     assert [task["data"]["item"] for task in tasks_in(batch)] == as_text(

@@ -1,38 +1,24 @@
 """Reviewers' answers, from a filled queue or from one of Label Studio's exports."""
 
-import json
 import math
 import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
-from typing import Any
 
 from demur.errors import InputError, listing
-from demur.inputs.cells import read_utf8
 from demur.inputs.labels import value_of
 from demur.inputs.table import read_table
+from demur.live.collect.given import KEYS, Given
+from demur.live.collect.label_studio import from_csv, from_json, is_export
 from demur.live.decide.batch_folder import DecidedBatch, item
-from demur.live.decide.queue import choice
+from demur.live.decide.label_studio import choice
 from demur.serving.reading import Columns, plain
-from demur.statistics.arrays import as_text
 from demur.statistics.splitting import composed
 
 NO_ANSWER = ("unsure", "not_sure", "unclear", "unreadable", "?")
 MOST_LISTED = 30
-KEYS = ("item", "image", "receipt_id", "label")
-
-
-@dataclass(frozen=True)
-class _Given:
-    """One answer as it was written. Any of its ids may be absent or damaged."""
-
-    place: str
-    item: str
-    image: str
-    receipt_id: str
-    label: str
 
 
 @dataclass(frozen=True)
@@ -43,39 +29,19 @@ class Reply:
     problems: list[str]
 
 
-def _chosen(task: dict[str, Any]) -> Iterator[Any]:
-    """From the full export, which has each annotation, or from the minimal one."""
-    if "data" not in task:
-        label = task.get("label")
-        yield from label["choices"] if isinstance(label, dict) else [label]
-    for annotation in task.get("annotations", ()):
-        for result in () if annotation.get("was_cancelled") else annotation["result"]:
-            yield from result["value"].get("choices", ())
-
-
-def _from_json(path: Path) -> Iterator[_Given]:
-    content = read_utf8(path)
-    try:
-        for number, task in enumerate(json.loads(content), 1):
-            name, image, receipt = (as_text(task.get("data", task).get(key)) for key in KEYS[:3])
-            for label in [*_chosen(task)] or [""]:
-                yield _Given(f"task {task.get('id', number)}", name, image, receipt, as_text(label))
-    except (ValueError, RecursionError, TypeError, AttributeError, KeyError):
-        raise InputError(
-            f"{path} is not an export of Label Studio. Export it as JSON, JSON-MIN or CSV."
-        ) from None
-
-
-def _from_table(path: Path) -> Iterator[_Given]:
+def _from_table(path: Path) -> Iterator[Given]:
     table = read_table(path, ["label"], Columns())
     if table.faults:
         table.refuse_faults()
+    if is_export(table):
+        yield from from_csv(table)
+        return
     if not {"item", "image"} & table.columns.keys():
         raise InputError(f"{path} has no column 'image' or 'item'. Keep the queue's columns.")
     blank = [""] * len(table)
     columns = [table.text(key).to_pylist() if key in table.columns else blank for key in KEYS]
     for number, *cells in zip(table.numbers.tolist(), *columns, strict=True):
-        yield _Given(f"row {number}", *cells)
+        yield Given(f"row {number}", *cells)
 
 
 def _as_saved(written: str, own: str) -> bool:
@@ -113,7 +79,7 @@ class _Queue:
         spellings = (lambda name: composed(f"'{name}"), composed, str)
         self._by_image = {spell(self.images[row]): row for spell in spellings for row in rows}
 
-    def rows(self, given: _Given) -> list[int] | None:
+    def rows(self, given: Given) -> list[int] | None:
         """None unless all the ids agree with one place in this queue."""
         named = [self._by_item.get(each) for each in given.item.split()]
         image = given.image.replace("\\", "/")
@@ -128,7 +94,7 @@ def read_reply(path: Path, batch: DecidedBatch) -> Reply:
     queue, classes, reply = _Queue(batch), batch.bundle.contract.classes, Reply({}, [])
     places: dict[str, str] = {}
     class_of = cache(lambda label: _class_of(label, classes))
-    for given in _from_json(path) if path.suffix.lower() == ".json" else _from_table(path):
+    for given in from_json(path) if path.suffix.lower() == ".json" else _from_table(path):
         label = class_of(given.label)
         if (rows := queue.rows(given)) is None:
             what = f"{given.image or given.item!r:.80} of the receipt {given.receipt_id!r}"

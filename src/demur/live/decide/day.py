@@ -21,7 +21,8 @@ from demur.inputs.records import spelt_sources
 from demur.inputs.rows import image_names
 from demur.inputs.table import Table
 from demur.live.decide.batch_folder import DecidedBatch, Label, item, keep_out_of_git
-from demur.live.decide.queue import SAMPLE, Entry, queue_order, write_tasks
+from demur.live.decide.label_studio import write_tasks
+from demur.live.decide.queue import SAMPLE, Entry, queue_order
 from demur.models.config import EngineConfig
 from demur.models.deciding import decide_inferred
 from demur.models.loading import load_model, require_revision
