@@ -23,6 +23,7 @@ from demur import confidences
 from demur.demo.receipts import render
 from demur.inputs.image_store import ImageStore
 from demur.inputs.images import decode
+from demur.live.decide.batch_folder import Origin
 from demur.live.decide.day import decide_folder, write_batch
 from demur.models import load_model
 from demur.models.inference import Runner
@@ -82,7 +83,7 @@ def measure(scratch, model):
     def decide():
         out = Path(mkdtemp(dir=scratch))
         day = decide_folder(bundle, model_folder, folder, Columns(), config.engine, out / "cache")
-        write_batch(out / "batch", bundle, "", day)
+        write_batch(out / "batch", bundle, Origin(""), day)
 
     # Neither side is timed on loading the model.
     loaded = patch("demur.steps.dump_images.load_model", return_value=model)

@@ -8,6 +8,7 @@ from PIL import Image
 
 from demur.inputs.image_store import ImageStore
 from demur.inputs.table import read_table
+from demur.live.decide.batch_folder import Origin
 from demur.live.decide.day import Day, write_batch
 from demur.serving.reading import Columns
 from tests.samples import bundle_of
@@ -43,7 +44,7 @@ def decided_batch(folder):
         {},
         ImageStore(folder),
     )
-    batch, _ = write_batch(folder / "batch", bundle, "synthetic", day)
+    batch, _ = write_batch(folder / "batch", bundle, Origin("synthetic"), day)
     return batch
 
 

@@ -103,8 +103,8 @@ def test_a_folder_with_answers_is_never_overwritten(policy, tmp_path):
     assert "another batch" in demur_says("decide", policy, other, "--out", batch).err
     assert "holds other files" in demur_says("decide", policy, other, "--out", tmp_path).err
     assert (batch / "queue.csv").read_text() == "filled in"
-    (batch / "batch.json").write_text(json.dumps({"format_version": 2}))
-    assert "newer format 2" in demur_says("monitor", policy, batch).err
+    (batch / "batch.json").write_text(json.dumps({"format_version": 3}))
+    assert "newer format 3" in demur_says("monitor", policy, batch).err
 
 
 def test_tasks_are_cut_into_files_and_crops_get_a_task_each(tmp_path, monkeypatch):

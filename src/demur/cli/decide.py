@@ -66,6 +66,7 @@ def run(arguments: Namespace) -> bool:
         with writing("standard output"):
             _print(decisions, arguments.jsonl)
     else:
+        from demur.live.decide.batch_folder import Origin
         from demur.live.decide.day import Day, require_room, write_batch
         from demur.reporting.loop import decided_text
 
@@ -74,7 +75,8 @@ def run(arguments: Namespace) -> bool:
             day = _from_images(policy, arguments)
         else:
             day = Day.of_predictions(*decide_records(policy.bundle, arguments)[1:])
-        print(decided_text(*write_batch(out, policy.bundle, policy.name, day)))
+        origin = Origin(policy.name, policy.run_id, policy.version)
+        print(decided_text(*write_batch(out, policy.bundle, origin, day)))
         decisions = day.decisions
     if rejects := int(decisions.rejected.sum()):
         first = decisions[int(decisions.rejected.argmax())].reason

@@ -68,7 +68,7 @@ def logged_run(reference: str) -> Iterator[tuple["Store", "Run"]]:
             run, found = store.run(reference), True
             yield store, run
     except InputError as error:
-        if found or reference.startswith("@"):
+        if found or reference.startswith(("@", "models:/")):
             raise
         raise InputError(f"There is no file or folder {reference}, nor a run. {error}") from None
 
@@ -86,12 +86,16 @@ def load_run(reference: str) -> "Findings":
 
 @dataclass(frozen=True)
 class NamedPolicy:
-    """`run_id` is None for a policy from a file. `model` is where its model folder may be."""
+    """`run_id` is None for a policy from a file. `model` is where its model folder may be.
+
+    `version` is the registered one that an alias such as @champion stood for.
+    """
 
     name: str
     bundle: Bundle
     run_id: str | None = None
     model: Path | None = None
+    version: str | None = None
 
 
 def load_policy(reference: str, *, with_model: bool = False) -> NamedPolicy:
@@ -108,4 +112,6 @@ def load_policy(reference: str, *, with_model: bool = False) -> NamedPolicy:
         bundle = store.bundle(run)
         stored = fetch(store, run.data.tags["model_hash"]) if with_model else None
         model = stored or Path(run.data.params["inputs.model"])
-        return NamedPolicy(reference, bundle, run.info.run_id, model)
+        version = store.named_version(reference)
+        number = str(version.version) if version and version.run_id == run.info.run_id else None
+        return NamedPolicy(reference, bundle, run.info.run_id, model, number)

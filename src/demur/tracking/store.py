@@ -140,10 +140,22 @@ class Store:
             f"to this store and run: mlflow {command}"
         )
 
+    def named_version(self, reference: str) -> ModelVersion | None:
+        """For @alias, models:/NAME@alias or models:/NAME/number. None for any other reference."""
+        named = re.fullmatch(r"(?:models:/(.+))?@(.*)|models:/(.+)/(\d+)", reference)
+        if not named:
+            return None
+        ours = self.config.registered_model
+        if (name := named[1] or named[3] or ours) != ours:
+            raise InputError(f"This project's registered model is {ours!r}, not {name!r}.")
+        if version := self.version(named[4]) if named[4] else self.aliased(named[2]):
+            return version
+        if named[4]:
+            raise InputError(f"{ours!r} has no version {named[4]}.")
+        raise self.no_version(named[2])
+
     def _referred_to(self, reference: str) -> list[Run | None]:
-        if reference.startswith("@"):
-            if not (version := self.aliased(reference[1:])):
-                raise self.no_version(reference[1:])
+        if version := self.named_version(reference):
             if run := self.run_of(version):
                 return [run]
             raise InputError(

@@ -15,13 +15,12 @@ from demur.inputs.config import SplitConfig
 from demur.inputs.image_store import ImageStore
 from demur.inputs.images import Unreadable
 from demur.inputs.quality import MEASURES
+from demur.live.collect.answers import UNSURE, ReviewAnswers, ReviewedBatch
 from demur.live.collect.replies import read_reply, refuse_unsettled
 from demur.live.collect.sample import Uneven, disagreeing, joining, uneven_gaps, whole_receipts
 from demur.live.collect.study import Study
 from demur.live.decide.batch_folder import (
-    UNSURE,
     DecidedBatch,
-    ReviewAnswers,
     keep_out_of_git,
     picture_name,
 )
@@ -49,7 +48,7 @@ class Collected:
 
 def _merged(batch: DecidedBatch, path: Path, correct: bool) -> tuple[ReviewAnswers, set[str]]:
     """The batch's answers with the new ones, and the images that the new ones are about."""
-    reply, recorded = read_reply(path, batch), batch.answers
+    reply, recorded = read_reply(path, batch), ReviewAnswers.load(batch)
     for image, label in reply.labels.items():
         if (earlier := recorded.labels.get(image)) and earlier != label and not correct:
             reply.problems.append(
@@ -57,7 +56,9 @@ def _merged(batch: DecidedBatch, path: Path, correct: bool) -> tuple[ReviewAnswe
                 "add --correct if that is meant"
             )
     merged = ReviewAnswers(dict(sorted((recorded.labels | reply.labels).items())), recorded.joined)
-    refuse_unsettled(path, [*reply.problems, *disagreeing(batch, batch.answered(merged))])
+    refuse_unsettled(
+        path, [*reply.problems, *disagreeing(batch, ReviewedBatch(batch, merged).label)]
+    )
     return merged, set(reply.labels)
 
 
@@ -131,7 +132,7 @@ def collect(
     for folder in (batch.folder, receipts / "collected"):
         clear_scratch(folder, deep=True)
     answers, named = _merged(batch, path, correct)
-    answered = batch.answered(answers)
+    answered = ReviewedBatch(batch, answers).label
     images, sample, fair = batch.column("image"), batch.column("sample"), joining(batch, answered)
     if study.pictured and fair.any() and not batch.label.has_pictures:
         raise InputError(
@@ -153,7 +154,7 @@ def collect(
     records = _records(batch, rows, ids, study.pictured) if len(rows) else []
     _with_sides(records, study, split)
     keep_out_of_git(batch.folder)
-    batch.save(ReviewAnswers(answers.labels, sorted({*answers.joined, *ids[rows]})))
+    ReviewAnswers(answers.labels, sorted({*answers.joined, *ids[rows]})).save(batch)
     _export(batch, np.flatnonzero(training & ~known), answered)
     for image, record in zip(images[rows], records, strict=True) if study.pictured else ():
         copy_picture(batch.picture(image).read_bytes(), receipts / record["image"])

@@ -1,7 +1,8 @@
 """A decided batch on disk: the folder that `demur decide --out` writes."""
 
 import json
-from dataclasses import dataclass, field
+from dataclasses import dataclass
+from datetime import UTC, datetime
 from functools import cached_property
 from pathlib import Path
 from typing import Any
@@ -11,34 +12,45 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from demur.errors import InputError
-from demur.files import digest, read_json, write_json, write_text
+from demur.files import digest, read_json, write_text
 from demur.inputs.dataset import codes
+from demur.live.decide.queue import Capacity, Place, Plan
 from demur.serving.bundle import Bundle
 from demur.statistics.arrays import Array, Bools, Ints
 
-FORMAT_VERSION = 1
-UNSURE = -2  # as an answer's class index, where -1 is no answer
+FORMAT_VERSION = 2
+
+
+@dataclass(frozen=True)
+class Origin:
+    """How the policy was named on the command line, and the run and version that this meant."""
+
+    policy: str
+    run_id: str | None = None
+    version: str | None = None
 
 
 @dataclass(frozen=True)
 class Label:
-    """batch.json. `policy` is how the bundle was named on the command line."""
+    """batch.json, with the fields of its `Origin`. Format 1 ends at `format_version`."""
 
     id: str
     policy: str
     has_pictures: bool
     format_version: int = FORMAT_VERSION
+    decided_at: str | None = None
+    run_id: str | None = None
+    version: str | None = None
+    capacity: Capacity | None = None
 
 
-@dataclass(frozen=True)
-class ReviewAnswers:
-    """answers.json: each answered image's class, or None for unsure.
+def now() -> str:
+    return datetime.now(UTC).isoformat(timespec="seconds")
 
-    `joined` lists the receipts that were sent to the project's study.
-    """
 
-    labels: dict[str, str | None] = field(default_factory=dict)
-    joined: list[str] = field(default_factory=list)
+def with_plan(rows: Any, plan: Plan) -> Any:
+    rows = rows.append_column("place", pa.array(plan.place, pa.string()))
+    return rows.append_column("let_through", pa.array(plan.let_through))
 
 
 def item(batch: str, row: int) -> str:
@@ -59,7 +71,10 @@ def keep_out_of_git(folder: Path) -> None:
 
 @dataclass(frozen=True)
 class DecidedBatch:
-    """`rows` is decisions.parquet, in which every row has an image name and a receipt id."""
+    """`rows` is decisions.parquet, in which every row has an image name and a receipt id.
+
+    Its columns `place` and `let_through` hold the day's `Plan`.
+    """
 
     folder: Path
     label: Label
@@ -81,6 +96,9 @@ class DecidedBatch:
                 f"{folder} is not a whole decided batch. Give a folder that `demur decide --out` "
                 "has finished."
             ) from None
+        if "place" not in rows.column_names:  # format 1 knew no capacity
+            accepted = np.asarray(rows["decision"]) == "accept"
+            rows = with_plan(rows, Plan.unlimited(accepted, np.asarray(rows["sample"])))
         label = read_json(folder / "batch.json", Label)
         return cls(folder, label, Bundle.load(folder / "bundle.json"), rows)
 
@@ -91,14 +109,21 @@ class DecidedBatch:
     def receipt(self) -> Ints:
         return codes(self.rows["receipt_id"])
 
+    @cached_property
+    def unit(self) -> Ints:
+        """Each row's receipt, or the row itself where the policy's unit is the image."""
+        return self.receipt if self.bundle.policy.unit == "receipt" else np.arange(len(self.rows))
+
+    def units(self, rows: Bools) -> int:
+        return len(np.unique(self.unit[rows]))
+
     def count(self, rows: Bools) -> int:
         """How many receipts have one of these rows."""
         return len(np.unique(self.receipt[rows]))
 
     @property
     def queued(self) -> Bools:
-        queued: Bools = self.column("sample") | (self.column("decision") != "accept")
-        return queued
+        return ~np.isin(self.column("place"), [Place.NONE, Place.OVERFLOW])
 
     def records(self, rows: Ints) -> list[dict[str, Any]]:
         with pq.ParquetFile(self.folder / "records.parquet") as file:
@@ -106,18 +131,3 @@ class DecidedBatch:
 
     def picture(self, image: str) -> Path:
         return self.folder / "images" / picture_name(image)
-
-    @property
-    def answers(self) -> ReviewAnswers:
-        path = self.folder / "answers.json"
-        return read_json(path, ReviewAnswers) if path.exists() else ReviewAnswers()
-
-    def save(self, answers: ReviewAnswers) -> None:
-        if answers != self.answers:
-            write_json(self.folder / "answers.json", answers)
-
-    def answered(self, answers: ReviewAnswers) -> Ints:
-        """Each row's class index, UNSURE or -1."""
-        index = {name: at for at, name in enumerate(self.bundle.contract.classes)}
-        given = {image: index[name] if name else UNSURE for image, name in answers.labels.items()}
-        return np.array([given.get(image, -1) for image in self.column("image")], np.intp)

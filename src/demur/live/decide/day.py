@@ -2,12 +2,13 @@
 
 import shutil
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from itertools import chain
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 
@@ -20,17 +21,42 @@ from demur.inputs.record_table import RecordTable
 from demur.inputs.records import spelt_sources
 from demur.inputs.rows import image_names
 from demur.inputs.table import Table
-from demur.live.decide.batch_folder import DecidedBatch, Label, item, keep_out_of_git
+from demur.live.decide.batch_folder import (
+    DecidedBatch,
+    Label,
+    Origin,
+    item,
+    keep_out_of_git,
+    now,
+    with_plan,
+)
 from demur.live.decide.label_studio import write_tasks
-from demur.live.decide.queue import SAMPLE, Entry, queue_order
+from demur.live.decide.queue import (
+    SAMPLE,
+    Capacity,
+    Entry,
+    Place,
+    Plan,
+    doubts,
+    plan_day,
+    queue_order,
+)
 from demur.models.config import EngineConfig
 from demur.models.deciding import decide_inferred
 from demur.models.loading import load_model, require_revision
 from demur.models.reuse import open_inference
+from demur.policy.hold import Reason
 from demur.serving.bundle import Bundle
-from demur.serving.decisions import Decisions, decision_columns, in_fair_sample, logits_behind
+from demur.serving.decisions import (
+    Decisions,
+    decision_columns,
+    in_fair_sample,
+    logits_behind,
+    screened_behind,
+)
 from demur.serving.reading import DECLARED, FIELDS, Columns, is_score
 from demur.statistics.arrays import Array, Ints
+from demur.statistics.splitting import lottery
 
 UNFINISHED, LOCK = ".unfinished", ".lock"
 QUEUE_COLUMNS = ("image", "receipt_id", "source", "reason", "predicted", "confidence")
@@ -101,6 +127,17 @@ def _decision_rows(bundle: Bundle, day: Day, batch: str) -> Any:
     return rows.append_column("source", source).append_column("sample", pa.array(sample))
 
 
+def _plan(batch: DecidedBatch, decisions: Decisions) -> Plan:
+    sample, capacity = batch.column("sample"), batch.label.capacity
+    if capacity is None:
+        return Plan.unlimited(decisions.accepted, sample)
+    beside_reject = [Reason.OTHER_IMAGE_REJECTED in each for each in batch.column("reason")]
+    held = decisions.rejected | screened_behind(decisions).held | np.array(beside_reject, np.bool_)
+    doubt = doubts(batch.bundle, decisions)
+    tie_break = lottery(map(str, np.unique(batch.unit)), f"cut-off {batch.label.id}")
+    return plan_day(capacity, batch.unit, doubt, decisions.accepted, held, sample, tie_break)
+
+
 def _records(bundle: Bundle, day: Day, rows: Any) -> RecordTable:
     table, logits = day.table, logits_behind(day.decisions)
     own = [n for n in table.columns if n not in (*FIELDS, *DECLARED) and not is_score(n)]
@@ -115,6 +152,8 @@ def _entries(rows: Any, order: Ints, batch: str) -> list[Entry]:
         shown = [row[name] for name in QUEUE_COLUMNS]
         if row["sample"] and row["decision"] != "reject":
             shown[3:] = [SAMPLE, None, None]
+        elif row["place"] == Place.SPARE:
+            shown[3] = Place.SPARE
         entries.append(Entry(item(batch, number), *shown))
     return entries
 
@@ -154,7 +193,8 @@ def require_room(out: Path) -> None:
 def _write_files(batch: DecidedBatch, day: Day) -> None:
     """batch.json comes last, and marks the batch as whole."""
     out, bundle, rows, name = batch.folder, batch.bundle, batch.rows, batch.label.id
-    order = queue_order(bundle, day.decisions, batch.receipt, batch.column("sample"), name)
+    doubt = doubts(bundle, day.decisions)
+    order = queue_order(bundle, doubt, batch.receipt, batch.column("place"), name)
     (out / UNFINISHED).touch()
     keep_out_of_git(out)
     for stale in ("images", "label-studio"):
@@ -162,18 +202,22 @@ def _write_files(batch: DecidedBatch, day: Day) -> None:
     bundle.save(out / "bundle.json")
     with writing(out / "decisions.parquet"):
         pq.write_table(rows, out / "decisions.parquet")
-    lines = zip(*rows.to_pydict().values(), strict=True)
-    _write_csv(out / "decisions.csv", rows.column_names, lines, "utf-8")
+    decided = rows.drop_columns(["place", "let_through"]).to_pydict()
+    _write_csv(out / "decisions.csv", decided, zip(*decided.values(), strict=True), "utf-8")
     _records(bundle, day, rows).write(out / "records.parquet")
     _write_queue(batch, day, _entries(rows, order, name))
     write_json(out / "batch.json", batch.label)
     (out / UNFINISHED).unlink()
 
 
-def write_batch(out: Path, bundle: Bundle, policy: str, day: Day) -> tuple[DecidedBatch, bool]:
+def write_batch(
+    out: Path, bundle: Bundle, origin: Origin, day: Day, capacity: Capacity | None = None
+) -> tuple[DecidedBatch, bool]:
     """The batch, and whether it is new. One that is there already may hold answers, and stays."""
-    label = Label(digest([day.fingerprint, repr(bundle)])[:10], policy, day.store is not None)
-    batch = DecidedBatch(out, label, bundle, _decision_rows(bundle, day, label.id))
+    name, pictured = digest([day.fingerprint, repr(bundle)])[:10], day.store is not None
+    label = Label(name, has_pictures=pictured, decided_at=now(), capacity=capacity, **vars(origin))
+    batch = DecidedBatch(out, label, bundle, _decision_rows(bundle, day, name))
+    batch = replace(batch, rows=with_plan(batch.rows, _plan(batch, day.decisions)))
     with locked(out / LOCK):
         require_room(out)
         if not (out / "batch.json").exists():

@@ -13,6 +13,7 @@ import pyarrow.compute as pc
 from demur.errors import InputError, listing
 from demur.files import writing
 from demur.inputs.dataset import categories
+from demur.live.collect.answers import ReviewAnswers, ReviewedBatch
 from demur.live.collect.sample import joining, unanswered, whole_receipts
 from demur.live.decide.batch_folder import DecidedBatch
 from demur.live.monitor.one_batch import check_batch
@@ -79,8 +80,8 @@ class History:
             )
 
     def _add(self, batch: DecidedBatch) -> Traffic:
-        rows, answers, classes = batch.rows, batch.answers, self.bundle.contract.classes
-        answered, sources = batch.answered(answers), categories(rows["source"])
+        rows, answers, classes = batch.rows, ReviewAnswers.load(batch), self.bundle.contract.classes
+        answered, sources = ReviewedBatch(batch, answers).label, categories(rows["source"])
         codes = [self._sources.setdefault(name, len(self._sources)) for name in sources.names]
         images = images_of(
             receipt=batch.receipt,
