@@ -9,6 +9,7 @@ CLASS_NAME = 1000
 COLUMNS = 21_000
 ROW_BYTES = 16_000_000
 PIXELS = 150_000_000
+PAGES = 50
 SLICE_VALUES = 10_000
 # A packed file may always grow to its allowance, and past that to EXPANSION times its size.
 EXPANSION = 100

@@ -14,6 +14,10 @@ from demur.inputs.archives import DAMAGE, read_member
 from demur.inputs.images import Unreadable
 
 UTF8_FLAG = 0x800
+SYSTEM_FILES = (
+    *("thumbs.db", "ehthumbs.db", "desktop.ini", "icon\r", "__macosx", "@eadir"),
+    *("$recycle.bin", "system volume information", "lost+found"),
+)
 
 
 def _name(member: zipfile.ZipInfo) -> str:
@@ -30,6 +34,15 @@ def _spellings(name: str) -> list[str]:
     if name.isascii():
         return [name]
     return [name, unicodedata.normalize("NFC", name), unicodedata.normalize("NFD", name)]
+
+
+def _is_system(name: str) -> bool:
+    """Hidden, left by a file manager, or Windows's note of where a download came from."""
+    return name.lower() in SYSTEM_FILES or name.startswith(".") or name.endswith("Zone.Identifier")
+
+
+def _refuse_listing(error: OSError) -> None:
+    raise InputError(f"{error.filename} cannot be read: {error.strerror}.")
 
 
 def _is_swollen(member: zipfile.ZipInfo) -> bool:
@@ -73,7 +86,36 @@ class ImageStore:
     def __contains__(self, name: str) -> bool:
         return bool(self._member(name) or self._loose(name))
 
+    @cached_property
+    def wrapper(self) -> str:
+        """The folder that holds all of the zip, with its slash, if it has the zip's own name."""
+        outer = {name.split("/")[0] for name in self._packed}
+        named = [name for name in outer if not _is_system(name)]
+        return f"{named[0]}/" if named and named == [self._zips[0].stem] else ""
+
+    def names(self) -> set[str]:
+        """Of every file in the folder and the zip, but for the system's."""
+        packed = (name for name, member in self._packed.items() if not member.is_dir())
+        found = {name for name in packed if not any(map(_is_system, name.split("/")))}
+        for parent, folders, files in os.walk(self._folder, True, _refuse_listing, True):
+            folders[:] = [name for name in folders if not _is_system(name)]
+            inside = Path(parent).relative_to(self._folder)
+            found |= {(inside / name).as_posix() for name in files if not _is_system(name)}
+        if odd := sorted(name for name in found if name.encode(errors="replace").decode() != name):
+            raise InputError(f"{self._folder}: the name {odd[0]!a} is not UTF-8. Rename the file.")
+        return found - {path.name for path in self._zips}
+
+    def start(self, name: str) -> bytes:
+        """Enough of a file to tell its format."""
+        if loose := self._loose(name):
+            with suppress(OSError), open(loose, "rb") as file:
+                return file.read(16)
+        return self.file(name)[:16]
+
     def read(self, name: str) -> bytes:
+        return self.file(name)
+
+    def file(self, name: str) -> bytes:
         member, loose = self._member(name), self._loose(name)
         if member and _is_swollen(member):
             raise Unreadable(

@@ -1,5 +1,6 @@
 """Images as phones and scanners save them, to upright 8-bit grey or RGB."""
 
+import hashlib
 import io
 import re
 from importlib.util import find_spec
@@ -12,6 +13,12 @@ from demur import limits
 from demur.errors import to_install
 
 FORMATS = ("JPEG", "PNG", "TIFF", "WEBP", "BMP", "GIF")
+SUFFIXES = (
+    *(".jpg", ".jpeg", ".jfif", ".png", ".tif", ".tiff", ".webp", ".bmp", ".gif"),
+    *(".heic", ".heif", ".avif", ".pdf"),
+)
+MAGIC = re.compile(rb"\xff\xd8\xff|\x89PNG|II\*\0|MM\0\*|RIFF....WEBP|GIF8|%PDF-", re.DOTALL)
+DIGEST_LENGTH = 32
 HEIC_BRANDS = (b"heic", b"heix", b"heim", b"heis", b"hevc", b"hevx", b"mif1", b"msf1")
 NEEDS_HEIC = f"HEIC needs {to_install('heic')}"
 SUBFILE_TYPE, OLD_SUBFILE_TYPE, BITS, PHOTOMETRIC, ORIENTATION = 254, 255, 258, 262, 274
@@ -31,6 +38,18 @@ class Unreadable(Exception):
     """The message says why, without the image's name."""
 
 
+def content_digest(content: bytes) -> str:
+    return hashlib.sha256(content).hexdigest()[:DIGEST_LENGTH]
+
+
+def _is_heic(content: bytes) -> bool:
+    return content[4:8] == b"ftyp" and content[8:12] in HEIC_BRANDS
+
+
+def looks_like_picture(start: bytes) -> bool:
+    return bool(MAGIC.match(start)) or _is_heic(start)
+
+
 def _check_pixels(width: int, height: int) -> None:
     if not width * height:
         raise Unreadable("it has no pixels")
@@ -39,7 +58,7 @@ def _check_pixels(width: int, height: int) -> None:
 
 
 def _open(content: bytes) -> Image.Image:
-    if content[4:8] != b"ftyp" or content[8:12] not in HEIC_BRANDS:
+    if not _is_heic(content):
         return Image.open(io.BytesIO(content), formats=FORMATS)
     if find_spec("pillow_heif") is None:
         raise Unreadable(NEEDS_HEIC)

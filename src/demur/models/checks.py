@@ -2,8 +2,8 @@
 
 import math
 import re
-from collections.abc import Mapping, Sequence
-from pathlib import Path
+from collections.abc import Collection, Mapping, Sequence
+from pathlib import Path, PurePosixPath
 from typing import Any
 
 import numpy as np
@@ -18,19 +18,28 @@ from demur.statistics.blocks import spans
 from demur.statistics.misreading import LONE_SIGMOID, SIGMOIDS, SOFTMAX, misreading
 
 
-def trained_rows(ids: Any, model: Model) -> Any:
-    """Which rows the model has seen. A list that only nearly matches would let them all leak."""
-    trained = pc.is_in(ids, pa.array(sorted(model.trained_on), pa.string()))
-    if model.trained_on and not pc.any(trained).as_py():
+def trained_rows(rows: Any, trained_on: Collection[str], folder: Path, *, by_name: bool) -> Any:
+    """Which rows the model has seen. A list that only nearly matches would let them all leak.
+
+    Nobody knows the ids that come from content, so `by_name` a file's path or name counts too.
+    """
+    ids, listed = rows["receipt_id"], pa.array(sorted(trained_on), pa.string())
+    trained = pc.is_in(ids, listed)
+    if by_name and trained_on:
+        known = {name.replace("\\", "/") for name in trained_on}
+        paths = (PurePosixPath(name.partition("#page=")[0]) for name in rows["image"].to_pylist())
+        named = [not known.isdisjoint([str(p), p.name, p.stem, p.parent.name]) for p in paths]
+        trained = pc.is_in(ids, pc.unique(ids.filter(pc.or_(trained, pa.array(named)))))
+    if trained_on and not pc.any(trained).as_py():
 
         def loosely(name: str) -> str:
             return re.split("[,;\t]", name)[0].strip('"').lstrip("0").casefold()
 
-        alike = {loosely(name): name for name in sorted(model.trained_on)}
+        alike = {loosely(name): name for name in sorted(trained_on)}
         for name in pc.unique(ids).to_pylist():
             if loosely(name) in alike:
                 raise InputError(
-                    f"{model.folder}: trained_on has {alike[loosely(name)]!r} where the manifest "
+                    f"{folder}: trained_on has {alike[loosely(name)]!r} where the manifest "
                     f"has {name!r}, and no id matches exactly. List the ids as the manifest "
                     "spells them, one a line."
                 )
@@ -41,7 +50,7 @@ def refuse_unreadable(place: Path, causes: Mapping[str, str]) -> None:
     if causes:
         lines = "".join(f"\n  {name}: {cause}" for name, cause in causes.items())
         raise InputError(
-            f"{place}: {len(causes):,} of the manifest's images cannot be read. Mend them, or set "
+            f"{place}: {len(causes):,} of the images cannot be read. Mend them, or set "
             f"inputs.skip_unreadable=true to leave them out and have them counted.{lines}"
         )
 

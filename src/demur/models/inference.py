@@ -1,6 +1,5 @@
 """Run a model over named images, which are decoded a few batches ahead of it."""
 
-import hashlib
 import math
 import os
 import sys
@@ -14,12 +13,12 @@ import numpy as np
 from PIL import Image
 
 from demur.inputs.images import Unreadable, decode
+from demur.inputs.images import content_digest as content_digest
 from demur.inputs.quality import MEASURES, Grey, measure, small_grey
 from demur.models.degrading import Degradation
 from demur.models.loading import Model
 from demur.statistics.arrays import Array
 
-DIGEST_LENGTH = 32
 MOST_THREADS = 8
 Shards = Sequence[Sequence[str]]
 # An image's digest, with the model's input and a grey copy, or else with why it cannot be read.
@@ -34,10 +33,6 @@ class Inferred:
     digests: list[str]
     errors: list[str]
     quality: Array
-
-
-def content_digest(content: bytes) -> str:
-    return hashlib.sha256(content).hexdigest()[:DIGEST_LENGTH]
 
 
 def _spare_cores() -> int:

@@ -15,13 +15,13 @@ from tqdm import tqdm
 
 from demur.errors import require_extra
 from demur.files import digest, writing
-from demur.inputs.images import Unreadable
+from demur.inputs.images import DIGEST_LENGTH, Unreadable, content_digest
 from demur.inputs.quality import MEASURES
 from demur.inputs.receipts import ImageStore
 from demur.models.cache import Cache
 from demur.models.config import EngineConfig
 from demur.models.degrading import Degradation
-from demur.models.inference import DIGEST_LENGTH, Inferred, Runner, Shards, content_digest
+from demur.models.inference import Inferred, Runner, Shards
 from demur.models.loading import Model
 from demur.source import source_digest
 from demur.statistics.arrays import Array, Ints

@@ -9,6 +9,11 @@ import numpy as np
 from demur.statistics.arrays import Floats, Ints
 
 SIDES = ("calibration", "validation", "test")
+SIDE_SPELLINGS = {
+    **dict.fromkeys(("calibration", "calib", "cal"), "calibration"),
+    **dict.fromkeys(("validation", "valid", "val"), "validation"),
+    "test": "test",
+}
 # What a split column can call the receipts that belong to no side.
 TRAINING = ("train", "training")
 

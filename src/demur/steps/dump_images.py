@@ -3,28 +3,25 @@
 import sys
 from collections.abc import Iterator
 from dataclasses import replace
-from pathlib import Path, PurePosixPath
+from pathlib import Path
 from typing import Any
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from demur.errors import InputError
 from demur.evaluation.outputs import Provenance
-from demur.files import digest, file_digest, refuse_linked_folders
+from demur.files import digest
 from demur.inputs.dataset import Signature, write_dataset
-from demur.inputs.labels import Labels, reading_of, study_labels
+from demur.inputs.labels import Labels, reading_of
 from demur.inputs.plausibility import misplaced_classes, refuse_masks, refuse_worse_reading
 from demur.inputs.quality import MEASURES
-from demur.inputs.receipts import labelled_rows, read_manifest
-from demur.inputs.table import Table, flags
+from demur.inputs.table import Table
 from demur.models.checks import (
     accuracy_warnings,
     refuse_non_finite,
     refuse_squashed,
     refuse_unreadable,
-    trained_rows,
 )
 from demur.models.config import EngineConfig
 from demur.models.inference import Inferred
@@ -34,26 +31,18 @@ from demur.policy.wrong import in_classes
 from demur.statistics.agreement import association
 from demur.statistics.arrays import Array, Bools, Ints
 from demur.statistics.blocks import Subset, spans
-from demur.statistics.splitting import TRAINING
 from demur.steps.config import InputsConfig
+from demur.steps.preflight import read_study
 
+NO_IDS = (
+    "There are no receipt ids, so demur took them from the files' content. Two photos of one "
+    "receipt in separate files can land in different splits, which makes every figure too good. "
+    "Put them in a subfolder of their class, or give the table a column receipt_id."
+)
 UNRELATED_OUTPUTS = (
     "The model's answers match the labels no better than chance allows, so no figure here can be "
     "trusted. Check its weights, its preprocessing, the order of its classes and the manifest."
 )
-
-
-def _folders(names: list[str]) -> list[str]:
-    """Every subfolder on the way to an image."""
-    nearest = {name.rpartition("/")[0] for name in names}
-    every = {str(folder) for name in nearest for folder in PurePosixPath(name, "image").parents}
-    return sorted(every - {"."})
-
-
-def _in_training(rows: Any, trained: Any) -> Bools:
-    if "split" in rows.column_names:
-        trained = pc.or_(trained, pc.is_in(pc.utf8_lower(rows["split"]), pa.array(TRAINING)))
-    return flags(trained)
 
 
 def _blocks(values: Array, places: Ints) -> Iterator[Array]:
@@ -105,28 +94,13 @@ def _judge(
 def dump_images(config: InputsConfig, engine: EngineConfig, out: Path, cache: Path) -> Provenance:
     """Training receipts are hashed, so that copies of their images are found, but never run."""
     receipts = Path(config.receipts)
-    manifest = read_manifest(receipts, config.columns)
     model = load_model(config.model, engine.device)
-    network = model.network
-    labels = study_labels(manifest, network.classes, config)
-    rows = labelled_rows(manifest, labels)
-    names, trained = rows["image"].to_pylist(), trained_rows(rows["receipt_id"], model)
-    refuse_linked_folders(receipts, _folders(names))
-    studied = ~_in_training(rows, trained)
-    if not studied.any():
-        raise InputError(
-            f"The model was trained on every receipt in {receipts}. Add receipts that it has "
-            "not seen."
-        )
+    study = read_study(config, model.network.classes, model.trained_on)
+    manifest, labels, rows, trained = study.manifest, study.labels, study.rows, study.trained
+    network, names, studied = model.network, rows["image"].to_pylist(), study.unseen
     places = np.where(studied, np.cumsum(studied) - 1, -1)
     to_run = rows["image"].filter(studied).to_pylist()
     with open_inference(model, receipts, engine, cache) as inference:
-        if not any(name in inference.store for name in names):
-            manifest.refuse(
-                0,
-                f"neither the image {names[0]!r} nor any other is in {receipts} or its zip. "
-                "Give paths relative to the receipts folder.",
-            )
         found = inference.run(to_run)
         read = [
             inference.hash(name) if place < 0 else (found.digests[place], found.errors[place])
@@ -155,8 +129,9 @@ def dump_images(config: InputsConfig, engine: EngineConfig, out: Path, cache: Pa
         out, _blocks(found.logits, places[kept]), np.float32, rows.filter(kept), signature
     )
     notes = [f"{len(skipped):,} unreadable images were skipped."] if skipped else []
+    notes += [] if manifest.has_ids else [NO_IDS]
     notes += manifest.notes + _training_note(model, trained)
-    data_hash = digest([file_digest(manifest.path), digests])[:16]
+    data_hash = digest([manifest.digest, digests])[:16]
     return Provenance(
         model.folder.resolve().name, model.revision, data_hash, True, skipped, notes, warnings
     )

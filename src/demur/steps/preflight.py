@@ -1,15 +1,29 @@
-"""Refuse options that cannot fit the model's classes and the data's rows, before the model runs."""
+"""Refuse a study, and options that cannot fit it, before the model runs."""
 
 import json
-from pathlib import Path
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass
+from pathlib import Path, PurePosixPath
+from typing import Any
+
+import pyarrow as pa
+import pyarrow.compute as pc
 
 from demur import limits
 from demur.calibration.methods import BY_FORM, check_method
+from demur.errors import InputError
+from demur.files import refuse_linked_folders
+from demur.inputs.cells import flags
+from demur.inputs.config import InputsConfig
 from demur.inputs.dataset import categories, codes
-from demur.inputs.labels import study_labels
+from demur.inputs.image_store import ImageStore
+from demur.inputs.labels import Labels, study_labels
+from demur.inputs.manifest import PART, Manifest
 from demur.inputs.predictions import read_predictions
 from demur.inputs.receipts import labelled_rows, read_manifest
-from demur.models.card import read_card
+from demur.models.card import read_card, trained_receipts
+from demur.statistics.arrays import Bools
+from demur.statistics.splitting import TRAINING
 from demur.steps.applying import check_names, check_rows, require_few_images, require_one_label
 from demur.steps.config import Config
 
@@ -28,12 +42,83 @@ def _classes(model: Path) -> list[str]:
         return load_model(model, "cpu").network.classes
 
 
+@dataclass(frozen=True)
+class PicturedStudy:
+    """`trained` is an Arrow column. `unseen` also leaves out what a split column calls train."""
+
+    manifest: Manifest
+    labels: Labels
+    rows: Any
+    trained: Any
+    unseen: Bools
+
+
+def _folders(names: list[str]) -> list[str]:
+    """Every subfolder on the way to an image."""
+    nearest = {name.rpartition("/")[0] for name in names}
+    every = {str(folder) for name in nearest for folder in PurePosixPath(name, "image").parents}
+    return sorted(every - {"."})
+
+
+def _says_train(rows: Any, column: str) -> Any:
+    if column not in rows.column_names:
+        return pa.repeat(False, len(rows))
+    return pc.is_in(pc.utf8_lower(rows[column]), pa.array(TRAINING))
+
+
+def read_study(
+    inputs: InputsConfig, classes: Sequence[str], trained_on: Collection[str] = ()
+) -> PicturedStudy:
+    """A receipts folder, held to the model's classes. No picture is decoded."""
+    from demur.models.checks import trained_rows  # saved predictions need no model's code
+
+    receipts = Path(inputs.receipts)
+    manifest = read_manifest(receipts, inputs.columns)
+    labels = study_labels(manifest, classes, inputs)
+    rows = labelled_rows(manifest, labels)
+    names, store = rows["image"].to_pylist(), ImageStore(receipts)
+    refuse_linked_folders(receipts, _folders(names))
+    listed = trained_rows(rows, trained_on, Path(inputs.model), by_name=not manifest.has_ids)
+    trained = pc.or_(listed, _says_train(rows, PART))
+    unseen = ~flags(pc.or_(trained, _says_train(rows, "split")))
+    if not unseen.any():
+        hint = " If it has not seen those in the folder train, give that folder as the receipts."
+        raise InputError(
+            f"The model was trained on every receipt in {receipts}. Add receipts that it has "
+            f"not seen.{hint * (PART in rows.column_names)}"
+        )
+    if not any(name in store for name in names):
+        manifest.refuse(
+            0,
+            f"neither the image {names[0]!r} nor any other is in {receipts} or its zip. "
+            "Give paths relative to the receipts folder.",
+        )
+    return PicturedStudy(manifest, labels, rows, trained, unseen)
+
+
+def check_study(inputs: InputsConfig, classes: Sequence[str] | None = None) -> list[str]:
+    """Refuse the layout, columns and labels that `dump` would, and give its notes on them.
+
+    `classes` stand in for those of a model folder that cannot be read yet.
+    """
+    receipts, model = Path(inputs.receipts), Path(inputs.model)
+    if receipts.is_file():
+        return read_predictions(receipts, inputs).notes
+    from demur.models.checks import refuse_unreadable
+
+    trained_on = () if classes else trained_receipts(model, read_card(model))
+    study = read_study(inputs, classes or _classes(model), trained_on)
+    if not inputs.skip_unreadable:
+        store, names = ImageStore(receipts), study.rows["image"].to_pylist()
+        refuse_unreadable(receipts, {name: "missing" for name in names if name not in store})
+    return study.manifest.notes
+
+
 def _check_pictures(config: Config) -> None:
     policy, classes = config.policy, _classes(Path(config.inputs.model))
     check_method(config.calibrator.method, len(classes))
-    manifest = read_manifest(Path(config.inputs.receipts), config.inputs.columns)
-    labels = study_labels(manifest, classes, config.inputs)
-    rows = labelled_rows(manifest, labels)
+    study = read_study(config.inputs, classes)
+    manifest, labels, rows = study.manifest, study.labels, study.rows
     sources = [*categories(rows["source"]).names] if "source" in manifest.columns else None
     check_names(policy, classes, sources)
     if policy.fuse:

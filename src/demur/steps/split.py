@@ -17,16 +17,14 @@ from demur.policy.wrong import UNLABELLED
 from demur.serving.reading import column_key
 from demur.statistics.arrays import Ints, sum_by
 from demur.statistics.blocks import Subset, spans
-from demur.statistics.splitting import SIDES, TRAINING, linked, sides
+from demur.statistics.splitting import SIDE_SPELLINGS, SIDES, TRAINING, linked, sides
 from demur.steps.config import SplitConfig
 
 # Beside the SIDES: trained on; unlabelled and tied to another side; unlabelled and used.
 LEFT_OUT, ELSEWHERE, WORK_ONLY = range(len(SIDES), len(SIDES) + 3)
 VALIDATION = SIDES.index("validation")
 SIDE_NAMES = {
-    **dict.fromkeys(("calibration", "calib", "cal"), 0),
-    **dict.fromkeys(("validation", "valid", "val"), 1),
-    "test": 2,
+    **{name: SIDES.index(side) for name, side in SIDE_SPELLINGS.items()},
     **dict.fromkeys(TRAINING, LEFT_OUT),
 }
 

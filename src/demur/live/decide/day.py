@@ -105,7 +105,7 @@ def decide_folder(
         for name in ("receipt_id", "source")
     )
     decisions = decide_inferred(bundle, model, found, images, ids, sources)
-    fingerprint = digest([file_digest(manifest.path), found.digests])
+    fingerprint = digest([manifest.digest, found.digests])
     measured = dict(zip(MEASURES, found.quality.T, strict=True))
     return Day(manifest, decisions, fingerprint, measured, inference.store)
 

@@ -1,0 +1,192 @@
+"""Receipts without a manifest: a folder a class, Hugging Face's metadata, or bare pictures."""
+
+import posixpath
+import re
+from collections import Counter
+from collections.abc import Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+from urllib.parse import unquote
+
+from demur import limits
+from demur.errors import InputError, listing
+from demur.inputs.image_store import ImageStore
+from demur.inputs.images import SUFFIXES, Unreadable, content_digest, looks_like_picture
+from demur.inputs.manifest import PART, Manifest
+from demur.inputs.table import read_table
+from demur.serving.reading import Columns, Reading
+from demur.statistics.splitting import SIDE_SPELLINGS, SIDES, TRAINING, composed
+
+METADATA = ("metadata.csv", "metadata.jsonl", "metadata.parquet")
+UNLABELLED_FOLDERS = ("unlabelled", "unlabeled")
+PARTS = (*SIDE_SPELLINGS, *TRAINING, "dev", "eval", "evaluation", "testing")
+OWN_ID = "receipt_id="
+ID_LENGTH = 16
+
+
+def _natural(name: str) -> list[str]:
+    """2.jpg comes before 10.jpg, and a.jpg before a-2.jpg, on every system."""
+    stem = posixpath.splitext(composed(name))[0].casefold()
+    return [re.sub(r"\d+", lambda number: number[0].zfill(20), stem), name]
+
+
+def _own_id(image: str) -> str:
+    """From a folder named as in receipt_id=0041, or else empty."""
+    folder = posixpath.basename(posixpath.dirname(image))
+    return unquote(folder.removeprefix(OWN_ID)) if folder.startswith(OWN_ID) else ""
+
+
+@dataclass(frozen=True)
+class Folder:
+    """What lies in a receipts folder and in its zip."""
+
+    path: Path
+
+    @cached_property
+    def _store(self) -> ImageStore:
+        return ImageStore(self.path)
+
+    @cached_property
+    def _files(self) -> list[str]:
+        return sorted(self._store.names(), key=_natural)
+
+    @cached_property
+    def metadata(self) -> list[str]:
+        return [name for name in self._files if posixpath.basename(name).lower() in METADATA]
+
+    def _is_picture(self, name: str) -> bool:
+        if name.lower().endswith(SUFFIXES):
+            return True
+        with suppress(Unreadable):
+            return looks_like_picture(self._store.start(name))
+        return False
+
+    def _content_id(self, name: str) -> str:
+        """A file without content goes by its name, and is found unreadable later."""
+        content = b""
+        with suppress(Unreadable):
+            content = self._store.file(name)
+        return content_digest(content or name.encode())[:ID_LENGTH]
+
+    def _steps(self, name: str) -> list[str]:
+        """The folders on the way to a file, less the one that zipping a folder adds."""
+        return name.removeprefix(self._store.wrapper).split("/")[:-1]
+
+    def _parts(self, names: Sequence[str]) -> list[str] | None:
+        """Each file's outer folder, if they are all named like train and test."""
+        outer = [(self._steps(name) or [""])[0].casefold() for name in names]
+        return (
+            outer if (named := {*outer} - {"", *UNLABELLED_FOLDERS}) and named <= {*PARTS} else None
+        )
+
+    def _with_parts(self, texts: dict[str, list[str]], notes: list[str]) -> None:
+        if not (parts := self._parts(texts["image"])):
+            return
+        texts[PART] = parts
+        if {SIDE_SPELLINGS.get(part) for part in parts} >= {*SIDES}:
+            texts.setdefault("split", parts)
+        elif "split" not in texts and (pooled := sorted({*parts} & {*PARTS} - {*TRAINING})):
+            notes.append(
+                f"The receipts in {listing(pooled)} were split afresh into calibration, "
+                "validation and test."
+            )
+
+    def _left_out(self, used: Sequence[str], why: str) -> list[str]:
+        known = {*map(composed, used)}
+        if not (rest := [name for name in self._files if composed(name) not in known]):
+            return []
+        return [f"Files that {why} were left out: {listing(rest)} ({len(rest):,} in all)."]
+
+    def _receipt_ids(self, images: Sequence[str], in_subfolder: Sequence[bool]) -> list[str]:
+        """A subfolder takes the id of its first photo, so that further ones change nothing."""
+        homes = [
+            posixpath.dirname(name) if shared else name
+            for name, shared in zip(images, in_subfolder, strict=True)
+        ]
+        for home, count in Counter(homes).items():
+            remedy = (
+                "A subfolder counts as one receipt. If these are many, move them up a level, or "
+                "list them in a manifest."
+            )
+            limits.check_limit(count, limits.PAGES, "pictures", self.path / home, remedy)
+        ids: dict[str, str] = {}
+        for name, home in zip(images, homes, strict=True):
+            if home not in ids:
+                ids[home] = _own_id(name) or self._content_id(name)
+        return [ids[home] for home in homes]
+
+    def _require_one_class(self, texts: dict[str, list[str]]) -> None:
+        first: dict[str, int] = {}
+        images, labels, parts = texts["image"], texts["label"], texts.get(PART)
+        for row, receipt in enumerate(texts["receipt_id"]):
+            if parts and parts[row] in TRAINING:
+                continue
+            if labels[other := first.setdefault(receipt, row)] != labels[row]:
+                raise InputError(
+                    f"{self.path}: {images[other]!r} and {images[row]!r} are the same receipt, "
+                    "but lie in different classes. Delete the wrong one."
+                )
+
+    def read_pictures(self, *, labelled: bool) -> Manifest:
+        """If `labelled`, the first folder on the way to a picture is its class."""
+        images = [name for name in self._files if self._is_picture(name)]
+        texts, notes = {"image": images}, self._left_out(images, "are no pictures")
+        steps = [self._steps(name) for name in images]
+        if not images or (labelled and not any(steps)):
+            raise InputError(
+                f"{self.path} has no manifest, and no {'folders of ' * labelled}pictures. "
+                f"{'Put the pictures in one folder a class, or' if labelled else 'Add some, or'} "
+                "list them in a table named manifest; see docs/inputs.md."
+            )
+        if labelled:
+            self._with_parts(texts, notes)
+            if PART in texts:
+                steps = [
+                    each[part in PARTS :] for each, part in zip(steps, texts[PART], strict=True)
+                ]
+            labels = [each.pop(0).strip() if each else "" for each in steps]
+            texts["label"] = ["" if n.casefold() in UNLABELLED_FOLDERS else n for n in labels]
+        texts["receipt_id"] = self._receipt_ids(images, [*map(bool, steps)])
+        if labelled:
+            self._require_one_class(texts)
+        places = [str(self.path / name) for name in images]
+        return Manifest.of_texts(
+            self.path, texts, notes=notes, layout="folders", places=places, has_ids=False
+        )
+
+    def read_metadata(
+        self, names: Columns, required: Sequence[str], usual: Reading | None
+    ) -> Manifest:
+        """The metadata files as one table. Each names files from the folder that it lies in."""
+        names, needed = metadata_columns(names), [n for n in required if n != "receipt_id"]
+        texts: dict[str, list[str]] = {"image": []}
+        places: list[str] = []
+        for file in self.metadata:
+            if not (self.path / file).is_file():
+                raise InputError(f"{self.path}: {file} lies in the zip. Unpack the zip.")
+            table = read_table(self.path / file, needed, names, usual)
+            if len(table):
+                table.refuse_faults()
+            own = {name: table.text(name).to_pylist() for name in table.columns}
+            paths = (name.replace("\\", "/").removeprefix("./") for name in own["image"])
+            own["image"] = [n and posixpath.join(posixpath.dirname(file), n) for n in paths]
+            for name in {**texts, **own}:
+                texts.setdefault(name, [""] * len(places)).extend(own.get(name, [""] * len(table)))
+            places += [f"{table.path}, row {number}" for number in table.numbers]
+        if not places:
+            table.refuse_faults()
+        images, given = texts["image"], texts.get("receipt_id")
+        notes = self._left_out([*images, *self.metadata], "no metadata file lists")
+        if given is None:
+            texts["receipt_id"] = [_own_id(name) or self._content_id(name) for name in images]
+        if "label" in required:
+            self._with_parts(texts, notes)
+        return Manifest.of_texts(
+            self.path, texts, notes=notes, layout="metadata", places=places, has_ids=bool(given)
+        )
+
+
+def metadata_columns(names: Columns) -> Columns:
+    return Columns(**names.model_dump(exclude_unset=True) | {"image": names.image or "file_name"})

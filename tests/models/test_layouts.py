@@ -1,0 +1,121 @@
+"""Receipts folders without a manifest."""
+
+import io
+import shutil
+
+import numpy as np
+import pandas as pd
+import pytest
+from PIL import Image
+
+from demur import InputError
+from demur.demo.paper import CLASSES
+from demur.inputs.receipts import read_manifest
+from demur.serving.reading import Columns
+from demur.steps.preflight import check_study
+from tests.models.folders import config_of, dumped, model_folder
+from tests.samples import read_json
+
+A, B = CLASSES[:2]
+
+
+def picture(seed):
+    pixels = np.random.default_rng(seed).integers(0, 256, (48, 32), np.uint8)
+    Image.fromarray(pixels).save(content := io.BytesIO(), "PNG")
+    return content.getvalue()
+
+
+def fill(folder, *names, first=0):
+    for seed, name in enumerate(names, first):
+        (folder / name).parent.mkdir(parents=True, exist_ok=True)
+        (folder / name).write_bytes(picture(seed))
+    return folder
+
+
+def read(folder, *required):
+    manifest = read_manifest(folder, Columns(), *[required] * bool(required))
+    return pd.DataFrame({n: manifest.text(n).to_pylist() for n in manifest.columns}).set_index(
+        "image"
+    )
+
+
+def check(model, folder, *overrides):
+    paths = {"model": str(model), "receipts": str(folder)}
+    return check_study(config_of(*overrides).inputs.model_copy(update=paths))
+
+
+def test_ids_come_from_content_and_outlast_moves_and_further_photos(tmp_path):
+    names = [f"{A}/001.png", f"{B}/001.png", f"{A}/long/2.png", f"{A}/long/3.png", f"{B}/ bare"]
+    study = fill(tmp_path / "study", *names)
+    fill(study, ".DS_Store", f"{A}/Thumbs.db", f"__MACOSX/{A}/1.png", f"{A}/._001.png")
+    ids = read(study).receipt_id
+    assert (sorted(ids.index), ids.nunique()) == (sorted(names), 4)
+    assert read(study / A, "image").receipt_id.tolist() == ids[[names[0], *names[2:4]]].tolist()
+    (study / A / "001.png").rename(study / B / "moved.png")
+    (study / A / "long").rename(study / B / "renamed")
+    fill(study, f"{B}/renamed/10.png", f"{A}/receipt_id=a%2F1/x.png", first=9)
+    after = read(study)
+    assert after.loc[f"{B}/moved.png"].tolist() == [B, ids[names[0]]]
+    assert after.receipt_id[f"{B}/renamed/10.png"] == ids[names[2]]
+    assert after.receipt_id[f"{A}/receipt_id=a%2F1/x.png"] == "a/1"
+    shutil.make_archive(tmp_path / "zipped/study", "zip", tmp_path, "study")
+    assert read(tmp_path / "zipped").values.tolist() == after.values.tolist()
+
+
+def test_class_folders_give_what_their_manifest_gives(model, tmp_path):
+    names = [f"{A}/1.png", f"{B}/1.png", "none of these/1.png", "old/1.png", "unlabelled/1.png"]
+    study = fill(tmp_path / "study", *names)
+    (study / A / "notes.txt").write_text("no picture")
+    keys = ("inputs.unlabelled=true", f"inputs.label_map={{old: {B}}}")
+    data = dumped(model, study, tmp_path / "bare", *keys)
+    notes = " ".join(read_json(tmp_path / "bare/provenance.json")["notes"])
+    assert notes.count("no receipt ids") == notes.count(f"{A}/notes.txt") == 1
+    images = data.rows["image"].to_pylist()
+    assert data.labels[[*map(images.index, names)]].tolist() == [0, 1, len(CLASSES), 1, -1]
+    read(study).to_csv(study / "manifest.csv")
+    listed = dumped(model, study, tmp_path / "listed", *keys)
+    np.testing.assert_array_equal(listed.logits, data.logits)
+
+
+@pytest.mark.parametrize("suffix", ["csv", "jsonl", "parquet"])
+def test_metadata_files_of_splits_are_one_study_less_its_training_part(tmp_path, suffix):
+    for first, part in enumerate(["train", "validation", "test"]):
+        fill(tmp_path / "study" / part, "a.png", "b.png", "unlisted.png", first=3 * first)
+        table = pd.DataFrame({"file_name": ["a.png", "./b.png"], "label": [0, 1]})
+        {
+            "csv": table.to_csv,
+            "jsonl": lambda path, table=table: table.to_json(path, orient="records", lines=True),
+            "parquet": table.to_parquet,
+        }[suffix](tmp_path / "study" / part / f"metadata.{suffix}")
+    model = model_folder(tmp_path / "model", trained_on=["test/b.png"])
+    rows = dumped(model, tmp_path / "study", tmp_path / "out").rows.to_pandas()
+    assert rows.image[~rows._trained].tolist() == [
+        "test/a.png",
+        "validation/a.png",
+        "validation/b.png",
+    ]
+    assert (rows.receipt_id.nunique(), "split" in rows) == (6, False)
+    assert "test/unlisted.png" in check(model, tmp_path / "study")[0]
+
+
+@pytest.mark.parametrize(
+    ("names", "override", "message"),
+    [
+        (["misc/1.png"], [], r"misc.1.png: the label 'misc' is not one of the classes.*folder"),
+        ([], ["inputs.label_map={gone: null}"], "names 'gone', but the labels"),
+        (["1.png"], [], "inputs.unlabelled=true"),
+        (["unlabelled/1.png"], [], "inputs.unlabelled=true"),
+        ([f"{A}/all/{n}.png" for n in range(51)], [], "51 pictures is past the limit of 50"),
+        (["manifest.json"], [], "0 manifests that demur can read"),
+    ],
+)
+def test_a_bad_layout_is_refused_without_the_weights(model, tmp_path, names, override, message):
+    (model / "weights.pt").unlink()
+    study = fill(tmp_path / "study", f"{A}/1.png", f"{B}/1.png", *names)
+    with pytest.raises(InputError, match=message):
+        check(model, study, *override)
+
+
+def test_one_picture_in_two_classes_is_refused(tmp_path):
+    with pytest.raises(InputError, match="are the same receipt"):
+        read(fill(fill(tmp_path, f"{A}/1.png"), f"{B}/copy.png"))
