@@ -84,6 +84,12 @@ def test_each_saving_gives_the_same_picture(name):
         (lambda: b"<html>", "not an image"),
         (lambda: saved(GREY, "JPEG")[:-30], "damaged"),
         (lambda: saved(GREY, "TIFF", save_all=True, append_images=[GREY]), "several pages"),
+        (lambda: saved(GREY, "PDF", save_all=True, append_images=[GREY] * 50), "limit of 50 pages"),
+        (
+            lambda: saved(GREY, "TIFF", save_all=True, append_images=[GREY] * 50),
+            "limit of 50 pages",
+        ),
+        (lambda: saved(GREY, "PDF")[:200], "damaged"),
         (lambda: saved(Image.new("1", (20_000, 10_000)), "PNG"), "past the limit"),
     ],
 )
@@ -96,6 +102,12 @@ def test_heic_names_its_extra(monkeypatch):
     monkeypatch.setattr(images, "find_spec", lambda _: None)
     with pytest.raises(Unreadable, match="extra `heic`"):
         decode(HEIC.read_bytes())
+
+
+def test_pdf_names_its_extra(monkeypatch):
+    monkeypatch.setattr(images, "find_spec", lambda _: None)
+    with pytest.raises(Unreadable, match="extra `pdf`"):
+        decode(saved(GREY, "PDF"))
 
 
 def test_an_open_picture_is_turned_but_not_changed():

@@ -77,7 +77,7 @@ def test_what_would_give_wrong_figures_is_refused(model, receipts, loose, tmp_pa
 
     refused("no id matches exactly", trained_on=["SYNTHETIC-00001"])
     pd.read_csv(loose / "manifest.csv").assign(label="no").to_csv(loose / "manifest.csv")
-    refused("ends in a sigmoid", target="net.Squashed", classes=["no", "yes"])
+    refused("sigmoid.*outputs: probabilities", target="net.Squashed", classes=["no", "yes"])
     shutil.copy(receipts / "images.zip", loose)
     shutil.copy(loose / "synthetic-00001-0.jpg", loose / "synthetic-00000-0.jpg")
     refused("different files of this name", classes=["no", *"abcd"])

@@ -118,7 +118,9 @@ def test_names_in_the_card_stay_as_typed(model):
 @pytest.mark.parametrize(
     ("changes", "message"),
     [
-        ({"target": "net.Softmaxed"}, "ends in a softmax. Remove"),
+        ({"target": "net.Softmaxed"}, "ends in a softmax. Add the line `outputs: probabilities`"),
+        ({"outputs": "probabilities"}, "Remove that line if they are logits"),
+        ({"target": "net.Sigmoids", "outputs": "probabilities"}, "sigmoid on each class"),
         ({"classes": ["a", "b", "c"]}, r"shape \(5,\) an image, but its label map has 3"),
         ({"target": "net.Absent"}, "cannot be loaded"),
         ({"weights": "../weights.pt"}, "inside the model folder"),
@@ -153,3 +155,12 @@ def test_onnx_with_external_data_behind_links(model, receipts, tmp_path):
         (store := tmp_path / f"store of {name}").mkdir()
         (model / name).symlink_to((model / name).rename(store / "content"))
     np.testing.assert_allclose(logits_of(model, receipts), expected, atol=1e-4)
+
+
+def test_probabilities_give_the_logits_from_before_the_last_layer(model, receipts):
+    logits = logits_of(model, receipts)
+    model_folder(model, target="net.Softmaxed", outputs="probabilities")
+    expected = torch.tensor(logits).log_softmax(1)
+    np.testing.assert_allclose(logits_of(model, receipts), expected, atol=1e-5)
+    model_folder(model, target="net.Squashed", classes=["no", "yes"], outputs="probabilities")
+    np.testing.assert_allclose(np.diff(logits_of(model, receipts)), logits[:, :1], atol=1e-5)

@@ -10,10 +10,12 @@ from PIL import Image
 
 from demur import InputError
 from demur.demo.paper import CLASSES
+from demur.inputs.image_store import ImageStore
+from demur.inputs.images import decode
 from demur.inputs.receipts import read_manifest
 from demur.serving.reading import Columns
 from demur.steps.preflight import check_study
-from tests.models.folders import config_of, dumped, model_folder
+from tests.models.folders import SMALL, config_of, dumped, model_folder, pictures_run
 from tests.samples import read_json
 
 A, B = CLASSES[:2]
@@ -119,3 +121,32 @@ def test_a_bad_layout_is_refused_without_the_weights(model, tmp_path, names, ove
 def test_one_picture_in_two_classes_is_refused(tmp_path):
     with pytest.raises(InputError, match="are the same receipt"):
         read(fill(fill(tmp_path, f"{A}/1.png"), f"{B}/copy.png"))
+
+
+def document(path, *greys):
+    first, *rest = (Image.new("L", (32, 48), grey) for grey in greys)
+    path.parent.mkdir(parents=True, exist_ok=True)
+    first.save(path, save_all=True, append_images=rest)
+
+
+def test_a_document_is_one_receipt_with_an_image_a_page(model, tmp_path):
+    study, threads = tmp_path / "study", ("engine.batch_size=1", "engine.decode_threads=4")
+    document(study / A / "a.pdf", 0, 255, 128)
+    document(study / A / "b.tif", 60, 255)
+    document(study / B / "c.pdf", 200, 255)
+    document(study / B / "d.tif", 90)
+    data = dumped(model, study, tmp_path / "out", *SMALL, *threads)
+    rows = data.rows.to_pandas()
+    assert rows.groupby("receipt_id", sort=False).size().tolist() == [3, 2, 2, 1]
+    assert (rows.image[1], rows._digest.nunique()) == (f"{A}/a.pdf/page-2.png", 8)
+    shown = [np.mean(decode(ImageStore(study).read(name))) for name in rows.image]
+    np.testing.assert_allclose(shown, [0, 255, 128, 60, 255, 200, 255, 90], atol=1)
+    pictures_run(model)
+    document(study / A / "b.tif", 60, 30)
+    files = {"image": [f"{A}/a.pdf", f"{A}/b.tif"], "label": [A, B], "receipt_id": ["x", "y"]}
+    pd.DataFrame(files).to_csv(study / "manifest.csv")
+    again = dumped(model, study, tmp_path / "out2", *SMALL, *threads)
+    assert (again.rows["receipt_id"].to_pylist(), pictures_run(model)) == ([*"xxxyy"], 2)
+    np.testing.assert_array_equal(again.logits[:4], data.logits[:4])
+    pd.DataFrame(files).image.to_csv(study / "manifest.csv")
+    assert read(study, "image").receipt_id.nunique() == 2

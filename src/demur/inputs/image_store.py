@@ -2,6 +2,7 @@
 
 import os
 import posixpath
+import re
 import unicodedata
 import zipfile
 from contextlib import suppress
@@ -11,9 +12,12 @@ from pathlib import Path
 from demur import limits
 from demur.errors import InputError, listing
 from demur.inputs.archives import DAMAGE, read_member
-from demur.inputs.images import Unreadable
+from demur.inputs.images import SUFFIXES, Unreadable, count_pages, page_as_png
+from demur.inputs.pdf import is_pdf
 
 UTF8_FLAG = 0x800
+PAGE = re.compile(r"(.+)/page-([1-9][0-9]{0,3})\.png", re.DOTALL)
+DOCUMENTS = (".pdf", ".tif", ".tiff")
 SYSTEM_FILES = (
     *("thumbs.db", "ehthumbs.db", "desktop.ini", "icon\r", "__macosx", "@eadir"),
     *("$recycle.bin", "system volume information", "lost+found"),
@@ -45,12 +49,20 @@ def _refuse_listing(error: OSError) -> None:
     raise InputError(f"{error.filename} cannot be read: {error.strerror}.")
 
 
+def file_of(image: str) -> str:
+    """The document that a page is from, and any other image itself."""
+    return match[1] if (match := PAGE.fullmatch(image)) else image
+
+
 def _is_swollen(member: zipfile.ZipInfo) -> bool:
     return member.file_size > limits.most_unpacked(member.compress_size)
 
 
 class ImageStore:
-    """The bytes of each image, by its name in the manifest. Safe to share between threads."""
+    """The bytes of each image, by its name in the manifest. Safe to share between threads.
+
+    The second page of a.pdf is the image a.pdf/page-2.png.
+    """
 
     def __init__(self, folder: Path) -> None:
         self._folder = folder
@@ -83,8 +95,24 @@ class ImageStore:
         paths = (os.path.join(self._folder, spelling) for spelling in _spellings(name))
         return next(filter(os.path.isfile, paths), None)
 
-    def __contains__(self, name: str) -> bool:
+    def _has_file(self, name: str) -> bool:
         return bool(self._member(name) or self._loose(name))
+
+    def _page(self, name: str) -> re.Match[str] | None:
+        match = PAGE.fullmatch(name)
+        return match if match and not self._has_file(name) and self._has_file(match[1]) else None
+
+    def __contains__(self, name: str) -> bool:
+        return self._has_file(name) or bool(self._page(name))
+
+    def images_in(self, name: str) -> list[str]:
+        """A document's pages. Any other file is its one image, as is one that cannot be read."""
+        if name.lower().endswith(DOCUMENTS) or not name.lower().endswith(SUFFIXES):
+            with suppress(Unreadable):
+                pages = count_pages(content := self.file(name))
+                if pages > 1 or (pages and is_pdf(content)):
+                    return [f"{name}/page-{page + 1}.png" for page in range(pages)]
+        return [name]
 
     @cached_property
     def wrapper(self) -> str:
@@ -113,9 +141,12 @@ class ImageStore:
         return self.file(name)[:16]
 
     def read(self, name: str) -> bytes:
+        if page := self._page(name):
+            return page_as_png(self.file(page[1]), int(page[2]))
         return self.file(name)
 
     def file(self, name: str) -> bytes:
+        """As it is stored."""
         member, loose = self._member(name), self._loose(name)
         if member and _is_swollen(member):
             raise Unreadable(

@@ -1,8 +1,13 @@
 """A receipts folder: its images, beside or in one zip, and what says which receipt each is."""
 
 from collections.abc import Sequence
+from dataclasses import replace
+from itertools import chain
 from pathlib import Path
 from typing import Any
+
+import numpy as np
+import pyarrow as pa
 
 from demur.errors import InputError
 from demur.inputs.folders import Folder
@@ -16,14 +21,13 @@ from demur.inputs.rows import image_rows
 from demur.inputs.table import Table, read_table
 from demur.serving.reading import Columns, Reading
 
+STUDY_COLUMNS = ("image", "receipt_id", "label")
 
-def read_manifest(
-    folder: Path,
-    names: Columns,
-    required: Sequence[str] = ("image", "receipt_id", "label"),
-    usual: Reading | None = None,
+
+def read_files(
+    folder: Path, names: Columns, required: Sequence[str], usual: Reading | None = None
 ) -> Manifest:
-    """Where no label is `required`, as for a day's receipts, bare pictures will do."""
+    """A row a file. Where no label is `required`, as for a day's receipts, bare pictures do."""
     named = [path for path in sorted(folder.glob("*")) if path.stem.lower() == "manifest"]
     found = [path for path in named if path.suffix.lower() in READERS]
     if len(found) == 1:
@@ -40,17 +44,41 @@ def read_manifest(
     return listed.read_pictures(labelled="label" in required)
 
 
+def _by_page(files: Manifest, store: ImageStore) -> Manifest:
+    """A page has the cells of its file's row. The file's name stands in for a receipt id."""
+    names = [name.replace("\\", "/") for name in files.text("image").to_pylist()]
+    require_inside(files, names)
+    pages = [store.images_in(name) for name in names]
+    if (images := [*chain.from_iterable(pages)]) == names:
+        return files
+    rows = np.repeat(np.arange(len(names)), [*map(len, pages)])
+    given = files.text("receipt_id").to_pylist() if "receipt_id" in files.columns else None
+    ids = [(given[at] if given else "") or names[at] * (pages[at] != [names[at]]) for at in rows]
+    texts = {"image": images, "receipt_id": ids}
+    made = {name: pa.chunked_array([each], pa.string()) for name, each in texts.items()}
+    columns = files.only(rows, *files.columns).columns | made
+    return replace(files, columns=columns, numbers=files.numbers[rows], _texts=made, _codes={})
+
+
+def read_manifest(
+    folder: Path,
+    names: Columns,
+    required: Sequence[str] = STUDY_COLUMNS,
+    usual: Reading | None = None,
+) -> Manifest:
+    """A row an image, and so a row for each page of a PDF or a TIFF."""
+    return _by_page(read_files(folder, names, required, usual), ImageStore(folder))
+
+
 def labelled_rows(table: Table, labels: Labels) -> Any:
     """A manifest's column with the name of a measure is kept as own_<name>."""
     rows = image_rows(table, labels.indices)
-    rows = rows.rename_columns([f"own_{n}" if n in MEASURES else n for n in rows.column_names])
-    require_inside(table, rows["image"].to_pylist())
-    return rows
+    return rows.rename_columns([f"own_{n}" if n in MEASURES else n for n in rows.column_names])
 
 
 def require_inside(table: Table, images: Sequence[str]) -> None:
     for row, name in enumerate(images):
-        if name[0] == "/" or name[1:3] == ":/" or ".." in name.split("/"):
+        if name[:1] == "/" or name[1:3] == ":/" or ".." in name.split("/"):
             table.refuse(
                 row,
                 f"the image {name!r} is outside the receipts folder, where DVC would not see "

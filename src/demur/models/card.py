@@ -30,6 +30,7 @@ class Card(BaseModel):
     trained_on: list[str] | str | None = None
     weights_key: str | None = None
     dtype: Literal["float32", "float16", "bfloat16", "auto"] | None = None
+    outputs: Literal["logits", "probabilities"] = "logits"
     expected_accuracy: Annotated[float, Field(gt=0, le=1)] | None = None
 
     @model_validator(mode="after")

@@ -11,8 +11,9 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from demur.errors import InputError
+from demur.inputs.image_store import file_of
 from demur.models.inference import Inferred
-from demur.models.loading import Model
+from demur.models.loading import SAY_PROBABILITIES, Model
 from demur.statistics.arrays import Array, Bools
 from demur.statistics.blocks import spans
 from demur.statistics.misreading import LONE_SIGMOID, SIGMOIDS, SOFTMAX, misreading
@@ -27,7 +28,7 @@ def trained_rows(rows: Any, trained_on: Collection[str], folder: Path, *, by_nam
     trained = pc.is_in(ids, listed)
     if by_name and trained_on:
         known = {name.replace("\\", "/") for name in trained_on}
-        paths = (PurePosixPath(name.partition("#page=")[0]) for name in rows["image"].to_pylist())
+        paths = (PurePosixPath(file_of(name)) for name in rows["image"].to_pylist())
         named = [not known.isdisjoint([str(p), p.name, p.stem, p.parent.name]) for p in paths]
         trained = pc.is_in(ids, pc.unique(ids.filter(pc.or_(trained, pa.array(named)))))
     if trained_on and not pc.any(trained).as_py():
@@ -69,10 +70,11 @@ def refuse_squashed(logits: Array, model: Model) -> None:
     """A weak model's logits can all lie in [0, 1] too, so extreme inputs are tried first."""
     problem = misreading(logits, "logit", model.network.classes, whole=True)
     if problem in (SOFTMAX, SIGMOIDS, LONE_SIGMOID) and not model.leaves_unit_range():
+        each = "Remove that last layer: with a sigmoid on each class, calibration needs the logits."
         raise InputError(
             f"{model.folder}: the model's outputs always lie between 0 and 1, so it ends in a "
-            f"{'softmax' if problem == SOFTMAX else 'sigmoid'}. Remove that last layer: "
-            "calibration needs the raw logits."
+            f"{'softmax' if problem == SOFTMAX else 'sigmoid'}. "
+            f"{each if problem == SIGMOIDS else SAY_PROBABILITIES}"
         )
 
 

@@ -14,7 +14,12 @@ from demur.files import digest, folder_digest
 from demur.models.card import read_card, trained_receipts
 from demur.models.formats import Network
 from demur.statistics.arrays import Array, with_zero_column
-from demur.statistics.misreading import SOFTMAX, misreading
+from demur.statistics.misreading import SOFTMAX, are_probabilities, misreading
+from demur.statistics.softmax import with_complement
+
+SAY_PROBABILITIES = (
+    "Add the line `outputs: probabilities` to model.yaml, or remove that last layer."
+)
 
 
 def cause_of(error: BaseException) -> str:
@@ -32,6 +37,7 @@ class Model:
     trained_on: set[str]
     network: Network
     expected_accuracy: float | None = None
+    gives_probabilities: bool = False
 
     def logits(self, images: Sequence[Array] | Array, batch_size: int | None = None) -> Array:
         """Float32 logits of shape (len(images), classes). Short batches are padded with copies."""
@@ -58,19 +64,35 @@ class Model:
                 "Check the preprocessing in model.yaml and engine.batch_size. The model must "
                 "return a tensor or a mapping with `logits`, and import nothing when called."
             ) from None
-        if classes == 2 and output.shape in ((len(images),), (len(images), 1)):
-            return with_zero_column(output)
-        if output.shape != (len(images), classes):
+        lone = classes == 2 and output.shape in ((len(images),), (len(images), 1))
+        if not lone and output.shape != (len(images), classes):
             raise InputError(
                 f"{self.folder}: the model gives outputs of shape {output.shape[1:]} an image, but "
                 f"its label map has {classes} classes. List one class an output, in their order."
             )
+        if self.gives_probabilities:
+            return self._from_probabilities(output.reshape(len(images), -1))
+        if lone:
+            return with_zero_column(output)
         if misreading(output, "logit") == SOFTMAX:
             raise InputError(
                 f"{self.folder}: the model's outputs are non-negative and sum to 1, so it ends in "
-                "a softmax. Remove that last layer: calibration needs the raw logits."
+                f"a softmax. {SAY_PROBABILITIES}"
             )
         return output
+
+    def _from_probabilities(self, output: Array) -> Array:
+        """A probability that was rounded to 0 gets the least that float32 could have shown."""
+        lone, number = output.shape[1] == 1, np.finfo(np.float32)
+        both = with_complement(output) if lone else output
+        if (odd := np.isfinite(both).all(axis=1) & ~are_probabilities(both)).any():
+            raise InputError(
+                f"{self.folder}: model.yaml says `outputs: probabilities`, but an image's outputs "
+                f"run from {output[odd][0].min():g} and sum to {output[odd][0].sum():g}. Remove "
+                "that line if they are logits. A sigmoid on each class must be taken off the model."
+            )
+        least = np.array([number.epsneg / 2, number.tiny]) if lone else number.tiny
+        return np.log(np.maximum(both, least), dtype=np.float32)
 
 
 def _revision(content: str, outside: str) -> str:
@@ -94,7 +116,8 @@ def load_model(folder: str | PathLike[str], device: str = "auto") -> Model:
             "Check that model.yaml describes these weights."
         ) from None
     revision = _revision(content, network.outside_hash)
-    return Model(path, revision, trained_receipts(path, card), network, card.expected_accuracy)
+    trained_on, squashed = trained_receipts(path, card), card.outputs == "probabilities"
+    return Model(path, revision, trained_on, network, card.expected_accuracy, squashed)
 
 
 def require_revision(folder: Path, revision: str) -> None:

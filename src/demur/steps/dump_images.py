@@ -14,7 +14,12 @@ from demur.evaluation.outputs import Provenance
 from demur.files import digest
 from demur.inputs.dataset import Signature, write_dataset
 from demur.inputs.labels import Labels, reading_of
-from demur.inputs.plausibility import misplaced_classes, refuse_masks, refuse_worse_reading
+from demur.inputs.plausibility import (
+    floored_rows,
+    misplaced_classes,
+    refuse_masks,
+    refuse_worse_reading,
+)
 from demur.inputs.quality import MEASURES
 from demur.inputs.table import Table
 from demur.models.checks import (
@@ -84,6 +89,7 @@ def _judge(
     warnings = [*model.network.warnings]
     warnings += accuracy_warnings(predicted == truth, len(np.unique(receipt)), model)
     warnings += misplaced_classes(logits, truth, model.network.classes)
+    warnings += floored_rows(logits, truth) if model.gives_probabilities else []
     if association(logits, truth, receipt).refuted:
         warnings.append(UNRELATED_OUTPUTS)
     for warning in warnings:

@@ -11,7 +11,7 @@ import pyarrow.compute as pc
 
 from demur import limits
 from demur.calibration.methods import BY_FORM, check_method
-from demur.errors import InputError
+from demur.errors import InputError, require_extra
 from demur.files import refuse_linked_folders
 from demur.inputs.cells import flags
 from demur.inputs.config import InputsConfig
@@ -77,6 +77,8 @@ def read_study(
     labels = study_labels(manifest, classes, inputs)
     rows = labelled_rows(manifest, labels)
     names, store = rows["image"].to_pylist(), ImageStore(receipts)
+    if any(name.lower().endswith(".pdf") for name in names) and not inputs.skip_unreadable:
+        require_extra("pdf", "pypdfium2")  # or it would have been read as pages
     refuse_linked_folders(receipts, _folders(names))
     listed = trained_rows(rows, trained_on, Path(inputs.model), by_name=not manifest.has_ids)
     trained = pc.or_(listed, _says_train(rows, PART))

@@ -73,6 +73,7 @@ def draft(facts: Facts, weights: Sequence[str], labels: Sequence[str]) -> str:
         *_classes(facts, labels),
         *(_module(facts) if facts.format in ("torch", None) else ()),
         *_preprocessing(facts),
+        _line("# outputs: probabilities", "if the model ends in a softmax, or in one sigmoid"),
         _line("# expected_accuracy: 0.95", "from training; a dump far below it gets a warning"),
         _line("# trained_on: trained_on.txt", "receipt ids to leave out, one a line"),
     ]
