@@ -12,6 +12,7 @@ import pandas as pd
 import pytest
 import requests
 
+from demur.live.collect.answers import read_batch
 from tests.label_studio.batch import ANSWERS, CLICKS, decided_batch
 from tests.live.loop import project_on
 from tests.models.folders import model_folder
@@ -80,7 +81,7 @@ def test_the_queue_is_labelled_and_collected(server, page, tmp_path, monkeypatch
         export.write_bytes(api("GET", f"projects/{project}/export?exportType={kind}").content)
         (batch.folder / "answers.json").unlink(missing_ok=True)
         assert demur_says("collect", batch.folder, export).status == 0
-        assert batch.answers.labels == ANSWERS
+        assert read_batch(batch.folder).answers.labels == ANSWERS
         if "KEEP_EXPORTS" in os.environ:
             shutil.copy(export, Path(__file__).parent / "exports")
     assert pd.read_csv(receipts / "manifest.csv").receipt_id.tolist() == ["earlier", "e"]

@@ -154,8 +154,8 @@ def test_all_that_is_unsettled_is_listed_and_nothing_is_written(batch, policy, t
     answers.loc[1, "label"], answers.loc[2, "image"] = "fule", "elsewhere.jpg"
     said = collect(batch, pd.concat([answers, twice, filled(tmp_path / "other", DAY)[:1]]))
     problems = said.err.splitlines()[1:]
-    assert (said.status, len(problems)) == (2, 4)
-    words = ["'fule' is not", "'elsewhere.jpg' of", "but row 2 has", "is not in this batch's queue"]
+    assert (said.status, len(problems)) == (2, 3)
+    words = ["'fule' is not", "'elsewhere.jpg' of", "but row 2 has"]
     assert all(each in line for each, line in zip(words, problems, strict=True))
     assert snapshot(tmp_path) == files
 

@@ -1,32 +1,70 @@
-"""Record the reviewers' answers to a batch, and add its fair sample to the project's receipts.
+"""Record the reviewers' answers, write the final labels, and add the fair sample to the study.
 
-ANSWERS is the filled queue.csv, as a spreadsheet saves it, or Label Studio's JSON, JSON-MIN or CSV
-export. Answers outside the fair sample would bias the study, so they go to DIR/training instead.
+ANSWERS is a filled queue.csv or recheck.csv, as a spreadsheet saves it, or Label Studio's JSON,
+JSON-MIN or CSV export. Answers outside the fair sample would bias the study, so they go to the
+batch's folder training instead.
 """
 
 from argparse import ArgumentParser, Namespace
 from pathlib import Path
 
-EXAMPLE = "demur collect batches/monday batches/monday/queue.csv"
+from demur.errors import InputError
+
+EXAMPLE = """demur collect batches/monday batches/monday/queue.csv --reviewer ana
+  demur collect batches export.json"""
 
 
 def add_arguments(parser: ArgumentParser) -> None:
-    parser.add_argument("batch", type=Path, metavar="DIR", help="written by `demur decide --out`")
-    parser.add_argument("answers", type=Path, metavar="ANSWERS")
+    parser.add_argument(
+        "batch", type=Path, metavar="DIR", help="a batch of `demur decide`, or a folder of batches"
+    )
+    parser.add_argument("answers", type=Path, nargs="+", metavar="ANSWERS")
+    parser.add_argument(
+        "--reviewer", default="", metavar="NAME", help="who answered, where a file does not say"
+    )
     parser.add_argument(
         "--correct", action="store_true", help="let these answers replace ones collected earlier"
+    )
+    parser.add_argument(
+        "--insist",
+        action="store_true",
+        help="take answers that agree with the model only as often as shuffled ones would",
     )
 
 
 def run(arguments: Namespace) -> bool:
     from demur.live.collect.collecting import collect
-    from demur.live.collect.study import open_study
-    from demur.live.decide.batch_folder import DecidedBatch
+    from demur.live.collect.merging import merge
+    from demur.live.collect.replies import read_replies, refuse_unsettled
+    from demur.live.decide.batch_folder import load_batches
     from demur.pipeline.editing import editing_receipts
-    from demur.reporting.loop import collected_text
+    from demur.reporting.loop import collected_text, others_text
 
-    batch = DecidedBatch.load(arguments.batch)
-    with editing_receipts() as config, open_study(config.inputs, batch.bundle) as study:
-        done = collect(batch, arguments.answers, study, config.split, arguments.correct)
-    print(collected_text(batch, done, config.inputs.receipts))
+    batches, files = load_batches(arguments.batch), arguments.answers
+    alone = batches[0].folder == arguments.batch
+    with editing_receipts() as config:
+        label_map, reviewer = config.inputs.label_map or {}, arguments.reviewer.strip()
+        replies = read_replies(files, batches, label_map, reviewer)
+        if replies.others and not (replies.of_batch or replies.problems):
+            raise InputError(
+                f"Every row belongs to another batch, and is not in this batch's queue "
+                f"({arguments.batch}). Give that batch, or the folder that holds it."
+            )
+        merges = [
+            merge(
+                batch, replies.of_batch.get(batch.label.id, []), arguments.correct, arguments.insist
+            )
+            for batch in batches
+            if alone or batch.label.id in replies.of_batch
+        ]
+        refuse_unsettled(files, [*replies.problems, *(p for each in merges for p in each.problems)])
+        for merged in merges:
+            said = collected_text(
+                collect(merged, config.inputs, config.split), config.inputs.receipts
+            )
+            print(said if alone else f"{merged.reviewed.batch.folder}:\n{said}\n", flush=True)
+    if not merges:
+        print(f"There are no answers to the batches in {arguments.batch}.")
+    if replies.others.total():
+        print(others_text(replies.others))
     return True

@@ -1,8 +1,8 @@
 """Decide a day's receipts, from a folder of images or from a file of predictions.
 
-With --out it writes the decisions and a review queue to a folder. Without, it prints one CSV row
-for each row of the file. A record that breaks the policy's contract, or an image that cannot be
-read, comes out as `reject`, with the reason.
+With --out it writes the decisions, a review queue and the final labels to a folder. Without, it
+prints one CSV row for each row of the file. A record that breaks the policy's contract, or an image
+that cannot be read, comes out as `reject`, with the reason.
 """
 
 import json
@@ -20,7 +20,7 @@ from demur.serving.decisions import COLUMNS, Decisions, decision_columns
 if TYPE_CHECKING:
     from demur.live.decide.day import Day
 
-EXAMPLE = """demur decide @champion incoming/monday --out batches/monday
+EXAMPLE = """demur decide @champion incoming/monday --out batches/monday --capacity 80
   demur decide results/bundle.json results/records.parquet > decisions.csv"""
 
 
@@ -30,6 +30,21 @@ def add_arguments(parser: ArgumentParser) -> None:
     output.add_argument("--out", type=Path, metavar="DIR", help="for the decisions and the queue")
     output.add_argument("--jsonl", action="store_true", help="print JSON Lines in place of CSV")
     parser.add_argument("--model", type=Path, metavar="DIR", help="in place of the stored folder")
+    parser.add_argument(
+        "--capacity",
+        type=int,
+        metavar="N",
+        help="how many receipts people can do today, the fair sample included; images, if they "
+        "are the policy's unit",
+    )
+    parser.add_argument(
+        "--overflow",
+        choices=["wait", "accept"],
+        help="whether reviews that do not fit wait (the default), or take the model's answer",
+    )
+    parser.add_argument(
+        "--images", type=Path, metavar="RECEIPTS_FOLDER", help="the pictures of saved predictions"
+    )
 
 
 def _print(decisions: Decisions, as_json_lines: bool) -> None:
@@ -56,28 +71,54 @@ def _from_images(policy: NamedPolicy, arguments: Namespace) -> "Day":
     return decide_folder(policy.bundle, model, arguments.records, names, engine_config(ours), CACHE)
 
 
-def run(arguments: Namespace) -> bool:
-    pictured, out = arguments.records.is_dir(), arguments.out
-    if pictured and not out:
+def _check(arguments: Namespace, pictured: bool) -> None:
+    if pictured and not arguments.out:
         raise InputError(f"{arguments.records} is a folder. Add --out DIR for its queue.")
+    if pictured and arguments.images:
+        raise InputError(
+            f"{arguments.records} has its pictures. --images is for saved predictions."
+        )
+    for flag in ("capacity", "overflow", "images"):
+        if getattr(arguments, flag) is not None and not arguments.out:
+            raise InputError(f"--{flag} is for a queue. Add --out DIR.")
+    if arguments.overflow and arguments.capacity is None:
+        raise InputError("--overflow is for reviews that do not fit. Add --capacity N.")
+    if (arguments.capacity or 0) < 0:
+        raise InputError(f"--capacity is {arguments.capacity}. Give a number of 0 or more.")
+
+
+def _write(policy: NamedPolicy, arguments: Namespace, pictured: bool) -> Decisions:
+    from demur.live.collect.answers import ReviewAnswers, ReviewedBatch
+    from demur.live.collect.final import LABELS, write_labels
+    from demur.live.decide.batch_folder import Origin
+    from demur.live.decide.day import Day, require_room, write_batch
+    from demur.live.decide.queue import Capacity
+    from demur.reporting.loop import decided_text
+
+    require_room(out := arguments.out)
+    if pictured:
+        day = _from_images(policy, arguments)
+    else:
+        day = Day.of_predictions(*decide_records(policy.bundle, arguments)[1:], arguments.images)
+    origin, units = Origin(policy.name, policy.run_id, policy.version), arguments.capacity
+    capacity = None if units is None else Capacity(units, arguments.overflow or "wait")
+    batch, new = write_batch(out, policy.bundle, origin, day, capacity)
+    reviewed = ReviewedBatch(batch, ReviewAnswers.load(batch))
+    if not (out / LABELS).exists():
+        write_labels(reviewed)
+    print(decided_text(reviewed, new))
+    return day.decisions
+
+
+def run(arguments: Namespace) -> bool:
+    _check(arguments, pictured := arguments.records.is_dir())
     policy = load_policy(arguments.bundle, with_model=pictured and not arguments.model)
-    if not out:
+    if not arguments.out:
         decisions = decide_records(policy.bundle, arguments)[2]
         with writing("standard output"):
             _print(decisions, arguments.jsonl)
     else:
-        from demur.live.decide.batch_folder import Origin
-        from demur.live.decide.day import Day, require_room, write_batch
-        from demur.reporting.loop import decided_text
-
-        require_room(out)
-        if pictured:
-            day = _from_images(policy, arguments)
-        else:
-            day = Day.of_predictions(*decide_records(policy.bundle, arguments)[1:])
-        origin = Origin(policy.name, policy.run_id, policy.version)
-        print(decided_text(*write_batch(out, policy.bundle, origin, day)))
-        decisions = day.decisions
+        decisions = _write(policy, arguments, pictured)
     if rejects := int(decisions.rejected.sum()):
         first = decisions[int(decisions.rejected.argmax())].reason
         share = f"{rejects:,} of {len(decisions):,}"

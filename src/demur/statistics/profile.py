@@ -5,7 +5,7 @@ from dataclasses import astuple, dataclass, replace
 
 import numpy as np
 
-from demur.statistics.arrays import Floats, Ints, sum_by
+from demur.statistics.arrays import Bools, Floats, Ints, sum_by
 from demur.statistics.categories import Categories
 from demur.statistics.clumping import ClusterSums, cluster_sums
 from demur.statistics.intervals import Mean, Share
@@ -42,7 +42,8 @@ class Reference:
     """The validation split's profile, overall and by source.
 
     `mixed_labels` says whether some receipt's images had different labels, and `most_images` how
-    many the largest receipt had. Bundles of format 1 know neither.
+    many the largest receipt had. Bundles of format 1 know neither. `lacking` is the share of images
+    whose true class the model lacks, below each edge in turn and above the last, if there are any.
     """
 
     edges: list[float]
@@ -50,6 +51,21 @@ class Reference:
     by_source: dict[str, Profile]
     mixed_labels: bool | None = None
     most_images: int | None = None
+    lacking: list[float] | None = None
+
+    def chance_of_error(self, confidence: Floats) -> Floats:
+        """A calibrated confidence assumes that the true class is one of the model's."""
+        if not self.lacking:
+            return 1 - confidence
+        lacking: Floats = np.take(self.lacking, np.searchsorted(self.edges, confidence, "right"))
+        return 1 - confidence * (1 - lacking)
+
+    def with_lacking(self, confidence: Floats, lacking: Bools) -> "Reference":
+        if not lacking.any():
+            return self
+        band, bands = np.searchsorted(self.edges, confidence, "right"), len(self.edges) + 1
+        shares = sum_by(band, lacking, bands) / np.maximum(sum_by(band, None, bands), 1)
+        return replace(self, lacking=shares.tolist())
 
     def with_risks(self, labelled: "Reference") -> "Reference":
         """The risks of the labelled part. A source that has no labels has no risk to go by."""

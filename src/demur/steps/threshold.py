@@ -74,6 +74,7 @@ def _baseline(selector: Selector, selection: Selection, data: Dataset) -> Refere
         unknown, accepted = np.zeros(len(traffic), np.bool_), selector.accepted(selection.choice)
         every = (answers.confidence, answers.predicted, traffic.sources, selector.unit)
         found = reference(Outcomes(unknown, accepted, traffic.grouping), *every).with_risks(found)
+    found = found.with_lacking(own[0], data.labels >= len(data.signature.classes))
     return replace(found, mixed_labels=data.grouping.varies(data.labels))
 
 

@@ -33,17 +33,26 @@ class Answer:
     answered_at: str = ""
     study_label: str = ""
 
+    @property
+    def shown(self) -> str:
+        return self.study_label or self.label or "unsure"
+
+    def says_as(self, other: "Answer") -> bool:
+        return (self.label, self.study_label) == (other.label, other.study_label)
+
 
 @dataclass(frozen=True)
 class ReviewAnswers:
     """answers.json. `labels` has each answered image's present label, and `history` its answers.
 
-    `joined` lists the receipts that were sent to the project's study. Format 1 has no history.
+    `joined` lists the receipts that were sent to the project's study, and `filled` those that it
+    had without a label. Format 1 has no history.
     """
 
     labels: dict[str, str | None] = field(default_factory=dict)
     joined: list[str] = field(default_factory=list)
     history: dict[str, list[Answer]] = field(default_factory=dict)
+    filled: list[str] = field(default_factory=list)
 
     @classmethod
     def load(cls, batch: DecidedBatch) -> "ReviewAnswers":
@@ -96,11 +105,14 @@ class ReviewedBatch:
     answers: ReviewAnswers
 
     @cached_property
+    def checked(self) -> Array:
+        """The model's answer in the fair sample, and None elsewhere."""
+        return np.where(self.batch.column("sample"), self.batch.column("predicted"), np.array(None))
+
+    @cached_property
     def standings(self) -> dict[int, Standing]:
         """By row, for the answered images."""
-        batch, answered = self.batch, self.answers.labels
-        images = batch.column("image")
-        checked = np.where(batch.column("sample"), batch.column("predicted"), np.array(None))
+        images, answered, checked = self.batch.column("image"), self.answers.labels, self.checked
         rows = (row for row, image in enumerate(images) if image in answered)
         return {row: Standing.of(self.answers.of(images[row]), checked[row]) for row in rows}
 

@@ -6,6 +6,7 @@ import posixpath
 import re
 import zipfile
 from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 from xml.etree.ElementTree import fromstring
@@ -22,6 +23,7 @@ from demur.inputs.delimited import separator_of
 from demur.inputs.formats import JSON_LINES
 from demur.inputs.npz import CLASS_LISTS
 from demur.inputs.table import Table
+from demur.policy.wrong import OFFERED
 
 Row = Mapping[str, Any]
 # A sheet is edited as XML. A library that loads and saves the workbook would lose its drawings and
@@ -33,6 +35,11 @@ CONTENT, FORMULA = re.compile(r"<(\w+:)?(v|is|f)\b"), re.compile(r"<(\w+:)?f\b")
 LAST_ROW = re.compile(r"""(<(?:\w+:)?dimension ref=["']\w+:[A-Z]+)(\d+)""")
 # The format spells what XML cannot hold as _x0001_, and so needs an escape for that text too.
 UNSPELT = re.compile(r"[\x00-\x08\x0b-\x1f\ufffe\uffff]|_(?=x[0-9A-Fa-f]{4}_)")
+
+
+def _added_names(table: Table) -> Sequence[str]:
+    """The columns that `write_edited` has put after the file's own."""
+    return table.standard_names[len(table.own_names) :]
 
 
 def _with_lines(path: Path, kept: Sequence[str], added: Iterable[str], out: Path) -> None:
@@ -49,7 +56,14 @@ def _delimited(table: Table, drop: Collection[int], rows: Sequence[list[Any]], o
     field = f'(?: *"(?:[^"]++|"")*+")?[^{separator}\r\n]*+'
     record = f"(?!\\Z){field}(?:[{separator}]{field})*+(?:\r\n?|\n|\\Z)"
     records = enumerate(re.findall(record, read_utf8(table.path).decode()), 1)
-    kept = [text for number, text in records if number not in drop]
+    lines = dict(records)
+    if added := _added_names(table):
+        header = max(n for n in range(1, table.numbers[0]) if lines[n].strip(f"{separator} \r\n"))
+        for number in [header, *table.numbers.tolist()]:
+            text = lines[number].rstrip("\r\n")
+            cells = "".join(separator + name * (number == header) for name in added)
+            lines[number] = text + cells + lines[number][len(text) :]
+    kept = [text for number, text in lines.items() if number not in drop]
     firsts = (table.cell(name, row) for name in table.columns for row in range(min(len(table), 9)))
     commas = any(cell.lstrip("-").replace(",", "", 1).isdigit() and "," in cell for cell in firsts)
 
@@ -63,7 +77,8 @@ def _delimited(table: Table, drop: Collection[int], rows: Sequence[list[Any]], o
 def _json_lines(table: Table, drop: Collection[int], rows: Sequence[list[Any]], out: Path) -> None:
     lines = io.StringIO(read_utf8(table.path).decode(), newline="")
     kept = [line for number, line in enumerate(lines, 1) if number not in drop]
-    added = [json.dumps(dict(zip(table.own_names, row, strict=True))) for row in rows]
+    names = [*table.own_names, *_added_names(table)]
+    added = [json.dumps(dict(zip(names, row, strict=True))) for row in rows]
     _with_lines(table.path, kept, added, out)
 
 
@@ -86,9 +101,9 @@ def _typed(values: Sequence[Any], kind: Any) -> Any:
 
 
 def _require_ids(table: Table, name: str, whole_numbers: bool, kind: object) -> None:
-    """Only ids may turn into text, since demur reads the id 7 and the id '7' alike."""
+    """Only ids and labels may turn into text, since demur reads their 7 and '7' alike."""
     standard = dict(zip(table.own_names, table.standard_names, strict=True)).get(name)
-    if not (whole_numbers and standard in ("image", "receipt_id")):
+    if not (whole_numbers and standard in ("image", "receipt_id", "label")):
         raise InputError(
             f"{name!r} has the type {kind}, which cannot hold what the new rows have for it, or "
             "a blank. Store it as text, or leave it out."
@@ -98,6 +113,8 @@ def _require_ids(table: Table, name: str, whole_numbers: bool, kind: object) -> 
 def _parquet(table: Table, drop: Collection[int], rows: Sequence[list[Any]], out: Path) -> None:
     with pq.ParquetFile(table.path) as file:
         old, codec = file.read(), file.metadata.row_group(0).column(0).compression
+    for name in _added_names(table):
+        old = old.append_column(name, pa.nulls(len(old), pa.string()))
     if drop:
         old = old.filter(~np.isin(np.arange(1, len(old) + 1), [*drop]))
     fields, columns, metadata = [], [], old.schema.metadata
@@ -131,6 +148,10 @@ def _npz(table: Table, drop: Collection[int], rows: Sequence[list[Any]], out: Pa
         return buffer.getvalue()
 
     _repacked(table.path, edited, out)
+    with zipfile.ZipFile(out, "a") as archive:
+        for at, name in enumerate(_added_names(table), len(table.own_names)):
+            with archive.open(f"{name}.npy", "w") as file:
+                np.save(file, [""] * (len(table) - len(drop)) + [row[at] for row in rows])
 
 
 def _longer(table: Table, name: str, old: Any, values: Any) -> Any:
@@ -148,8 +169,12 @@ def _longer(table: Table, name: str, old: Any, values: Any) -> Any:
 
 
 def _workbook(table: Table, drop: Collection[int], rows: Sequence[list[Any]], out: Path) -> None:
-    path, sheet = table.path, sheet_part(table)
-    _repacked(path, lambda part, xml: edited_sheet(xml, drop, rows) if part == sheet else xml, out)
+    sheet, added = sheet_part(table), [*enumerate(_added_names(table), len(table.own_names))]
+
+    def edited(part: str, xml: bytes) -> bytes:
+        return edited_sheet(xml, drop, rows, added, table.numbers[0]) if part == sheet else xml
+
+    _repacked(table.path, edited, out)
 
 
 def _repacked(path: Path, edited: Callable[[str, bytes], bytes], out: Path) -> None:
@@ -159,7 +184,12 @@ def _repacked(path: Path, edited: Callable[[str, bytes], bytes], out: Path) -> N
 
 
 def write_edited(table: Table, drop: Sequence[int], add: Sequence[Row], out: Path) -> None:
-    """A copy of the table's file without the rows at `drop`. `add` has demur's column names."""
+    """A copy of the table's file without the rows at `drop`. `add` has demur's column names.
+
+    Of those that the file lacks, only OFFERED is added to it.
+    """
+    if OFFERED not in table.standard_names and any(row.get(OFFERED) for row in add):
+        table = replace(table, standard_names=[*table.standard_names, OFFERED])
     rows = [[row.get(name, "") for name in table.standard_names] for row in add]
     suffix = table.path.suffix.lower()
     binary = {".parquet": _parquet, ".npz": _npz, ".xlsx": _workbook}
@@ -202,8 +232,17 @@ def _cell(place: str, value: Any) -> str:
     return f'<c r="{place}" t="inlineStr"><is><t>{text}</t></is></c>'
 
 
-def edited_sheet(xml: bytes, drop: Collection[int], rows: Sequence[list[Any]]) -> bytes:
-    """A dropped row is left empty, so that no cell moves from under a formula."""
+def edited_sheet(
+    xml: bytes,
+    drop: Collection[int],
+    rows: Sequence[list[Any]],
+    headings: Sequence[tuple[int, str]] = (),
+    first_row: int = 2,
+) -> bytes:
+    """A dropped row is left empty, so that no cell moves from under a formula.
+
+    `headings` are the places and names of new columns.
+    """
     if not (parts := DATA.fullmatch(xml.decode(errors="surrogateescape"))):
         raise InputError("Its sheet is stored in a way that demur cannot edit.")
     head, prefix, data, tail = parts.groups()
@@ -214,6 +253,11 @@ def edited_sheet(xml: bytes, drop: Collection[int], rows: Sequence[list[Any]]) -
             raise InputError(f"Row {number} holds a formula. Replace that with its value.")
         kept[number] = f'<{prefix}row r="{number}"/>' if number in drop else row[0]
         last = number if CONTENT.search(kept[number]) else last
+    for at, name in headings:
+        header = max(n for n in kept if n < first_row and CONTENT.search(kept[n]))
+        cell = re.sub("(</?)", rf"\1{prefix}", _cell(f"{_letters(at)}{header}", name))
+        kept[header] = kept[header].replace(f"</{prefix}row>", f"{cell}</{prefix}row>")
+        head = re.sub(r"(<(?:\w+:)?dimension ref=.\w+:)[A-Z]+", rf"\g<1>{_letters(at)}", head)
     for number, values in enumerate(rows, last + 1):
         cells = "".join(_cell(f"{_letters(at)}{number}", each) for at, each in enumerate(values))
         kept[number] = re.sub("(</?)", rf"\1{prefix}", f'<row r="{number}">{cells}</row>')

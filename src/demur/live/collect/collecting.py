@@ -1,30 +1,25 @@
 """`demur collect`: reviewers' answers go to the batch, the study and a folder for training."""
 
-from collections import defaultdict
-from collections.abc import Collection
-from contextlib import suppress
-from dataclasses import dataclass
-from pathlib import Path
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 
 from demur.errors import InputError
 from demur.files import clear_scratch, copy_picture, exact_lines, write_text
-from demur.inputs.config import SplitConfig
-from demur.inputs.image_store import ImageStore
-from demur.inputs.images import Unreadable
+from demur.inputs.cells import cell_text
+from demur.inputs.config import InputsConfig, SplitConfig
 from demur.inputs.quality import MEASURES
-from demur.live.collect.answers import UNSURE, ReviewAnswers, ReviewedBatch
-from demur.live.collect.replies import read_reply, refuse_unsettled
-from demur.live.collect.sample import Uneven, disagreeing, joining, uneven_gaps, whole_receipts
-from demur.live.collect.study import Study
-from demur.live.decide.batch_folder import (
-    DecidedBatch,
-    keep_out_of_git,
-    picture_name,
-)
-from demur.models.inference import content_digest
+from demur.live.collect import final
+from demur.live.collect.answers import ReviewAnswers, ReviewedBatch
+from demur.live.collect.matching import Matched, among, match
+from demur.live.collect.merging import Effect, Merged
+from demur.live.collect.sample import Uneven, joining, uneven_gaps, whole_receipts
+from demur.live.collect.study import Study, open_study
+from demur.live.decide.batch_folder import DecidedBatch, keep_out_of_git, picture_name
+from demur.policy.wrong import UNLABELLED
 from demur.serving.reading import column_key
 from demur.statistics.arrays import Array, Bools, Ints
 from demur.statistics.splitting import SIDES, first_spellings, sides
@@ -32,68 +27,43 @@ from demur.statistics.splitting import SIDES, first_spellings, sides
 
 @dataclass(frozen=True)
 class Collected:
-    """`answered`, `unsure` and `blank` count the queue's images. The rest count receipts."""
+    """`effects` counts answers, and the numbers count receipts. `apart` is the `Study`'s.
 
-    answered: int
-    unsure: int
-    blank: int
+    `by_id_alone` says that no pictures could show whether the `known` are the study's receipts.
+    """
+
+    reviewed: ReviewedBatch
+    effects: Counter[Effect]
     added: int
+    renamed: int
+    filled: int
     corrected: int
+    withdrawn: int
     there_already: int
     incomplete: int
     known: int
+    by_id_alone: bool
     for_training: int
     uneven: list[Uneven]
-
-
-def _merged(batch: DecidedBatch, path: Path, correct: bool) -> tuple[ReviewAnswers, set[str]]:
-    """The batch's answers with the new ones, and the images that the new ones are about."""
-    reply, recorded = read_reply(path, batch), ReviewAnswers.load(batch)
-    for image, label in reply.labels.items():
-        if (earlier := recorded.labels.get(image)) and earlier != label and not correct:
-            reply.problems.append(
-                f"{image!r} was collected as {earlier!r} and is now {label or 'unsure'!r}; "
-                "add --correct if that is meant"
-            )
-    merged = ReviewAnswers(dict(sorted((recorded.labels | reply.labels).items())), recorded.joined)
-    refuse_unsettled(
-        path, [*reply.problems, *disagreeing(batch, ReviewedBatch(batch, merged).label)]
-    )
-    return merged, set(reply.labels)
-
-
-def _among(names: Array, wanted: Collection[str]) -> Bools:
-    return np.array([name in wanted for name in names], np.bool_)
-
-
-def _known(batch: DecidedBatch, ids: Array, study: Study, ours: set[str], rows: Bools) -> Bools:
-    """Receipts whose id or picture the study has from elsewhere. A copy could move its split."""
-    known, images = _among(ids, study.rows_of.keys() - ours), batch.column("image")
-    if study.pictured and rows.any():
-        store, digests = ImageStore(study.table.path.parent), set()
-        names = (study.table.text(name).to_pylist() for name in ("receipt_id", "image"))
-        for receipt, image in zip(*names, strict=True):
-            with suppress(Unreadable):
-                if receipt not in ours:
-                    digests.add(content_digest(store.read(image.replace("\\", "/"))))
-        for row in np.flatnonzero(rows):
-            known[row] |= content_digest(batch.picture(images[row]).read_bytes()) in digests
-    return ~whole_receipts(batch.receipt, ~known)
+    apart: str
 
 
 def _with_sides(records: list[dict[str, Any]], study: Study, split: SplitConfig) -> None:
     """Each needs its group. In a study with a split column, a known group keeps its split."""
     table, group = study.table, column_key(split.group)
     for record in records:
-        if not record.get(group):
+        if not cell_text(record.get(group)):
             raise InputError(
                 f"The study is split by {split.group}, which the receipt "
                 f"{record['receipt_id']!r} lacks. Decide the batch again with that column."
             )
     if "split" in table.columns and group in table.columns:
         old = table.text(group).to_pylist()
-        groups = first_spellings([*old, *(record[group] for record in records)])[len(old) :]
-        known = dict(zip(old, table.text("split").to_pylist(), strict=True))
+        groups = first_spellings([*old, *(cell_text(record[group]) for record in records)])[
+            len(old) :
+        ]
+        pairs = zip(old, table.text("split").to_pylist(), strict=True)
+        known = {name: side for name, side in pairs if side}
         drawn = sides(groups, split.salt, split.calibration, split.validation)
         for record, name, side in zip(records, groups, drawn, strict=True):
             record["split"] = known.get(name, SIDES[side])
@@ -110,65 +80,117 @@ def _records(batch: DecidedBatch, rows: Ints, ids: Array, pictured: bool) -> lis
     return records
 
 
-def _export(batch: DecidedBatch, rows: Ints, answered: Ints) -> None:
+def _export(reviewed: ReviewedBatch, rows: Ints, ids: Array) -> None:
     """A receipts folder. Files of answers that were since withdrawn stay, unlisted."""
-    folder, classes = batch.folder / "training", batch.bundle.contract.classes
+    batch, lacking = reviewed.batch, reviewed.lacking_names
+    folder, images, sources = (
+        batch.folder / "training",
+        batch.column("image"),
+        batch.column("source"),
+    )
     if not (len(rows) or folder.exists()):
         return
-    listed = batch.rows.take(rows).select(["image", "receipt_id", "source"]).to_pylist()
-    for row in listed if batch.label.has_pictures else ():
-        row["image"] = picture_name(image := row["image"])
-        copy_picture(batch.picture(image).read_bytes(), folder / row["image"])
-    lines = ([*row.values(), classes[at]] for row, at in zip(listed, answered[rows], strict=True))
-    text = "".join(exact_lines([["image", "receipt_id", "source", "label"], *lines]))
-    write_text(folder / "manifest.csv", text)
+    lines: list[Sequence[object]] = [["image", "receipt_id", "source", "label"]]
+    for row in rows.tolist():
+        name = picture_name(images[row]) if batch.label.has_pictures else images[row]
+        if batch.label.has_pictures:
+            copy_picture(batch.read_picture(images[row]), folder / name)
+        label = lacking.get(row, reviewed.standings[row].present.label)
+        lines.append([name, ids[row], sources[row], label])
+    write_text(folder / "manifest.csv", "".join(exact_lines(lines)))
 
 
-def collect(
-    batch: DecidedBatch, path: Path, study: Study, split: SplitConfig, correct: bool
-) -> Collected:
+def _usable(batch: DecidedBatch) -> Bools:
+    """The rows that do not lack a picture which they should have."""
+    usable = ~np.char.startswith(batch.column("reason").astype(str), "unreadable_image")
+    images = batch.column("image")
+    for row in np.flatnonzero(batch.queued & batch.label.has_pictures):
+        usable[row] &= batch.picture(images[row]).is_file()
+    return usable
+
+
+def _stale(merged: Merged, matched: Matched, study: Study, fair: Bools) -> Iterator[str]:
+    """The receipts of this batch whose labels in the study are to be replaced or withdrawn."""
+    standings, filled = merged.reviewed.standings, {*study.spelt(merged.reviewed.answers.filled)}
+    ours = matched.present | among(matched.ids, filled)
+    for name in {matched.ids[row] for row in merged.renewed if ours[row]}:
+        rows = np.flatnonzero(matched.ids == name).tolist()
+        theirs = [matched.fills.get(row, -1) for row in rows]
+        if matched.present[rows[0]]:
+            theirs = study.rows_of[name]
+        elif -1 in theirs:
+            continue
+        wanted = [study.name_for(standings[row].present) if fair[row] else None for row in rows]
+        if [*map(study.name_at, theirs)] != wanted or merged.respelt.intersection(rows):
+            yield name
+
+
+def _write_batch(merged: Merged, answers: ReviewAnswers) -> None:
+    reviewed = merged.reviewed
+    rechecks, disputes = (
+        final.uncollected(reviewed, name, merged.items) for name in (final.RECHECKS, final.DISPUTES)
+    )
+    keep_out_of_git(reviewed.batch.folder)
+    answers.save(reviewed.batch)
+    final.write_labels(reviewed)
+    final.write_rechecks(reviewed, rechecks)
+    final.write_disputes(reviewed, disputes)
+
+
+def _collect(merged: Merged, study: Study, split: SplitConfig) -> Collected:
     """The study's table is written last and at once, so a kill leaves its receipts as they were."""
-    receipts = study.table.path.parent
+    reviewed, receipts = merged.reviewed, study.table.path.parent
+    batch, answers, label = reviewed.batch, reviewed.answers, reviewed.label
     for folder in (batch.folder, receipts / "collected"):
         clear_scratch(folder, deep=True)
-    answers, named = _merged(batch, path, correct)
-    answered = ReviewedBatch(batch, answers).label
-    images, sample, fair = batch.column("image"), batch.column("sample"), joining(batch, answered)
+    images, sample, usable = batch.column("image"), batch.column("sample"), _usable(batch)
+    fair = joining(batch, label) & (not study.apart)
     if study.pictured and fair.any() and not batch.label.has_pictures:
         raise InputError(
             f"{batch.folder} was decided from saved predictions, so it has no pictures to add to "
-            f"{receipts}. Decide it from its images."
+            f"{receipts}. Decide it from its images, or with --images."
         )
-    ids = np.array(study.spelt(batch.column("receipt_id")), object)
-    readable = ~np.char.startswith(batch.column("reason").astype(str), "unreadable_image")
-    training = ~sample & (answered >= 0) & readable
-    ours = study.rows_of.keys() & study.spelt(answers.joined)
-    known = _known(batch, ids, study, ours, (fair | training) & batch.label.has_pictures)
-    present, given = _among(ids, ours), defaultdict(list)
-    for name, label in zip(ids[present], answered[present].tolist(), strict=True):
-        given[name].append(label)
-    again = ours & {*ids[_among(images, named)]} if correct else set()
-    redone = {name for name in again if study.labels[study.rows_of[name]].tolist() != given[name]}
-    renewed = _among(ids, redone)
-    rows = np.flatnonzero(fair & ((~known & ~present) | renewed))
+    fair = whole_receipts(batch.receipt, fair & usable) if study.pictured else fair
+    training = ~sample & (label >= 0) & usable
+    matched = match(batch, answers, study, fair | training)
+    ids, present, known, fills = matched.ids, matched.present, matched.known, matched.fills
+    fillable, blank = np.zeros((2, len(ids)), np.bool_)
+    fillable[list(fills)], blank[list(fills)] = True, study.labels[[*fills.values()]] == UNLABELLED
+    redone = set() if study.apart else {*_stale(merged, matched, study, fair)}
+    renewed, new = among(ids, redone) & ~blank, fair & ~known & ~present & ~fillable
+    rows = np.flatnonzero(new | (fair & present & renewed))
+    relabelled = np.flatnonzero(fillable & (renewed | (fair & blank)))
     records = _records(batch, rows, ids, study.pictured) if len(rows) else []
-    _with_sides(records, study, split)
-    keep_out_of_git(batch.folder)
-    ReviewAnswers(answers.labels, sorted({*answers.joined, *ids[rows]})).save(batch)
-    _export(batch, np.flatnonzero(training & ~known), answered)
+    kept = [study.row(fills[row]) for row in relabelled.tolist()]
+    _with_sides([*records, *(row for row in kept if not row.get("split"))], study, split)
+    joined, filled = {*answers.joined, *ids[rows]}, {*answers.filled, *ids[relabelled]}
+    _write_batch(merged, replace(answers, joined=sorted(joined), filled=sorted(filled)))
+    _export(reviewed, np.flatnonzero(training & ~known), ids)
     for image, record in zip(images[rows], records, strict=True) if study.pictured else ():
-        copy_picture(batch.picture(image).read_bytes(), receipts / record["image"])
-    if records or redone:
-        study.edit(redone, records, answered[rows].tolist())
+        copy_picture(batch.read_picture(image), receipts / record["image"])
+    if records or kept or renewed.any():
+        edited = [*rows.tolist(), *relabelled.tolist()]
+        said = [reviewed.standings[row].present if fair[row] else None for row in edited]
+        study.edit({*ids[renewed], *ids[relabelled]}, [*study.rows_for(records), *kept], said)
+    inside = present | (fillable & ~blank)
     return Collected(
-        answered=int((answered >= 0).sum()),
-        unsure=int((answered == UNSURE).sum()),
-        blank=int(((answered == -1) & batch.queued).sum()),
-        added=batch.count(fair & ~known & ~present),
-        corrected=len(redone),
-        there_already=batch.count(present & ~renewed),
-        incomplete=batch.count(sample & ~fair & ~present),
+        reviewed=reviewed,
+        effects=merged.effects,
+        added=batch.count(new),
+        renamed=batch.count(new & matched.renamed),
+        filled=batch.count(fair & blank),
+        corrected=batch.count(renewed & fair),
+        withdrawn=batch.count(renewed & ~fair),
+        there_already=batch.count(inside & ~renewed),
+        incomplete=0 if study.apart else batch.count(sample & ~fair & ~inside),
         known=batch.count((fair | training) & known & ~present),
+        by_id_alone=not (study.pictured and batch.label.has_pictures),
         for_training=batch.count(training & ~known),
-        uneven=uneven_gaps(batch, answered),
+        uneven=uneven_gaps(batch, label),
+        apart=study.apart,
     )
+
+
+def collect(merged: Merged, inputs: InputsConfig, split: SplitConfig) -> Collected:
+    with open_study(inputs, merged.reviewed.batch.bundle) as study:
+        return _collect(merged, study, split)

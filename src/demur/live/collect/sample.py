@@ -7,6 +7,7 @@ import numpy as np
 
 from demur.inputs.dataset import categories
 from demur.live.decide.batch_folder import DecidedBatch
+from demur.policy.wrong import NONE_OF_THESE
 from demur.statistics.arrays import Bools, Ints, sum_by
 from demur.statistics.categories import Categories
 from demur.statistics.intervals import ALPHA, Share, holm
@@ -48,10 +49,10 @@ def unanswered(batch: DecidedBatch, answered: Ints) -> int:
 def disagreeing(batch: DecidedBatch, answered: Ints) -> Iterator[str]:
     """Where photos are fused, a receipt has one label."""
     seen: dict[str, int] = {}
-    ids, classes = batch.column("receipt_id"), batch.bundle.contract.classes
+    ids, names = batch.column("receipt_id"), [*batch.bundle.contract.classes, NONE_OF_THESE]
     for row in np.flatnonzero(answered >= 0) if batch.bundle.policy.screening.fusion else ():
         if (first := seen.setdefault(ids[row], answered[row])) != answered[row]:
-            both = f"{classes[first]!r} and {classes[answered[row]]!r}"
+            both = f"{names[first]!r} and {names[answered[row]]!r}"
             yield f"the receipt {ids[row]!r} has the labels {both}, but its photos are fused"
 
 

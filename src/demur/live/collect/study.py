@@ -1,9 +1,10 @@
 """The project's labelled receipts, as `collect` adds to them."""
 
+import json
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
-from contextlib import contextmanager
-from dataclasses import dataclass
-from functools import cached_property
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass, replace
+from functools import cache, cached_property
 from pathlib import Path
 from tempfile import gettempdir
 from typing import Any
@@ -13,59 +14,97 @@ import scipy
 
 from demur.errors import InputError, listing
 from demur.files import clear_scratch, file_digest, locked, real_file, replacing
+from demur.inputs.cells import cell_text
 from demur.inputs.config import InputsConfig
 from demur.inputs.header import SCORES, one_hot_columns
-from demur.inputs.labels import study_labels, whole_number
+from demur.inputs.labels import read_labels, study_labels, whole_number
 from demur.inputs.predictions import read_predictions
 from demur.inputs.receipts import read_manifest
 from demur.inputs.score_columns import table_scores
 from demur.inputs.table import Table, read_table
+from demur.live.collect.answers import Answer
 from demur.live.collect.appending import write_edited
-from demur.policy.wrong import UNLABELLED
+from demur.models.card import read_card
+from demur.policy.wrong import NONE_OF_THESE, OFFERED, UNLABELLED, in_classes
 from demur.serving.bundle import Bundle
 from demur.serving.reading import DECLARED, is_score, match_classes
-from demur.statistics.arrays import Ints
+from demur.statistics.arrays import Array, Ints
 from demur.statistics.splitting import first_spellings
 
 Record = Mapping[str, Any]
 
 
+def _other_classes(table: Table, inputs: InputsConfig, classes: Sequence[str]) -> str:
+    """What shows that a study of pictures has other classes than these, if anything does."""
+    present = None
+    with suppress(InputError):  # collecting needs no model
+        present = read_card(Path(inputs.model)).classes
+    if present and match_classes(classes, present) is None:
+        return f"The project's model has other classes ({listing(present, 12)})"
+    label_map = inputs.label_map or {}
+    further = {name for name in label_map.values() if name and name not in classes}
+    if not further:
+        labels = read_labels(table, classes, inputs.labels, label_map, blanks=True, live=True)
+        further = {*labels.lacking} - {*label_map, NONE_OF_THESE}
+    names = listing(sorted(further))
+    return f"The study has labels that this batch's model lacks ({names})" if further else ""
+
+
 @dataclass(frozen=True)
 class Study:
-    """`labels` index the bundle's `classes`. `order` has the place there of each of the file's."""
+    """`labels` index the bundle's `classes`, and then those that it is `lacking`.
+
+    `order` has the place there of each class of the file's `logits`. `apart` says why the study
+    can take nothing from this bundle's batches, if it has moved on to another version.
+    """
 
     inputs: InputsConfig
     bundle: Bundle
     table: Table
-    labels: Ints
-    order: list[int]
     digest: str
+    labels: Ints
+    lacking: Sequence[str] = ()
+    order: Sequence[int] = ()
+    logits: Array | None = None
+    apart: str = ""
 
     @classmethod
     def read(cls, file: Path, inputs: InputsConfig, bundle: Bundle) -> "Study":
         classes, digest = bundle.contract.classes, file_digest(file)
         if Path(inputs.receipts).is_dir():
             table = read_table(file, ["image", "receipt_id", "label"], inputs.columns)
-            labels = study_labels(table, classes, inputs).indices
-            return cls(inputs, bundle, table, labels, list(range(len(classes))), digest)
-        data = read_predictions(file, inputs)
-        named, revision = data.signature.classes, data.signature.model_revision
-        if (order := match_classes(classes, named)) is None:
-            raise InputError(f"{file} has the classes {listing(named)}, which are not the batch's.")
-        if revision != (decided_by := bundle.contract.model_revision):
-            raise InputError(
-                f"{file} holds the scores of the model {revision or 'without a revision'}, and the "
-                f"batch those of {decided_by or 'one without'}. They cannot share a file."
+            study = cls(inputs, bundle, table, digest, np.zeros(len(table), np.intp))
+            if apart := _other_classes(table, inputs, classes):
+                return replace(study, apart=apart)
+            found = study_labels(table, classes, inputs)
+            return replace(
+                study, labels=found.indices, lacking=found.lacking, order=range(len(classes))
             )
-        table = read_table(file, ["label", SCORES], inputs.columns)
+        data, table = (
+            read_predictions(file, inputs),
+            read_table(file, ["label", SCORES], inputs.columns),
+        )
         if "receipt_id" not in table.columns:
             raise InputError(
                 f"{file} has no receipt_id, so collected receipts could not be told from the rest. "
                 "Add that column. To keep each row's split, copy the image names into it, or "
                 "where there are none, number the rows from 0."
             )
+        study = cls(inputs, bundle, table, digest, np.zeros(len(table), np.intp))
+        named, revision = data.signature.classes, data.signature.model_revision
+        if (order := match_classes(classes, named)) is None:
+            return replace(study, apart=f"{file} has other classes ({listing(named, 12)})")
+        if revision != (decided_by := bundle.contract.model_revision):
+            apart = (
+                f"{file} holds the scores of the model {revision or 'without a revision'}, and the "
+                f"batch those of {decided_by or 'one without'}"
+            )
+            return replace(study, apart=apart)
         labels = np.array([*order, *range(len(order), len(data.signature.label_names)), UNLABELLED])
-        return cls(inputs, bundle, table, labels[data.labels], order, digest)
+        lacking, logits = data.signature.lacking, np.asarray(data.logits)
+        return replace(
+            study, labels=labels[data.labels], lacking=lacking, order=order, logits=logits
+        )
 
     @property
     def classes(self) -> list[str]:
@@ -87,14 +126,49 @@ class Study:
     def _cell(self, name: str, row: int) -> Any:
         return self.table.columns[name][row].as_py()
 
-    def _label(self, index: int) -> dict[str, Any]:
+    @cached_property
+    def _names(self) -> list[str | None]:
+        """UNLABELLED indexes the last."""
+        return [*self.classes, *self.lacking, None]
+
+    def name_at(self, row: int) -> str | None:
+        """Of a row's class, as the model knows it."""
+        return self._names[int(self.labels[row])]
+
+    def _maps(self, answer: Answer) -> bool:
+        """Whether the answer is a label of the study's own, which still means what it did."""
+        target = (self.inputs.label_map or {}).get(answer.study_label, "")
+        return (NONE_OF_THESE if target is None else target) == answer.label
+
+    def name_for(self, answer: Answer | None) -> str | None:
+        """As `name_at` will give it."""
+        if answer and answer.label == NONE_OF_THESE and self._maps(answer):
+            return answer.study_label
+        return answer.label if answer else None
+
+    def _label(self, answer: Answer | None) -> dict[str, Any]:
         """Spelt as the file spells that class, be it a name, an index or a one-hot row."""
-        names = one_hot_columns([*self.table.columns]) or ["label"]
-        if len(alike := np.flatnonzero(self.labels == index)):
+        names, label = one_hot_columns([*self.table.columns]) or ["label"], self.name_for(answer)
+        if answer and self._maps(answer):
+            return {"label": answer.study_label}
+        if label is not None and label not in self.classes:
+            return {"label": NONE_OF_THESE, OFFERED: json.dumps(self.classes, ensure_ascii=False)}
+        index = UNLABELLED if label is None else self.classes.index(label)
+        alike, label_map = np.flatnonzero(self.labels == index), self.inputs.label_map or {}
+        if label_map and label is not None and "label" in self.table.columns:
+            # A class has the study's name for it, unless it stands for several of those.
+            written = self.table.categories("label")
+            spelt = {written.names[written.codes[row]]: row for row in alike}
+            own = [row for name, row in spelt.items() if name not in label_map]
+            alike = np.array(own or [*spelt.values()] * (len(spelt) == 1 or label in label_map))
+        if len(alike):
             return {name: self._cell(name, int(alike[0])) for name in names}
-        first = self.table.cell(names[0], 0)
-        by_index = whole_number(first) is not None and first != self.classes[self.labels[0]]
-        return {"label": str(self.order.index(index)) if by_index else self.classes[index]}
+        if label is None:
+            return dict.fromkeys(names, UNLABELLED if self.table.is_npz else "")
+        row = int(in_classes(self.labels, len(self.classes)).argmax())
+        first = self.table.cell(names[0], row)
+        by_index = whole_number(first) is not None and first not in (self.name_at(row), *label_map)
+        return {"label": str(self.order.index(index)) if by_index else label}
 
     @cached_property
     def _scores(self) -> Callable[[Record], dict[str, Any]]:
@@ -117,28 +191,37 @@ class Study:
 
         return written
 
-    def edit(self, drop: Collection[str], records: Sequence[Record], labels: Sequence[int]) -> None:
-        """The file is replaced at once, and only if its copy reads back with the right labels.
+    def row(self, at: int) -> dict[str, Any]:
+        return {name: self._cell(name, at) for name in self.table.columns}
 
-        A receipt that is dropped and added again keeps its cells in the study's own columns.
-        """
-        table, spelt = self.table, {index: self._label(index) for index in set(labels)}
-        declared = {name: self._cell(name, 0) for name in DECLARED if name in table.columns}
-        earlier, rows = {name: iter(self.rows_of[name]) for name in drop}, []
-        for record, label in zip(records, labels, strict=True):
-            row = {**record, **declared, **self._scores(record), **spelt[label]}
-            if (at := next(earlier.get(row["receipt_id"], iter(())), None)) is not None:
-                row |= {name: self._cell(name, at) for name in table.columns if name not in row}
-            rows.append(row)
+    def rows_for(self, records: Sequence[Record]) -> list[dict[str, Any]]:
+        """A receipt that the study has already keeps its cells in the study's own columns."""
+        declared = {name: self._cell(name, 0) for name in DECLARED if name in self.table.columns}
+        earlier, rows = {name: iter(rows) for name, rows in self.rows_of.items()}, []
+        for record in records:
+            at = next(earlier.get(record["receipt_id"], iter(())), None)
+            kept = {} if at is None else self.row(at)
+            rows.append({**kept, **record, **declared, **self._scores(record)})
+        return rows
+
+    def edit(
+        self, drop: Collection[str], rows: Sequence[Record], answers: Sequence[Answer | None]
+    ) -> None:
+        """The file is replaced at once, and only if its copy reads back with the right labels."""
+        table, spelt = self.table, cache(self._label)
+        said = [each and Answer(each.label, study_label=each.study_label) for each in answers]
+        rows = [{**row, OFFERED: "", **spelt(each)} for row, each in zip(rows, said, strict=True)]
         gone = sorted(at for name in drop for at in self.rows_of[name])
-        ids = np.delete(np.asarray(table.text("receipt_id")), gone).tolist()
-        ids += [row["receipt_id"] for row in rows]
-        expected = (ids, [*np.delete(self.labels, gone), *labels])
+        kept = np.delete(np.arange(len(table)), gone)
+        ids = table.text("receipt_id").take(kept).to_pylist()
+        ids += [cell_text(row["receipt_id"]) for row in rows]
+        expected = (ids, [*map(self.name_at, kept.tolist()), *map(self.name_for, said)])
         with replacing(table.path) as scratch:
             try:
                 write_edited(table, gone, rows, scratch)
                 copy = self.read(scratch, self.inputs, self.bundle)
-                if (copy.table.text("receipt_id").to_pylist(), copy.labels.tolist()) != expected:
+                names = [*map(copy.name_at, range(len(copy.table)))]
+                if (copy.table.text("receipt_id").to_pylist(), names) != expected:
                     raise InputError("Its ids or labels would read differently.")
             except InputError as error:
                 raise InputError(

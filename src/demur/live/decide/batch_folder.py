@@ -1,6 +1,7 @@
 """A decided batch on disk: the folder that `demur decide --out` writes."""
 
 import json
+import re
 from dataclasses import dataclass
 from datetime import UTC, datetime
 from functools import cached_property
@@ -14,11 +15,13 @@ import pyarrow.parquet as pq
 from demur.errors import InputError
 from demur.files import digest, read_json, write_text
 from demur.inputs.dataset import codes
+from demur.inputs.images import Unreadable
 from demur.live.decide.queue import Capacity, Place, Plan
 from demur.serving.bundle import Bundle
 from demur.statistics.arrays import Array, Bools, Ints
 
 FORMAT_VERSION = 2
+ITEM = re.compile(r"b([0-9a-f]{10})-([0-9]{1,9})(-recheck)?")
 
 
 @dataclass(frozen=True)
@@ -53,9 +56,9 @@ def with_plan(rows: Any, plan: Plan) -> Any:
     return rows.append_column("let_through", pa.array(plan.let_through))
 
 
-def item(batch: str, row: int) -> str:
-    """A name for one row that no spreadsheet takes for a number or a date."""
-    return f"b{batch}-{row}"
+def item(batch: str, row: int, *, recheck: bool = False) -> str:
+    """A name for one row that no spreadsheet takes for a number or a date. ITEM reads it."""
+    return f"b{batch}-{row}{'-recheck' * recheck}"
 
 
 def picture_name(image: str) -> str:
@@ -131,3 +134,19 @@ class DecidedBatch:
 
     def picture(self, image: str) -> Path:
         return self.folder / "images" / picture_name(image)
+
+    def read_picture(self, image: str) -> bytes:
+        if not self.picture(image).is_file():
+            raise Unreadable("missing")
+        return self.picture(image).read_bytes()
+
+
+def load_batches(folder: Path) -> list[DecidedBatch]:
+    """The batch itself, or those directly inside a folder of batches."""
+    inside = sorted(path.parent for path in folder.glob("*/batch.json"))
+    folders = inside if inside and not (folder / "batch.json").exists() else [folder]
+    batches: dict[str, DecidedBatch] = {}
+    for batch in map(DecidedBatch.load, folders):
+        if (first := batches.setdefault(batch.label.id, batch)) is not batch:
+            raise InputError(f"{first.folder} and {batch.folder} are the same batch. Keep one.")
+    return list(batches.values())

@@ -1,7 +1,7 @@
 """A day's receipts, decided from images or saved predictions, and written as a batch folder."""
 
 import shutil
-from collections.abc import Iterable
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import partial
 from itertools import chain
@@ -15,6 +15,7 @@ import pyarrow.parquet as pq
 from demur.errors import InputError
 from demur.files import copy_picture, csv_lines, digest, file_digest, locked, write_json, writing
 from demur.inputs.image_store import ImageStore
+from demur.inputs.images import Unreadable
 from demur.inputs.quality import MEASURES
 from demur.inputs.receipts import read_manifest, require_inside
 from demur.inputs.record_table import RecordTable
@@ -30,19 +31,17 @@ from demur.live.decide.batch_folder import (
     now,
     with_plan,
 )
-from demur.live.decide.label_studio import write_tasks
 from demur.live.decide.queue import (
-    SAMPLE,
     Capacity,
-    Entry,
-    Place,
     Plan,
     doubts,
     plan_day,
     queue_order,
 )
+from demur.live.decide.sheets import entries_of, write_queue, write_studio
 from demur.models.config import EngineConfig
 from demur.models.deciding import decide_inferred
+from demur.models.inference import content_digest
 from demur.models.loading import load_model, require_revision
 from demur.models.reuse import open_inference
 from demur.policy.hold import Reason
@@ -55,28 +54,53 @@ from demur.serving.decisions import (
     screened_behind,
 )
 from demur.serving.reading import DECLARED, FIELDS, Columns, is_score
-from demur.statistics.arrays import Array, Ints
+from demur.statistics.arrays import Array
 from demur.statistics.splitting import lottery
 
 UNFINISHED, LOCK = ".unfinished", ".lock"
-QUEUE_COLUMNS = ("image", "receipt_id", "source", "reason", "predicted", "confidence")
 
 
 @dataclass(frozen=True)
 class Day:
-    """`fingerprint` is of the input. `measured` holds columns that the table does not have."""
+    """`fingerprint` is of the input. `measured` holds columns that the table does not have.
+
+    `hashes` has one for each picture in the `store`.
+    """
 
     table: Table
     decisions: Decisions
     fingerprint: str
     measured: dict[str, Array]
     store: ImageStore | None = None
+    hashes: list[str] | None = None
 
     @classmethod
-    def of_predictions(cls, table: Table, decisions: Decisions) -> "Day":
-        if not len(table):
-            table.refuse_faults()
-        return cls(table, decisions, file_digest(table.path), {})
+    def of_predictions(cls, table: Table, decisions: Decisions, pictures: Path | None) -> "Day":
+        fingerprint = file_digest(table.path)
+        if pictures is None:
+            return cls(table, decisions, fingerprint, {})
+        store, hashes = _pictures(table, pictures)
+        return cls(table, decisions, digest([fingerprint, hashes]), {}, store, hashes)
+
+
+def _pictures(table: Table, folder: Path) -> tuple[ImageStore, list[str]]:
+    """The hash of a picture that the folder lacks is blank."""
+    if not folder.is_dir():
+        raise InputError(f"--images {folder} is not a folder. Give the day's receipts folder.")
+    if "image" not in table.columns:
+        raise InputError(f"{table.path} has no column 'image', by which --images finds pictures.")
+    store, images = ImageStore(folder), image_names(table, blanks=True).to_pylist()
+    require_inside(table, [name or "." for name in images])
+    hashes = [""] * len(images)
+    for row, name in enumerate(images):
+        with suppress(Unreadable):
+            hashes[row] = content_digest(store.read(name))
+    if images and not any(hashes):
+        raise InputError(
+            f"{folder} has none of the pictures that {table.path} names, such as {images[0]!r}. "
+            "Give the folder that those names start from."
+        )
+    return store, hashes
 
 
 def decide_folder(
@@ -107,7 +131,7 @@ def decide_folder(
     decisions = decide_inferred(bundle, model, found, images, ids, sources)
     fingerprint = digest([manifest.digest, found.digests])
     measured = dict(zip(MEASURES, found.quality.T, strict=True))
-    return Day(manifest, decisions, fingerprint, measured, inference.store)
+    return Day(manifest, decisions, fingerprint, measured, inference.store, found.digests)
 
 
 def _decision_rows(bundle: Bundle, day: Day, batch: str) -> Any:
@@ -121,10 +145,13 @@ def _decision_rows(bundle: Bundle, day: Day, batch: str) -> Any:
     kinds = [(name, pa.float64() if name == "confidence" else pa.string()) for name in columns]
     rows = pa.table(columns, pa.schema(kinds))
     source = pa.repeat("", len(rows))
-    if "source" in table.columns and (sources := spelt_sources(bundle, table)):
+    if len(rows) and "source" in table.columns and (sources := spelt_sources(bundle, table)):
         source = pa.array(sources.names, pa.string()).take(sources.codes)
     sample = in_fair_sample(day.decisions, bundle.policy.spot_checks)
-    return rows.append_column("source", source).append_column("sample", pa.array(sample))
+    rows = rows.append_column("source", source).append_column("sample", pa.array(sample))
+    if day.hashes is None:
+        return rows
+    return rows.append_column("picture_hash", pa.array(day.hashes, pa.string()))
 
 
 def _plan(batch: DecidedBatch, decisions: Decisions) -> Plan:
@@ -146,41 +173,10 @@ def _records(bundle: Bundle, day: Day, rows: Any) -> RecordTable:
     return RecordTable(bundle.contract, logits, fields, day.measured, day.decisions.rejected)
 
 
-def _entries(rows: Any, order: Ints, batch: str) -> list[Entry]:
-    entries = []
-    for number, row in zip(order.tolist(), rows.take(order).to_pylist(), strict=True):
-        shown = [row[name] for name in QUEUE_COLUMNS]
-        if row["sample"] and row["decision"] != "reject":
-            shown[3:] = [SAMPLE, None, None]
-        elif row["place"] == Place.SPARE:
-            shown[3] = Place.SPARE
-        entries.append(Entry(item(batch, number), *shown))
-    return entries
-
-
-def _write_csv(path: Path, header: Iterable[str], rows: Iterable[Any], encoding: str) -> None:
-    with writing(path), path.open("w", encoding=encoding, newline="") as file:
-        file.writelines(csv_lines(chain([header], rows)))
-
-
 def _copied(store: ImageStore, batch: DecidedBatch, image: str) -> bytes:
     """For reviewers to open, and so that collecting needs nothing but this batch."""
     copy_picture(content := store.read(image), batch.picture(image))
     return content
-
-
-def _write_queue(batch: DecidedBatch, day: Day, entries: list[Entry]) -> None:
-    folder, bundle = batch.folder, batch.bundle
-    rows = ([*(getattr(e, name) for name in QUEUE_COLUMNS), "", e.item] for e in entries)
-    # Excel takes a file for UTF-8 only by its byte-order mark, and other readers trip over one.
-    texts = [*bundle.contract.classes, *(e.image + e.receipt_id + e.source for e in entries)]
-    encoding = "utf-8" if all(map(str.isascii, texts)) else "utf-8-sig"
-    _write_csv(folder / "queue.csv", [*QUEUE_COLUMNS, "label", "item"], rows, encoding)
-    mixed = bundle.baseline.mixed_labels if bundle.baseline else None
-    by_receipt = bundle.policy.unit == "receipt" if mixed is None else not mixed
-    # The tasks read each of the queue's pictures once, and so copy them all.
-    read = partial(_copied, day.store, batch) if day.store else None
-    write_tasks(folder / "label-studio", entries, bundle.contract.classes, read, by_receipt)
 
 
 def require_room(out: Path) -> None:
@@ -203,9 +199,17 @@ def _write_files(batch: DecidedBatch, day: Day) -> None:
     with writing(out / "decisions.parquet"):
         pq.write_table(rows, out / "decisions.parquet")
     decided = rows.drop_columns(["place", "let_through"]).to_pydict()
-    _write_csv(out / "decisions.csv", decided, zip(*decided.values(), strict=True), "utf-8")
+    lines = csv_lines(chain([decided], zip(*decided.values(), strict=True)))
+    with (
+        writing(path := out / "decisions.csv"),
+        path.open("w", encoding="utf-8", newline="") as file,
+    ):
+        file.writelines(lines)
     _records(bundle, day, rows).write(out / "records.parquet")
-    _write_queue(batch, day, _entries(rows, order, name))
+    write_queue(out / "queue.csv", batch, entries := entries_of(batch, order), {})
+    # The tasks read each of the queue's pictures once, and so copy them all.
+    read = partial(_copied, day.store, batch) if day.store else None
+    write_studio(out / "label-studio", batch, entries, read)
     write_json(out / "batch.json", batch.label)
     (out / UNFINISHED).unlink()
 
@@ -214,7 +218,9 @@ def write_batch(
     out: Path, bundle: Bundle, origin: Origin, day: Day, capacity: Capacity | None = None
 ) -> tuple[DecidedBatch, bool]:
     """The batch, and whether it is new. One that is there already may hold answers, and stays."""
-    name, pictured = digest([day.fingerprint, repr(bundle)])[:10], day.store is not None
+    # Days without receipts have nothing but their folders to tell them apart.
+    fingerprint = day.fingerprint if len(day.decisions) else out.resolve().name
+    name, pictured = digest([fingerprint, repr(bundle)])[:10], day.store is not None
     label = Label(name, has_pictures=pictured, decided_at=now(), capacity=capacity, **vars(origin))
     batch = DecidedBatch(out, label, bundle, _decision_rows(bundle, day, name))
     batch = replace(batch, rows=with_plan(batch.rows, _plan(batch, day.decisions)))
@@ -225,5 +231,10 @@ def write_batch(
             return batch, True
         if (there := DecidedBatch.load(out)).label.id != label.id:
             raise InputError(f"{out} holds another batch, perhaps with answers. Give a new folder.")
+        if there.label.capacity != capacity:
+            raise InputError(
+                f"{out} holds this day for another --capacity or --overflow, and people may be at "
+                "work on its queue. If nobody is, delete the folder and decide again."
+            )
         keep_out_of_git(out)
         return there, False

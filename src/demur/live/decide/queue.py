@@ -12,7 +12,7 @@ from demur.serving.decisions import Decisions, screened_behind
 from demur.statistics.arrays import Array, Bools, Floats, Ints, members, recode, sum_by
 from demur.statistics.splitting import lottery
 
-SAMPLE = "sample"
+SAMPLE, RECHECK = "sample", "recheck"
 Overflow = Literal["wait", "accept"]
 
 

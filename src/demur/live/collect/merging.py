@@ -1,0 +1,186 @@
+"""New answers beside those that a batch has: which are first, second, repeats or corrections."""
+
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field, replace
+from enum import Enum, auto
+
+import numpy as np
+
+from demur.live.collect.answers import Answer, ReviewAnswers, ReviewedBatch, Standing
+from demur.live.collect.chance import only_by_chance
+from demur.live.collect.replies import Reply
+from demur.live.collect.sample import disagreeing
+from demur.live.decide.batch_folder import DecidedBatch, item
+from demur.serving.reading import plain
+
+SETTLE = "keep one, or in Label Studio mark one as the ground truth"
+
+
+class Effect(Enum):
+    """What an answer did."""
+
+    NOTHING = auto()
+    FIRST = auto()
+    SECOND = auto()
+    CORRECTED = auto()
+    WITHDRAWN = auto()
+    SETTLED = auto()
+    OUTDATED = auto()
+    UNWANTED = auto()
+    SAME_PERSON = auto()
+    UNSURE_SECOND = auto()
+    CLASH = auto()
+
+
+@dataclass(frozen=True)
+class Merged:
+    """`items` are those that were answered. The other sets hold rows.
+
+    The labels of the `renewed` may replace the study's. The `respelt` have another of the study's
+    own labels than before, and the `fresh` a new answer to the queue.
+    """
+
+    reviewed: ReviewedBatch
+    effects: Counter[Effect] = field(default_factory=Counter)
+    problems: list[str] = field(default_factory=list)
+    items: set[str] = field(default_factory=set)
+    renewed: set[int] = field(default_factory=set)
+    respelt: set[int] = field(default_factory=set)
+    fresh: set[int] = field(default_factory=set)
+
+
+def _same_person(one: Answer, other: Answer) -> bool:
+    """Unnamed reviewers count as different people."""
+    return bool(one.reviewer) and plain(one.reviewer) == plain(other.reviewer)
+
+
+def _on_recheck(new: Answer, earlier: Sequence[Answer], standing: Standing | None) -> Effect:
+    if not standing or standing.awaits != "recheck":
+        return Effect.UNWANTED
+    if new.label is None:
+        return Effect.UNSURE_SECOND
+    gave_one = any(_same_person(new, each) for each in earlier if each.label)
+    return Effect.SAME_PERSON if gave_one else Effect.SECOND
+
+
+def effect_of(
+    new: Answer, earlier: Sequence[Answer], standing: Standing | None, correct: bool, copy: bool
+) -> Effect:
+    """`new.kind` says whether it answers the queue or a recheck.
+
+    Exports repeat old answers, and those must not undo a second opinion even under `correct`. So
+    they count only if another person gives them in a file that is no `copy` of an earlier one.
+    """
+    if new.kind == "second" and not (standing and standing.second):
+        return _on_recheck(new, earlier, standing)
+    if standing is None:
+        return Effect.FIRST
+    present, alike = standing.present, [each for each in earlier if each.says_as(new)]
+    own = [each for each in alike if each.kind == new.kind]
+    repeated = bool(own) and (copy or any(_same_person(new, each) for each in own))
+    insists = correct and not (standing.second and repeated)
+    if new.says_as(present):
+        return Effect.SETTLED if insists and standing.awaits == "lead" else Effect.NOTHING
+    if present.label is None and not standing.second and not (alike and not correct):
+        return Effect.FIRST
+    if insists:
+        changed = Effect.SETTLED if standing.awaits == "lead" else Effect.CORRECTED
+        return changed if new.label else Effect.WITHDRAWN
+    if new.kind == "second" and (own or new.label is None):
+        return Effect.NOTHING
+    return Effect.OUTDATED if alike else Effect.CLASH
+
+
+RECORDED = {Effect.FIRST, Effect.SECOND, Effect.CORRECTED, Effect.WITHDRAWN, Effect.SETTLED}
+
+
+def _where(reply: Reply) -> str:
+    reviewer = reply.answer.reviewer
+    return f"{reply.place} ({reviewer!r:.60})" if reviewer else reply.place
+
+
+def _merge_round(
+    before: ReviewedBatch, replies: Sequence[Reply], correct: bool, merged: Merged
+) -> ReviewedBatch:
+    """The answers to the queue, or those to the recheck."""
+    batch, recorded, standings = before.batch, before.answers, before.standings
+    images, chosen = batch.column("image"), dict[int, tuple[Reply, Effect]]()
+    copies = {
+        reply.file
+        for reply in replies
+        if (was := standings.get(reply.row))
+        and (was.awaits != "lead" and was.present.kind != "ruling")
+        and reply.answer.says_as(was.present)
+    }
+    for reply in replies:
+        row, new, was = reply.row, reply.answer, standings.get(reply.row)
+        effect = effect_of(new, recorded.of(images[row]), was, correct, reply.file in copies)
+        if correct or (was and was.present.kind == "second") or effect == Effect.SECOND:
+            merged.renewed.add(row)
+        merged.items.add(item(batch.label.id, row, recheck=new.kind == "second"))
+        rival = chosen[row][0] if row in chosen else None
+        if effect == Effect.CLASH and was:
+            said = (was.second if new.kind == "second" else None) or was.present
+            merged.problems.append(
+                f"{_where(reply)}: {images[row]!r} was collected as {said.shown!r} and is now "
+                f"{new.shown!r}; add --correct if that is meant"
+            )
+        elif effect not in RECORDED:
+            merged.effects[effect] += 1
+        elif rival is None or (new.label and not rival.answer.label):
+            chosen[row] = reply, effect
+        elif new.label and not new.says_as(rival.answer):
+            merged.problems.append(
+                f"{_where(reply)}: {images[row]!r} is labelled {new.shown!r}, but {_where(rival)} "
+                f"has {rival.answer.shown!r}; {SETTLE}"
+            )
+    history = {}
+    for row, (reply, effect) in chosen.items():
+        ruling = row in standings and standings[row].second
+        answer = replace(reply.answer, kind="ruling") if ruling else reply.answer
+        history[images[row]] = [*recorded.of(images[row]), answer]
+        merged.effects[effect] += 1
+        if effect != Effect.SECOND and row in standings:
+            merged.respelt.update(
+                [row] * (answer.study_label != standings[row].present.study_label)
+            )
+        merged.fresh.update([row] * (answer.kind == "first"))
+    if not history:
+        return before
+    checked = before.checked
+    present = {images[r]: Standing.of(history[images[r]], checked[r]).present.label for r in chosen}
+    labels = dict(sorted((recorded.labels | present).items()))
+    answers: ReviewAnswers = replace(recorded, labels=labels, history=recorded.history | history)
+    return ReviewedBatch(batch, answers)
+
+
+def _come_apart(merged: Merged, replies: Sequence[Reply]) -> Iterator[str]:
+    """Each file is tested by itself, and only if it says something new."""
+    batch = merged.reviewed.batch
+    index = {name: at for at, name in enumerate(batch.bundle.contract.classes)}
+    predicted, confidence = batch.column("predicted"), batch.column("confidence")
+    for file in dict.fromkeys(each.file for each in replies if each.row in merged.fresh):
+        own = [r for r in replies if r.file == file and r.answer.kind == "first"]
+        own = [r for r in own if r.answer.label in index and predicted[r.row] is not None]
+        own = [*{batch.receipt[reply.row]: reply for reply in own}.values()]
+        rows = [reply.row for reply in own]
+        labels = np.array([index[str(reply.answer.label)] for reply in own], np.intp)
+        model = np.array([index[name] for name in predicted[rows]], np.intp)
+        if only_by_chance(labels, model, confidence[rows]):
+            yield (
+                f"the answers in {file} to {batch.folder} agree with the model only by chance "
+                f"({int((labels == model).sum()):,} of {len(rows):,} receipts). Was the column "
+                "'label' sorted by itself? Undo that, or add --insist if the answers are right"
+            )
+
+
+def merge(batch: DecidedBatch, replies: Sequence[Reply], correct: bool, insist: bool) -> Merged:
+    """Nothing is written."""
+    merged = Merged(reviewed := ReviewedBatch(batch, ReviewAnswers.load(batch)))
+    for kind in ("first", "second"):
+        own = [reply for reply in replies if reply.answer.kind == kind]
+        reviewed = _merge_round(reviewed, own, correct, merged)
+    merged.problems.extend([] if insist else _come_apart(merged, replies))
+    merged.problems.extend(disagreeing(batch, reviewed.label))
+    return replace(merged, reviewed=reviewed)

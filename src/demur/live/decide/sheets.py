@@ -1,0 +1,57 @@
+"""What reviewers get: a sheet to fill in, and the same rows as tasks for Label Studio."""
+
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from itertools import chain
+from pathlib import Path
+from typing import Any
+
+from demur.files import csv_lines, write_text
+from demur.live.decide.batch_folder import DecidedBatch, item
+from demur.live.decide.label_studio import write_tasks
+from demur.live.decide.queue import RECHECK, SAMPLE, Entry, Place
+from demur.statistics.arrays import Ints
+
+SHOWN = ("image", "receipt_id", "source", "reason", "predicted", "confidence")
+
+
+def write_sheet(path: Path, header: Iterable[str], rows: Iterable[Iterable[object]]) -> None:
+    # Excel takes a file for UTF-8 only by its byte-order mark, and other readers trip over one.
+    text = "".join(csv_lines(chain([header], rows)))
+    write_text(path, text if text.isascii() else f"\N{BYTE ORDER MARK}{text}")
+
+
+def entries_of(batch: DecidedBatch, rows: Ints, *, recheck: bool = False) -> list[Entry]:
+    entries = []
+    for number, row in zip(rows.tolist(), batch.rows.take(rows).to_pylist(), strict=True):
+        shown = [row[name] for name in SHOWN]
+        if row["sample"] and row["decision"] != "reject":
+            shown[3:] = [RECHECK if recheck else SAMPLE, None, None]
+        elif row["place"] == Place.SPARE:
+            shown[3] = Place.SPARE
+        entries.append(Entry(item(batch.label.id, number, recheck=recheck), *shown))
+    return entries
+
+
+def write_queue(
+    path: Path, batch: DecidedBatch, entries: Sequence[Entry], typed: Mapping[str, Sequence[str]]
+) -> None:
+    """`typed` has the label and the reviewer that are filled in already, by item."""
+    more = ["reviewer"] * any(reviewer for _, reviewer in typed.values())
+
+    def cells(entry: Entry) -> list[Any]:
+        label, reviewer = typed.get(entry.item, ("", ""))
+        return [*(getattr(entry, n) for n in SHOWN), label, entry.item, *[reviewer] * len(more)]
+
+    text = "".join(csv_lines(chain([[*SHOWN, "label", "item", *more]], map(cells, entries))))
+    # The classes that people will type count too.
+    plain = text.isascii() and all(map(str.isascii, batch.bundle.contract.classes))
+    write_text(path, text if plain else f"\N{BYTE ORDER MARK}{text}")
+
+
+def write_studio(
+    folder: Path, batch: DecidedBatch, entries: Sequence[Entry], read: Callable[[str], bytes] | None
+) -> None:
+    bundle = batch.bundle
+    mixed = bundle.baseline.mixed_labels if bundle.baseline else None
+    by_receipt = bundle.policy.unit == "receipt" if mixed is None else not mixed
+    write_tasks(folder, entries, bundle.contract.classes, read, by_receipt)
