@@ -50,6 +50,7 @@ class Signature:
     reading: Reading = Reading()  # noqa: RUF009 (it is frozen)
     label_map: dict[str, str | None] | None = None
     lacking: tuple[str, ...] = ()
+    partial_scores: bool = False
 
     @property
     def label_names(self) -> list[str]:
@@ -69,6 +70,7 @@ class Signature:
             reading=self.reading,
             sources=tuple(sources),
             label_map=self.label_map,
+            partial_scores=self.partial_scores,
         )
 
     def label_column(self, labels: Ints) -> dict[str, Any]:

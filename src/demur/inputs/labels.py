@@ -24,6 +24,7 @@ from demur.statistics.categories import Categories
 
 WRAPPED = re.compile(r"(?:tensor\(|np\.\w+\(|\[)?(.*?)(?:,0*)?[)\]]?", re.DOTALL)
 LabelMap = Mapping[str, str | None]
+ONE_HOT_LACKING = "A class without a score needs a column of class names, and inputs.label_map."
 NUMBERED = re.compile(r"\D*([0-9]{1,9})\D*")
 
 
@@ -115,7 +116,9 @@ def _one_hot(table: Table, classes: Sequence[str], optional: bool) -> Ints:
         found = list_matrix(table.only(given, "label"), "label")[0] if len(given) else rows[:0]
         if found.shape[1] != len(classes):
             problem = f"the label is a list of {found.shape[1]}, for {len(classes)} classes."
-            table.refuse(int(given[0]), f"{problem} Give the class's name or index.")
+            table.refuse(
+                int(given[0]), f"{problem} Give the class's name or index. {ONE_HOT_LACKING}"
+            )
         rows[given] = found
     else:
         columns = [ONE_HOT_PREFIX + column_key(name) for name in classes]
@@ -125,7 +128,7 @@ def _one_hot(table: Table, classes: Sequence[str], optional: bool) -> Ints:
     blank = ~rows.any(axis=1) & optional
     if (bad := ~are_one_hot(rows) & ~blank).any():
         problem = "the label is not one-hot. Give one class a 1, and every other class a 0."
-        table.refuse(int(bad.argmax()), problem)
+        table.refuse(int(bad.argmax()), f"{problem} {ONE_HOT_LACKING}")
     return np.where(blank, UNLABELLED, rows.argmax(axis=1))
 
 
@@ -142,13 +145,15 @@ def _slip(label: str, given: list[str], classes: _Classes, kind: LabelKind) -> s
         return (
             f"the label {label!r} is no index from 0 to {count - 1}, and none is 0, so the labels "
             "seem to count from 1. Subtract 1 from all of them, or write the classes' names: "
-            "correcting this row alone would leave the rest off by one."
+            "correcting this row alone would leave the rest off by one. If it is a class that the "
+            "model lacks, map it to null in inputs.label_map."
         )
     if kind == "auto" and numbers <= set(range(count)):
         return (
             f"the label {label!r} is no class name, and with the classes {listing(names, 12)} "
             "numbers could be names or indices. Write the classes' names, or set "
-            "inputs.labels=index if 0 means the first of these, 1 the second, and so on."
+            "inputs.labels=index if 0 means the first of these, 1 the second, and so on. If it is "
+            "a class that the model lacks, map it to null in inputs.label_map."
         )
     return None
 

@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import numpy as np
@@ -29,8 +29,10 @@ from demur.inputs.table import SCORES, Table, read_table
 from demur.policy.wrong import NONE_OF_THESE, in_classes
 from demur.serving.contract import parse_preprocessing
 from demur.serving.reading import bare, is_score, plain
+from demur.serving.scores import NO_VALUE
 from demur.statistics.arrays import Array, Ints, with_zero_column
 from demur.statistics.blocks import spans
+from demur.statistics.likeliest import are_likeliest, completed
 from demur.statistics.misreading import are_percentages, are_probabilities, misreading
 from demur.statistics.softmax import log_probabilities, with_complement
 
@@ -124,12 +126,45 @@ def _refuse_non_finite(table: Table, scores: Scores) -> None:
             table.refuse(row, f"{name} is {cell!r:.60}, which is not a finite number. {remedy}.")
 
 
+def _lists_likeliest(table: Table, scores: Scores, floor: float | None) -> bool:
+    """Whether rows score only their likeliest classes. In columns, a few empty cells are a slip."""
+    gaps = np.zeros(len(table), np.bool_)
+    for span in spans(scores.values):
+        gaps[span] = np.isnan(scores.values[span]).any(axis=1)
+    keyed = scores.names and not scores.columns and not table.is_npz
+    if not scores.names or gaps.mean() <= (0 if keyed else 0.5):
+        return False
+    for name, values in zip(scores.columns, scores.values.T, strict=False):
+        cells = table.only(np.flatnonzero(np.isnan(values)), name).categories(name).names
+        if not all(map(NO_VALUE.fullmatch, cells)):
+            return False
+    if (odd := gaps & ~are_likeliest(scores.values, scores.kind)).any():
+        row = int(odd.argmax())
+        absent = [scores.names[at] for at in np.flatnonzero(np.isnan(scores.values[row]))]
+        table.refuse(
+            row,
+            f"there is no score for {listing(absent)}. Give every class's score. The likeliest "
+            "alone will do only as probabilities or log-probabilities, with "
+            "inputs.probability_floor for the rest.",
+        )
+    if floor is None:
+        table.refuse(
+            int(gaps.argmax()),
+            f"only some of the classes {listing(scores.names)} have a score, as on {gaps.sum():,} "
+            "rows in all. If rows list only their likeliest classes, set a probability for the "
+            "rest, such as inputs.probability_floor=1e-4. The temperature will depend on it.",
+        )
+    return True
+
+
 def _refuse_misreading(table: Table, scores: Scores, labels: Sequence[str]) -> None:
     names = scores.names
     values = {label if value_of(label) is None else value_of(label) for label in labels}
     if scores.values.shape[1] == 1 and len(names or ()) < 2 and len(values - {"", -1}) > 2:
         raise InputError(
-            f"{table.path} has one score a row, but the labels {listing(labels)}. {TOP_ONLY}"
+            f"{table.path} has one score a row, but the labels {listing(labels)}. If the model "
+            "has two classes, say in inputs.label_map what it calls the others, or null where it "
+            f"lacks them. {TOP_ONLY}"
         )
     # A lone column such as prob_max names no class that any row has.
     if names and len(names) == 1 and value_of(names[0]) is None:
@@ -187,7 +222,9 @@ def read_predictions(path: Path, config: InputsConfig) -> SavedPredictions:
     table = read_table(path, ["label", SCORES], names)
     table.refuse_faults()
     written = _as_this_model_knows(found.names if (found := written_labels(table)) else [], config)
-    scores = table_scores(table, written)
+    scores = table_scores(table, written, gaps=True)
+    if (partial := _lists_likeliest(table, scores, floor)) and floor:
+        scores = replace(scores, values=completed(scores.values, scores.kind, floor))
     _refuse_non_finite(table, scores)
     _refuse_misreading(table, scores, written)
     classes, lone = _classes(table, scores, written), scores.values.shape[1] == 1
@@ -211,7 +248,8 @@ def read_predictions(path: Path, config: InputsConfig) -> SavedPredictions:
         has_receipt_ids=has_ids,
         has_sources="source" in table.columns,
         lone_score=lone,
-        probability_floor=floor if scores.kind == "prob" else None,
+        probability_floor=floor if scores.kind == "prob" or partial else None,
+        partial_scores=partial,
         reading=reading_of(table, names, labels),
         label_map=config.label_map,
         lacking=tuple(labels.lacking),
@@ -221,7 +259,7 @@ def read_predictions(path: Path, config: InputsConfig) -> SavedPredictions:
     receipt = table.encoded("receipt_id")[0][known] if has_ids else None
     warnings = check_against_labels(judged, truth, receipt, path)
     warnings += misplaced_classes(judged, truth, classes)
-    if scores.kind == "logit":
+    if scores.kind == "logit" and not partial:
         warnings += floored_rows(judged, truth)
     if "image" not in table.columns:
         warnings += repeated_rows(logits, labels.indices)

@@ -79,8 +79,29 @@ def _same_length(table: Table, name: str, lengths: Array) -> int:
     return usual
 
 
-def list_matrix(table: Table, name: str) -> tuple[Array, list[str] | None]:
-    """A column of lists or mappings as a matrix, with the mappings' keys."""
+def _with_gaps(table: Table, cells: list[Mapping[Any, Any]]) -> tuple[Array, list[str]]:
+    """A column for every key, with NaN where a mapping lacks it."""
+    keys = sorted(
+        {key for cell in cells for key in cell},
+        key=lambda key: key.zfill(9) if key.isdecimal() else key,
+    )
+    limits.check_shape(0, len(keys), table.path)
+    size, remedy = 8 * len(cells) * len(keys), "Use a random sample of the receipts."
+    packed = table.path.stat().st_size
+    limits.check_expansion(size, packed, table.path, remedy, limits.UNPACKED_BULK_BYTES)
+    values, place = np.full((len(cells), len(keys)), np.nan), {k: at for at, k in enumerate(keys)}
+    for row, cell in enumerate(cells):
+        given = {place[key]: as_number(value) for key, value in cell.items() if value is not None}
+        # What is no number must not pass for a gap.
+        values[row, [*given]] = [np.inf if np.isnan(each) else each for each in given.values()]
+    return values, [as_text(key) for key in keys]
+
+
+def list_matrix(table: Table, name: str, *, gaps: bool = False) -> tuple[Array, list[str] | None]:
+    """A column of lists or mappings as a matrix, with the mappings' keys.
+
+    With `gaps`, the mappings may differ in their keys.
+    """
     column = table.columns[name]
     if _is_list(column) and not column.type.value_type.num_fields:
         lengths = pc.list_value_length(column).fill_null(0).to_numpy()
@@ -91,6 +112,9 @@ def list_matrix(table: Table, name: str) -> tuple[Array, list[str] | None]:
             return values.reshape(len(table), width), None
     cells = [unpacked(cell) for cell in table.text(name).to_pylist()]
     keys = list(cells[0]) if isinstance(cells[0], Mapping) else None
+    mappings = gaps and all(isinstance(cell, Mapping) for cell in cells)
+    if mappings and any(cell.keys() != cells[0].keys() for cell in cells):
+        return _with_gaps(table, cells)
     for row, cell in enumerate(cells):
         if (set(cell) if isinstance(cell, Mapping) else None) != (keys and set(keys)):
             raise _uneven(table, row, f"{name} names other classes than the first row. Mend it.")
@@ -113,14 +137,14 @@ def _stated(table: Table) -> list[str] | None:
         raise _uneven(table, 0, 'classes is not a list of names, such as ["a", "b"].') from None
 
 
-def _packed(table: Table, kind: Kind, name: str) -> Scores:
+def _packed(table: Table, kind: Kind, name: str, gaps: bool) -> Scores:
     if not _holds_lists(table, name):
         return Scores(kind, table.numbers_in([name]), table.class_names, [name])
-    values, keys = list_matrix(table, name)
+    values, keys = list_matrix(table, name, gaps=gaps)
     return Scores(kind, values, keys or _stated(table), [])
 
 
-def table_scores(table: Table, classes: Collection[str] = ()) -> Scores:
+def table_scores(table: Table, classes: Collection[str] = (), *, gaps: bool = False) -> Scores:
     """Logits come before probabilities. A column for one of `classes` always counts as scores."""
     known = set(map(plain, classes))
     for kind in KINDS:
@@ -132,7 +156,7 @@ def table_scores(table: Table, classes: Collection[str] = ()) -> Scores:
         named = {column: name for column, name in named.items() if column not in words}
         packed = [n for n in table.columns if n == kind or PACKED.get(n) == kind]
         if packed and len(named) < 2:
-            return _packed(table, kind, max(packed, key=len))
+            return _packed(table, kind, max(packed, key=len), gaps)
         if named:
             return Scores(kind, table.numbers_in([*named]), [*named.values()], [*named])
     raise UnevenScores(f"{table.path}: give each class's scores a column of its own, {SCORES}.")

@@ -11,7 +11,7 @@ import numpy as np
 
 from demur.errors import DemurWarning, InputError, listing
 from demur.serving.checked import Breach, Checked, Fault, Ids, Rejection
-from demur.serving.reading import QUALITY_PREFIX, Reading, match_classes, respellings
+from demur.serving.reading import QUALITY_PREFIX, Reading, match_classes, plain, respellings
 from demur.serving.scores import Layout, as_number, scores_of, stated_classes
 from demur.statistics.arrays import (
     Array,
@@ -23,6 +23,7 @@ from demur.statistics.arrays import (
     with_zero_column,
 )
 from demur.statistics.blocks import spans
+from demur.statistics.likeliest import completed
 from demur.statistics.misreading import Kind, are_percentages, are_probabilities, misreading
 from demur.statistics.softmax import log_probabilities, with_complement
 
@@ -78,6 +79,7 @@ class Contract:
 
     A record's source that differs from one of `sources` only in case or spacing is that source.
     `label_map` has the study's labels as this model knows them, or None for a class that it lacks.
+    With `partial_scores`, a record may score only its likeliest classes.
     """
 
     model_revision: str | None
@@ -89,6 +91,7 @@ class Contract:
     reading: Reading = Reading()  # noqa: RUF009 (it is frozen)
     sources: tuple[str, ...] = ()
     label_map: dict[str, str | None] | None = None
+    partial_scores: bool = False
 
     @property
     def width(self) -> int:
@@ -147,8 +150,16 @@ class Contract:
             raise Breach(Fault.WRONG_LABEL_MAP, f"{listing(names)}, not {listing(classes)}")
         return order
 
+    def _widened(self, scores: Array, names: Sequence[str]) -> tuple[Array, Sequence[str]]:
+        """With NaN for the classes that the scores do not name."""
+        named = set(map(plain, names))
+        rest = [name for name in self.classes if plain(name) not in named]
+        return np.column_stack([scores, np.full((len(scores), len(rest)), np.nan)]), [*names, *rest]
+
     def arrange(self, scores: Array, names: Sequence[str] | None, kind: Kind) -> Arranged:
         """Judge a block of scores, and turn it into this model's logits. All records pass here."""
+        if self.partial_scores and names and len(names) == scores.shape[1]:
+            scores, names = self._widened(scores, names)
         rows, width = scores.shape
         try:
             order = self._order(width, names)
@@ -156,6 +167,8 @@ class Contract:
             rejections = dict.fromkeys(range(rows), breach.rejection)
             return Arranged(np.zeros((rows, self.width)), rejections)
         problem = misreading(scores, kind, names)
+        if self.partial_scores and self.probability_floor:
+            scores = completed(scores, kind, self.probability_floor)
         if width == 1:
             scores = with_complement(scores) if kind == "prob" else with_zero_column(scores)
         elif order is not None:
