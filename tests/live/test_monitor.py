@@ -117,3 +117,24 @@ def test_only_spot_check_labels_measure_risk(folder):
     assert not alarms
     assert "may be biased" in out
     assert ("risk", None) in check(folder, table.replace({"label": {"fuel": "food"}}))[2]
+
+
+def test_a_class_that_the_model_lacks_is_wrong_and_named(folder):
+    table = predictions(1500, seed=1)
+    before = check(folder, table)[1]["overall"]["selective_risk"]["value"]
+    for end, name in (("0", "pharmacy"), ("01", "None of these")):
+        table.loc[table.receipt_id.str.endswith(end), "label"] = name
+    out, found, alarms = check(folder, table)
+    counts = table.label.value_counts()
+    lacking = {"pharmacy": counts["pharmacy"], "none of these": counts["None of these"]}
+    assert found["lacking_classes"] == lacking and ("risk", None) in alarms
+    assert f"({sum(lacking.values()) / len(table):.1%}) are of a class that the model lacks" in out
+    assert found["overall"]["selective_risk"]["value"] == pytest.approx(before + 0.11, abs=0.01)
+
+
+def test_an_id_counts_once_however_its_accents_are_stored(folder):
+    table = predictions(200, seed=1)
+    prefix = np.where(table.index % 2, "caf\xe9", "cafe\u0301")
+    spelt = check(folder, table.assign(receipt_id=prefix + table.receipt_id))[1]
+    assert spelt == check(folder, table.assign(receipt_id="caf\xe9" + table.receipt_id))[1]
+    assert spelt["overall"]["receipts"] == 200

@@ -9,7 +9,7 @@ import pandas as pd
 import pytest
 
 from demur import Bundle
-from demur.live.monitor import over_time
+from demur.live.monitor import history, over_time
 from demur.live.monitor.over_time import History
 from demur.statistics.sequential import Series
 from tests.live.loop import LOGITS, STUDY, day_of, decided, policy_in
@@ -93,7 +93,8 @@ def test_a_large_day_raises_the_same_alarm_in_the_same_words(policy, change):
     assert [key for key in shared if key[1]] or kind == "rejects"
     assert shared
     if kind not in ("confidence", "classes"):  # each monitor picks the edge or class that it quotes
-        assert [as_file[key] for key in shared] == [as_batch[key] for key in shared]
+        words = [as_batch[key].partition(" Nobody has rechecked")[0] for key in shared]
+        assert [as_file[key] for key in shared] == words
 
 
 @pytest.mark.parametrize("change", [new_source, many_new_sources, rejects])
@@ -176,7 +177,7 @@ def test_the_figures_do_not_depend_on_how_many_batches_are_read_at_once(monkeypa
     out, alarms, at_once = monitored(policy, *batches)
     assert alarms and "stood in an earlier batch" in out and at_once["overall"]["labelled"][0]
     for images in (1, 1000):
-        monkeypatch.setattr(over_time, "IMAGES_AT_ONCE", images)
+        monkeypatch.setattr(history, "IMAGES_AT_ONCE", images)
         assert monitored(policy, *batches)[2] == at_once
 
 

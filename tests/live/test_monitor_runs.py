@@ -75,6 +75,10 @@ def test_history_is_never_lost(tmp_path, monkeypatch):
     assert logged.monitor(monday, *DAYS, status=1) == released == logged.link
     points, alarms = whole = logged.holds(released)
     assert [step for step, _ in points] == [*range(1, 10)] and "are wrong" in alarms
+    version = logged.client.get_model_version_by_alias("demur", "champion")
+    assert "are wrong. It started around day5" in version.tags["demur.open_alarms"]
+    shown, event, *_ = version.description.split("\n\n")
+    assert "ALARM" in shown and f"/runs/{released})" in shown and "UTC: " in event
 
     shutil.copytree("day5", "theirs/day5", ignore=shutil.ignore_patterns("answers.json"))
     shutil.copytree("day6", "theirs/day6", ignore=shutil.ignore_patterns("answers.json"))
@@ -100,6 +104,8 @@ def test_history_is_never_lost(tmp_path, monkeypatch):
     corrected = logged.monitor(monday, *DAYS, "day9", status=0)
     assert logged.link == corrected != released and logged.holds(released) == whole
     assert logged.holds(corrected)[1] == "No alarm."
+    version = logged.client.get_model_version_by_alias("demur", "champion")
+    assert version.tags["demur.open_alarms"] == "none" and "ALARM" not in version.description
 
     answer("day9", truth_of("day9").assign(label="food"))
     assert logged.monitor("day9", status=1) != logged.link == corrected

@@ -1,8 +1,10 @@
 """Monitoring over time."""
 
+import re
 from pathlib import Path
 
 import numpy as np
+import pandas as pd
 import pytest
 from pytest import approx
 
@@ -56,6 +58,35 @@ def test_one_bad_device_is_named_with_its_start_and_the_next_step(policy, days):
     share = sum(scanner["receipts"]) / sum(phone["receipts"] + scanner["receipts"])
     assert f"to cover its {share:.0%} of the receipts. Then run `dvc repro` and `demur pro" in out
 
+    (incident,), (risk, *_) = found["incidents"], found["alarms"]
+    assert incident["headline"].startswith("Too many accepted answers from the source 'scanner'")
+    assert "around day4" in incident["headline"] and len(incident["signs"]) == len(found["alarms"])
+    assert out.count("ALARM") == out.count("review_sources") == 1
+    wrong, checked = sum(scanner["wrong"][4:]), sum(scanner["labelled"][4:])
+    assert f"{checked} accepted receipts from the source 'scanner'" in risk["message"]
+    assert f"Nobody has rechecked {wrong} of the wrong ones" in risk["message"]
+    assert re.search(rf"scanner since day4 .* {wrong} / {checked} .*not rechecked", out)
+    assert scanner["risk"][4]["value"] == scanner["wrong"][4] / scanner["labelled"][4]
+    last = pd.read_parquet("day6/decisions.parquet").query("source == 'scanner'")
+    mix = {name: shares[6] for name, shares in scanner["classes"].items()}
+    assert mix == approx(last.predicted.value_counts(normalize=True).to_dict())
+
+
+def test_what_is_no_batch_is_passed_over(policy, days, tmp_path):
+    (tmp_path / "batches").mkdir()
+    assert "no batches yet" in monitored(policy, ["batches/*"])[0]
+    for name in days(2):
+        Path(name).rename(f"batches/{name}")
+    Path("batches/an export.json").write_text("[]")
+    Path("batches/exports").mkdir()
+    for given in (sorted(Path("batches").iterdir()), ["batches"], ["batches/*"]):
+        out, found = monitored(policy, given)
+        assert [Path(each).name for each in found["batches"]] == ["day0", "day1"]
+        assert re.search("Passed over.*an export.json.*exports", out)
+    Path("batches/day1/batch.json").unlink()
+    for given in (["batches"], ["batches/exports"], ["batches/day0", "batches/mistyped"]):
+        assert "not a whole decided batch" in demur_says("monitor", policy, *given).err
+
 
 def test_signs_that_need_no_labels(policy, days):
     def change(day, number):
@@ -69,6 +100,11 @@ def test_signs_that_need_no_labels(policy, days):
         *(("reviews", "phone"), ("new_source", "fax")),
     }
     assert "from the source 'fax', which the study has not seen" in out
+    assert sorted(each["headline"].partition(" It started")[0] for each in found["incidents"]) == [
+        "Receipts come from a new source: 'fax'.",
+        "Receipts from the source 'phone' cause too many reviews.",
+        "Too many records are rejected.",
+    ]
 
 
 def test_batches_of_another_bundle_or_given_twice_are_not_pooled(policy, days, tmp_path):
@@ -77,7 +113,10 @@ def test_batches_of_another_bundle_or_given_twice_are_not_pooled(policy, days, t
     out, found = monitored(policy, [*folders, "late"])
     assert (found["batches"], found["left_out"]) == (folders, ["late"])
     assert "another bundle decided them: 'late'" in out
-    assert "Another bundle decided" in demur_says("monitor", other, *folders).err
+    assert [each["batches"] for each in found["account"]["by_version"]] == [2, 1]
+    out, found = monitored(other, folders)
+    assert out.startswith("This policy has decided no batches yet")
+    assert found["account"]["total"]["work"]["receipts"] == 600
     assert "the same batch" in demur_says("monitor", policy, *folders, "./day0").err
 
 
@@ -112,6 +151,6 @@ def test_the_page_is_self_contained_and_keeps_names_as_text(policy, days, tmp_pa
     page.set_viewport_size({"width": 390, "height": 800})
     page.goto((tmp_path / "monitoring.html").as_uri())
     assert len([url for url in requests if not url.startswith("data:")]) == 1
-    assert "from the source '<script>x</script>'" in page.inner_text("header")
+    assert "a new source: '<script>x</script>'" in page.inner_text("h1")
     assert (page.locator("script").count(), page.locator("svg").count()) == (0, 6)
     assert page.evaluate("document.documentElement.scrollWidth <= innerWidth")

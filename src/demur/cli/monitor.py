@@ -37,25 +37,37 @@ def add_arguments(parser: ArgumentParser) -> None:
     )
 
 
-def _over_time(policy: NamedPolicy, arguments: Namespace) -> bool:
-    from demur.live.monitor.over_time import trends
-    from demur.reporting.trends import as_data, page, summary
+def _paths(arguments: Namespace) -> list[Path] | None:
+    """The batches that were named, or None for a file of predictions.
 
-    folders = [arguments.records, *map(Path, arguments.overrides)]
-    settings = (f for f in folders if str(f).startswith("inputs.") and not f.is_dir())
-    if setting := next(settings, None):
+    A shell leaves `batches/*` as it is where nothing matches, and Windows always does.
+    """
+    paths = [arguments.records, *map(Path, arguments.overrides)]
+    if len(paths) == 1 and paths[0].name == "*" and paths[0].parent.is_dir():
+        return sorted(paths[0].parent.glob("[!.]*"))
+    if not any(path.is_dir() for path in paths):
+        return None
+    if setting := next((p for p in paths if str(p).startswith("inputs.") and not p.exists()), None):
         raise InputError(f"Batch folders are decided already, so {setting} cannot apply to them.")
-    found = trends(policy.bundle, folders, arguments.tolerate)
-    write_text(arguments.html, html := page(found, policy.name))
-    print(f"{summary(found)}\n\nTrends: {arguments.html}", flush=True)
+    return paths
+
+
+def _over_time(policy: NamedPolicy, paths: list[Path], arguments: Namespace) -> bool:
+    from demur.live.monitor.overview import overview
+    from demur.reporting.trends import as_data, summary
+    from demur.reporting.trends_page import page
+
+    seen = overview(policy.bundle, paths, arguments.tolerate)
+    write_text(arguments.html, html := page(seen, policy.name))
+    print(f"{summary(seen)}\n\nTrends: {arguments.html}", flush=True)
     if arguments.json:
-        write_json(arguments.json, as_data(found))
-    if policy.run_id:
+        write_json(arguments.json, as_data(seen))
+    if policy.run_id and seen.trends:
         from demur.tracking.monitoring import log_trends
 
         with logged_run(policy.run_id) as (store, logged):
-            print(log_trends(store, logged, found, html))
-    return not found.alarms
+            print(log_trends(store, logged, seen.trends, html))
+    return not (seen.trends and seen.trends.alarms)
 
 
 def run(arguments: Namespace) -> bool:
@@ -65,8 +77,8 @@ def run(arguments: Namespace) -> bool:
     if not 0 <= arguments.tolerate <= 1:
         raise InputError(f"--tolerate is {arguments.tolerate}. Give a share from 0 to 1.")
     policy = load_policy(arguments.bundle)
-    if arguments.records.is_dir():
-        return _over_time(policy, arguments)
+    if (paths := _paths(arguments)) is not None:
+        return _over_time(policy, paths, arguments)
     bundle, table, decisions = decide_records(policy.bundle, arguments)
     result = monitor(bundle, live_batch(bundle, table, decisions), arguments.tolerate)
     print(summary(result))

@@ -1,47 +1,66 @@
-"""Monitoring over time: the summary for a terminal, and one page with the trends."""
+"""What `demur monitor` says of batches: in a terminal, and as JSON."""
 
-from collections.abc import Sequence
 from dataclasses import asdict
 from typing import Any
 
 from demur.errors import listing
-from demur.live.monitor.over_time import MOST_CLASSES, MOST_SOURCES, POOLED_LABELS, Trend, Trends
+from demur.live.monitor.over_time import MOST_CLASSES, MOST_SOURCES, Trend, Trends
+from demur.live.monitor.overview import Overview
 from demur.live.monitor.watches import profile_of
-from demur.policy.promises import promise_on
-from demur.reporting.charts import AFTER, ALERT, DASHED, GUIDE, LEFT, RIGHT, Axis, Canvas, from_zero
-from demur.reporting.grid import Grid, Row, render_page
-from demur.reporting.monitoring import REVIEW_HEADINGS, account, alarms_of, held_to, near_alarms_of
+from demur.reporting.account import account_notes, account_text
+from demur.reporting.alarms import (
+    REVIEW_HEADINGS,
+    alarms_of,
+    for_terminal,
+    incidents_of,
+    lacking_note,
+    near_alarms_of,
+)
+from demur.reporting.grid import Grid, Row
 from demur.reporting.text import PERCENT, counted, number, shown, with_interval
-from demur.statistics.intervals import Estimate
-
-MOST_CHARTED = 8
-HEADINGS = (*REVIEW_HEADINGS, "wrong / checked", "real risk")
-Value = Estimate | float | None
-Guide = tuple[str, float | None]  # a level line's name and height
 
 
-def _usual_reviews(found: Trends, trend: Trend) -> float | None:
+def _row(found: Trends, whole: Trend, since: int, name: str, flagged: bool) -> Row:
+    trend, unrechecked = whole.since(since), found.history.unrechecked(whole.source)[since:]
     known = profile_of(found.history.bundle, trend.source)
-    return 100 * known.reviews.estimate().value if known else None
-
-
-def _cells(found: Trends, trend: Trend) -> list[str]:
-    days = zip(trend.reviews_per_100, trend.receipts, strict=True)
-    reviews = sum((rate or 0) * receipts for rate, receipts in days) / sum(trend.receipts)
-    return [
-        "(all)" if trend.source is None else shown(trend.source),
+    cells = [
         f"{sum(trend.receipts):,}",
-        f"{reviews:.1f}",
-        number(_usual_reviews(found, trend), ".1f"),
+        number(trend.overall_reviews_per_100, ".1f"),
+        number(100 * known.reviews.estimate().value if known else None, ".1f"),
         f"{sum(trend.wrong):,} / {sum(trend.labelled):,}",
-        with_interval(trend.overall_risk, PERCENT),
+        with_interval(trend.overall_risk, PERCENT) + ", not rechecked" * any(unrechecked),
     ]
+    return Row(name, cells, ["alarm"] * flagged, "flagged" * flagged)
 
 
-def _notes(found: Trends) -> list[str]:
-    history, lines = found.history, []
-    if history.left_out:
-        lines.append(f"Left out, since another bundle decided them: {listing(history.left_out)}.")
+def alarmed_first(found: Trends) -> list[Trend]:
+    alarmed = {alarm.source for alarm in alarms_of(found)}
+    return sorted(found.by_source, key=lambda trend: trend.source not in alarmed)
+
+
+def totals(found: Trends) -> Grid:
+    """An alarm counts from when its cause began, so a row of its own does too."""
+    rows, alarmed = [], {alarm.source for alarm in alarms_of(found)}
+    for trend in (found.overall, *alarmed_first(found)):
+        name = "(all)" if trend.source is None else shown(trend.source)
+        own = (a for a in found.alarms if a.subject[1:] == (trend.source, None))
+        days = {a.rise.began for a in own if a.rise and a.watch.kind in ("risk", "reviews")} - {0}
+        rows.append(_row(found, trend, 0, name, trend.source in alarmed and not days))
+        for day in sorted(days):
+            since = f"{name} since {shown(found.history.batches[day])}"
+            rows.append(_row(found, trend, day, since, True))
+    return Grid([*REVIEW_HEADINGS, "wrong / checked", "real risk"], rows)
+
+
+def _caveats(found: Trends) -> list[str]:
+    history = found.history
+    lines = lacking_note(history.lacking, "images answered in the fair sample")
+    lines = lines or lacking_note(history.lacking_elsewhere, "images answered outside the sample")
+    if unrechecked := sum(history.unrechecked(None)):
+        lines.append(
+            f"Nobody has rechecked {unrechecked:,} of the {sum(found.overall.wrong):,} wrong "
+            f"{found.policy.unit}s behind the real risk, so it is too high if reviewers err."
+        )
     if len(history.latest.sources) > MOST_SOURCES or history.bundle.contract.width > MOST_CLASSES:
         lines.append(
             f"Only the {MOST_SOURCES} largest sources and the {MOST_CLASSES} commonest classes are "
@@ -68,97 +87,51 @@ def _notes(found: Trends) -> list[str]:
     return lines
 
 
-def _headline(found: Trends) -> str:
-    alarms, days = len(alarms_of(found)), len(found.history.batches)
-    batches = f"{days:,} {'batch' if days == 1 else 'batches'}"
-    return f"{counted(alarms, 'alarm') if alarms else 'No alarm'} in {batches}."
+def notes(seen: Overview) -> list[str]:
+    lines = near_alarms_of(seen.trends) + _caveats(seen.trends) if seen.trends else []
+    if seen.left_out:
+        lines.append(
+            f"Not watched for alarms, since another bundle decided them: {listing(seen.left_out)}."
+        )
+    if seen.passed_over:
+        lines.append(f"Passed over, since they are no batches: {listing(seen.passed_over)}.")
+    return lines
 
 
-def summary(found: Trends) -> str:
-    alarms = [f"ALARM: {alarm}" for alarm in alarms_of(found)]
-    table = Grid.of(HEADINGS, (_cells(found, t) for t in (found.overall, *found.by_source)))
-    findings = [_headline(found), *alarms, *near_alarms_of(found)]
-    return account(findings, table, found.policy, _notes(found))
+def all_quiet(seen: Overview) -> str:
+    if not seen.trends:
+        return "This policy has decided no batches yet, so there is nothing to raise an alarm on."
+    days = len(seen.trends.history.batches)
+    return f"No alarm in {days:,} {'batch' if days == 1 else 'batches'}."
 
 
-def as_data(found: Trends) -> dict[str, Any]:
+def summary(seen: Overview) -> str:
+    if not (found := seen.trends):
+        return "\n\n".join(
+            ["\n".join([all_quiet(seen), *notes(seen)]), *account_text(seen.account)]
+        )
+    findings = []
+    for each in incidents_of(found):
+        findings += [f"ALARM: {each.headline}", *(f"- {s}" for s in each.signs), each.next_step]
+    watched = for_terminal(findings or [all_quiet(seen)], totals(found), found.policy, notes(seen))
+    return "\n\n".join([watched, *account_text(seen.account)])
+
+
+def _trend_data(found: Trends, trend: Trend) -> dict[str, Any]:
+    figures = {key: value for key, value in asdict(trend).items() if key not in ("sums", "began")}
+    return figures | {"unrechecked": found.history.unrechecked(trend.source)}
+
+
+def as_data(seen: Overview) -> dict[str, Any]:
+    found = seen.trends
     return {
-        "alarms": [asdict(alarm) for alarm in alarms_of(found)],
-        "batches": found.history.batches,
-        "left_out": found.history.left_out,
-        "overall": asdict(found.overall),
-        "by_source": [asdict(each) for each in found.by_source],
-        "notes": near_alarms_of(found) + _notes(found),
+        "alarms": [asdict(alarm) for alarm in alarms_of(found)] if found else [],
+        "incidents": [asdict(each) for each in incidents_of(found)] if found else [],
+        "batches": found.history.batches if found else [],
+        "left_out": seen.left_out,
+        "overall": _trend_data(found, found.overall) if found else None,
+        "by_source": [_trend_data(found, each) for each in found.by_source] if found else [],
+        "lacking_classes": dict(found.history.lacking.classes) if found else {},
+        "account": asdict(seen.account),
+        "notes": notes(seen) + account_notes(seen.account),
     }
-
-
-def _chart(title: str, values: Sequence[Value], guide: Guide, began: int | None) -> str:
-    canvas, (name, level) = Canvas(), guide
-    known = [
-        (day, v if isinstance(v, Estimate) else Estimate(v, v, v))
-        for day, v in enumerate(values, 1)
-        if v is not None
-    ]
-    if not known:
-        return ""
-    if level is not None:
-        canvas.legend(name, GUIDE, DASHED)
-    if began is not None:
-        canvas.legend("about here the alarm's cause began", ALERT, DASHED)
-    percent = any(isinstance(value, Estimate) for value in values)
-    x = Axis(0, max(len(values), 5) + 0.3, LEFT, RIGHT, percent=False)
-    heights = [*(each.high for _, each in known), level or 0]
-    y = from_zero(heights, *canvas.reserve(title, 130), percent)
-    canvas.rows(y.ticks())
-    middle = canvas.band(x, y, known)
-    canvas.dots(middle if len(middle) <= 60 else [], AFTER)
-    if level is not None:
-        canvas.line([(LEFT, y(level)), (RIGHT, y(level))], GUIDE, 1, DASHED)
-    if began is not None:
-        canvas.line([(x(began + 1), y.start), (x(began + 1), y.end)], ALERT, 1, DASHED)
-    canvas.bottom_axis(x, "Batch", y.end)
-    return str(canvas)
-
-
-def _charts(found: Trends, trend: Trend) -> list[str]:
-    policy = found.policy
-    own = [a for a in found.alarms if a.watch.source == trend.source and a.watch.predicted is None]
-    began = {alarm.watch.kind: alarm.rise.began for alarm in own if alarm.rise}
-    known = profile_of(found.history.bundle, trend.source)
-    reviews = ("in validation", _usual_reviews(found, trend))
-    if trend.source is None and (capacity := promise_on(policy, "reviews").limit) is not None:
-        reviews = ("your capacity", capacity)
-    risk = ("your error budget", promise_on(policy, "risk").limit)
-    if risk[1] is None and known and known.risk.total:
-        risk = ("in validation", known.risk.estimate().value)
-    return [
-        _chart("Reviews per 100 receipts", trend.reviews_per_100, reviews, began.get("reviews")),
-        _chart(f"Share wrong among accepted {policy.unit}s", trend.risk, risk, began.get("risk")),
-    ]
-
-
-def page(found: Trends, policy: str) -> str:
-    alarmed = {alarm.source for alarm in alarms_of(found)}
-    sources = sorted(found.by_source, key=lambda trend: trend.source not in alarmed)
-    totals = []
-    for trend in (found.overall, *sources):
-        name, *cells = _cells(found, trend)
-        flagged = trend.source in alarmed
-        totals.append(Row(name, cells, ["alarm"] * flagged, "flagged" * flagged))
-    whole, days = found.overall, []
-    for day, name in enumerate(found.history.batches):
-        rates = number(whole.reviews_per_100[day], ".1f"), number(whole.reject_rate[day], ".1%")
-        wrong = f"{whole.wrong[day]:,} / {whole.labelled[day]:,}"
-        days.append(Row(f"{day + 1}: {shown(name)}", [f"{whole.receipts[day]:,}", *rates, wrong]))
-    return render_page(
-        "trends.html",
-        policy=policy,
-        headline=_headline(found),
-        alarms=[str(alarm) for alarm in alarms_of(found)],
-        notes=near_alarms_of(found) + _notes(found),
-        budget=held_to(found.policy),
-        totals=Grid(HEADINGS, totals),
-        charts={each.source: _charts(found, each) for each in (whole, *sources[:MOST_CHARTED])},
-        days=Grid(["batch", "receipts", "reviews per 100", "rejected", "wrong / checked"], days),
-        pooled=POOLED_LABELS,
-    )

@@ -8,10 +8,11 @@ from collections.abc import Iterator
 from functools import partial
 
 from mlflow.entities import Metric, Run
+from mlflow.entities.model_registry import ModelVersion
 
 from demur.files import digest, read_json
 from demur.live.monitor.over_time import Trends
-from demur.reporting.monitoring import alarms_of
+from demur.reporting.alarms import alarms_of, incidents_of
 from demur.reporting.text import markdown
 from demur.tracking.metrics import Point, key_part
 from demur.tracking.registry import version_of
@@ -20,6 +21,7 @@ from demur.tracking.view import KIND
 
 MOST_SOURCES = 10
 TAG, LINK, BATCHES = "demur.monitors", "demur.monitoring_run", "batches.json"
+OPEN_ALARMS, PARAGRAPH = "demur.open_alarms", "**Monitoring:** "
 
 
 def _points(found: Trends, days: int) -> Iterator[Point]:
@@ -84,11 +86,34 @@ def _write(store: Store, run: Run, found: Trends, page: str) -> None:
     client.log_batch(run_id, [Metric(k, v, now, step) for k, v, step in points if step > logged])
     client.log_text(run_id, page, "monitoring.html")
     client.log_dict(run_id, found.history.answers, BATCHES)
-    alarms = [markdown(str(alarm)) for alarm in alarms_of(found)]
-    tags = {"alarms": len(alarms), "mlflow.note.content": "\n\n".join(alarms)[:4000] or "No alarm."}
+    note = "\n\n".join(
+        line
+        for each in incidents_of(found)
+        for line in (
+            f"**{markdown(each.headline)}**",
+            *(f"- {markdown(sign)}" for sign in each.signs),
+            markdown(each.next_step),
+        )
+    )
+    tags = {"alarms": len(alarms_of(found)), "mlflow.note.content": note[:4000] or "No alarm."}
     for key, value in (tags | {"demur.batches": days, "demur.series": digest(points)}).items():
         client.set_tag(run_id, key, value)
     client.set_terminated(run_id)
+
+
+def _link(store: Store, version: ModelVersion, run: Run, found: Trends) -> None:
+    """The description keeps the version's events, and gets one paragraph for the latest look."""
+    client, name, number = store.client, version.name, version.version
+    alarms = " ".join(each.headline for each in incidents_of(found))
+    client.set_model_version_tag(name, number, LINK, run.info.run_id)
+    client.set_model_version_tag(name, number, OPEN_ALARMS, alarms[:5000] or "none")
+    state = f"ALARM: {markdown(alarms)[:600]}" if alarms else "No alarm."
+    latest = markdown(found.history.batches[-1][-100:])
+    link = f"#/experiments/{run.info.experiment_id}/runs/{run.info.run_id}"
+    paragraph = f"{PARAGRAPH}{state} See [the batches up to {latest}]({link})."
+    events = (client.get_model_version(name, number).description or "").split("\n\n")
+    kept = [event for event in events if event and not event.startswith(PARAGRAPH)]
+    client.update_model_version(name, number, "\n\n".join([paragraph, *kept]))
 
 
 def log_trends(store: Store, monitored: Run, found: Trends, page: str) -> str:
@@ -112,5 +137,5 @@ def log_trends(store: Store, monitored: Run, found: Trends, page: str) -> str:
             "run's batches, in their order and with their answers."
         )
     if version:
-        client.set_model_version_tag(version.name, version.version, LINK, run.info.run_id)
+        _link(store, version, run, found)
     return said

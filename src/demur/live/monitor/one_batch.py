@@ -12,7 +12,7 @@ from demur.inputs.records import spelt_sources
 from demur.inputs.rows import shared_placeholder
 from demur.inputs.table import Table
 from demur.live.collect.sample import whole_receipts
-from demur.live.monitor.traffic import Traffic, images_of
+from demur.live.monitor.traffic import Lacking, Traffic, images_of
 from demur.live.monitor.watches import Alarm, Watch, new_sources, one_of_each, profile_of, watches
 from demur.policy.policy import Policy
 from demur.policy.promises import p_above_baseline
@@ -21,6 +21,7 @@ from demur.serving.decisions import Decisions
 from demur.statistics.arrays import Bools, Ints, recode
 from demur.statistics.categories import Categories
 from demur.statistics.intervals import Estimate, Mean, Share
+from demur.statistics.splitting import composed
 
 BLIND_SPOT = (
     "Unlabelled data cannot reveal answers that are confident and wrong: risk can rise while "
@@ -86,7 +87,8 @@ def check_batch(traffic: Traffic, tolerated: float) -> Verdict:
 class LiveBatch:
     """Decisions with each row's receipt, source and true class index (-1 for none).
 
-    `unknown_labels` counts the answers that name no class, such as `unsure`.
+    `unknown_labels` counts the answers that name no class, such as `unsure`. `lacking` names
+    the true classes that the model lacks, whose indices follow its own.
     """
 
     decisions: Decisions
@@ -95,6 +97,7 @@ class LiveBatch:
     label: Ints
     unknown_labels: dict[str, int]
     notes: list[str]
+    lacking: Sequence[str] = ()
 
 
 @dataclass(frozen=True)
@@ -124,6 +127,7 @@ class Monitoring:
     reject_reasons: dict[str, int]
     notes: list[str]
     unknown_labels: dict[str, int]
+    lacking: Lacking
 
 
 def live_batch(bundle: Bundle, table: Table, decisions: Decisions) -> LiveBatch:
@@ -134,17 +138,19 @@ def live_batch(bundle: Bundle, table: Table, decisions: Decisions) -> LiveBatch:
     if "receipt_id" in table.columns:
         ids = table.categories("receipt_id")
         named = np.array([bool(name) for name in ids.names])[ids.codes]
-        receipt = recode(np.where(named, ids.codes, len(table) + receipt))
+        first: dict[str, int] = {}
+        spelt = np.array([first.setdefault(composed(n), at) for at, n in enumerate(ids.names)])
+        receipt = recode(np.where(named, spelt[ids.codes], len(table) + receipt))
         notes += [found[1]] if (found := shared_placeholder(table)) else []
     sources = spelt_sources(bundle, table) if "source" in table.columns else None
-    unknown, contract = {}, bundle.contract
+    unknown, lacking, contract = {}, [], bundle.contract
     # A rejected record may be anything, and its label is of no use.
     if has_labels(table) and len(valid := np.flatnonzero(~decisions.rejected)):
         kept = table.only(valid, *(name for name in table.columns if name.startswith("label")))
         known = (contract.classes, contract.reading.labels, contract.label_map)
         labels = read_labels(kept, *known, lone=contract.lone_score, blanks=True, live=True)
-        label[valid], unknown = labels.indices, labels.unsure
-    return LiveBatch(decisions, receipt, sources, label, unknown, notes)
+        label[valid], unknown, lacking = labels.indices, labels.unsure, labels.lacking
+    return LiveBatch(decisions, receipt, sources, label, unknown, notes, lacking)
 
 
 def _risk_sample(bundle: Bundle, batch: LiveBatch) -> tuple[Bools, list[str]]:
@@ -208,6 +214,8 @@ def monitor(bundle: Bundle, batch: LiveBatch, tolerated: float) -> Monitoring:
         accepted=decisions.accepted,
     )
     traffic = Traffic(bundle, images, batch.sources.names if batch.sources else [""])
+    beyond = batch.label[batch.label >= bundle.contract.width] - bundle.contract.width
+    lacking = Lacking(Counter(batch.lacking[at] for at in beyond), int((batch.label >= 0).sum()))
     rejects = (str(rejection.fault) for _, rejection in sorted(decisions.rejections.items()))
     return Monitoring(
         policy=bundle.policy,
@@ -218,4 +226,5 @@ def monitor(bundle: Bundle, batch: LiveBatch, tolerated: float) -> Monitoring:
         reject_reasons=dict(Counter(rejects)),
         notes=[*batch.notes, *notes, BLIND_SPOT],
         unknown_labels=batch.unknown_labels,
+        lacking=lacking,
     )

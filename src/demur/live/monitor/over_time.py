@@ -1,30 +1,21 @@
 """Test every watch after each batch. If nothing changes, the chance of any alarm is 5% in 200."""
 
+import math
 from collections import Counter
-from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass
-from pathlib import Path
-from tempfile import TemporaryDirectory
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, field
 
 import numpy as np
-import pyarrow as pa
-import pyarrow.compute as pc
 
-from demur.errors import InputError, listing
-from demur.files import writing
-from demur.inputs.dataset import categories
-from demur.live.collect.answers import ReviewAnswers, ReviewedBatch
-from demur.live.collect.sample import joining, unanswered, whole_receipts
-from demur.live.decide.batch_folder import DecidedBatch
+from demur.live.monitor.history import History
 from demur.live.monitor.one_batch import check_batch
-from demur.live.monitor.traffic import IMAGE, Census, Traffic, images_of
-from demur.live.monitor.watches import Alarm, Watch, one_of_each, profile_of, watches
+from demur.live.monitor.traffic import Traffic
+from demur.live.monitor.watches import Alarm, Watch, one_of_each, profile_of, usual_for, watches
 from demur.policy.policy import Policy
 from demur.serving.bundle import Bundle
-from demur.statistics.arrays import Array, Bools, Floats, Ints, members
+from demur.statistics.arrays import Floats
 from demur.statistics.intervals import Estimate
 from demur.statistics.sequential import Detector, share_of
-from demur.statistics.splitting import composed
 
 # Each part of the 5%, and with it the chance that validation misjudged a rate taken from it.
 LEVELS = {
@@ -37,118 +28,7 @@ LEVELS = {
 MOST_SOURCES, MOST_CLASSES = 50, 20
 # One batch has too few labels, so each point of the risk's trend pools about this many.
 POOLED_LABELS = 200
-IMAGES_AT_ONCE, HEAPS = 100_000, 64
-# An image by the hash of its names, and where it stands among all. Copies land in the same heap.
-NAMED = np.dtype([("name", np.int64), ("at", np.int64), ("confidence", "f4"), ("label", "i4")])
-
-
-def _append(path: Path, records: Array) -> None:
-    with writing(path), path.open("ab") as file:
-        file.write(records.tobytes())
-
-
-class History:
-    """The `batches` that this bundle decided, in order, with each receipt counted once.
-
-    A history can be far larger than memory, so what is read waits in a `scratch` folder.
-    `answers` counts each batch's answers, by its id. `repeated` counts the receipts that an earlier
-    batch had too, once `traffic` has been read, and `unanswered` those of the fair sample that came
-    back blank or unsure.
-    """
-
-    def __init__(self, bundle: Bundle, folders: Iterable[Path], scratch: Path) -> None:
-        self.bundle, self._scratch, self._starts = bundle, scratch, [0]
-        self.batches: list[str] = []
-        self.left_out: list[str] = []
-        self.answers: dict[str, int] = {}
-        self.census: Census = Counter()
-        self.repeated = self.unanswered = 0
-        self._sources: dict[str, int] = {}
-        seen: dict[str, Path] = {}
-        for batch in map(DecidedBatch.load, folders):
-            if first := seen.get(batch.label.id):
-                raise InputError(f"{first} and {batch.folder} are the same batch. Give it once.")
-            seen[batch.label.id] = batch.folder
-            if batch.bundle.decides_like(bundle):
-                self.latest = self._add(batch)
-            else:
-                self.left_out.append(str(batch.folder))
-        if not self.batches:
-            raise InputError(
-                f"Another bundle decided {listing(self.left_out)}. Monitor each batch against the "
-                "policy that decided it, which is the bundle.json in its folder."
-            )
-
-    def _add(self, batch: DecidedBatch) -> Traffic:
-        rows, answers, classes = batch.rows, ReviewAnswers.load(batch), self.bundle.contract.classes
-        answered, sources = ReviewedBatch(batch, answers).label, categories(rows["source"])
-        codes = [self._sources.setdefault(name, len(self._sources)) for name in sources.names]
-        images = images_of(
-            receipt=batch.receipt,
-            source=np.array(codes, np.intp)[sources.codes],
-            predicted=np.asarray(pc.index_in(rows["predicted"], pa.array(classes)).fill_null(-1)),
-            label=np.where(joining(batch, answered), answered, -1),
-            confidence=batch.column("confidence"),
-            accepted=np.asarray(pc.equal(rows["decision"], "accept")),
-        )
-        ids = (map(composed, batch.column(name)) for name in ("receipt_id", "image"))
-        names = map(hash, zip(*ids, strict=True))
-        named = np.empty(len(images), NAMED)
-        named["name"], named["at"] = list(names), self._starts[-1] + np.arange(len(images))
-        named[["confidence", "label"]] = images[["confidence", "label"]]
-        for heap, own in enumerate(members(named["name"] % HEAPS, HEAPS)):
-            _append(self._scratch / str(heap), named[own])
-        _append(self._scratch / "images", images)
-        self._starts.append(self._starts[-1] + len(images))
-        self.batches.append(str(batch.folder))
-        self.answers[batch.label.id] = len(answers.labels)
-        self.unanswered += unanswered(batch, answered)
-        traffic = Traffic(self.bundle, images, list(self._sources))
-        self.census.update(traffic.census())
-        return traffic
-
-    def _copies(self) -> Iterator[tuple[Array, Array, Ints]]:
-        """Images whose names an earlier batch had, the first of each name, and the copies' days."""
-        for heap in range(HEAPS):
-            named = np.fromfile(self._scratch / str(heap), NAMED)
-            _, first, which = np.unique(named["name"], return_index=True, return_inverse=True)
-            day = np.searchsorted(self._starts, named["at"], "right") - 1
-            later = day[first[which]] < day
-            yield named[later], named[first[which[later]]], day[later]
-
-    def _repeats(self) -> tuple[Bools, Array]:
-        """Which images are repeats, and the first copies that get a label from a later one.
-
-        Ids may start again each day, so a batch repeats images only if all its known ones are
-        unchanged.
-        """
-        renumbered = np.zeros(len(self.batches), np.bool_)
-        for copy, first, day in self._copies():
-            same = np.isclose(copy["confidence"], first["confidence"], 0, 1e-6, equal_nan=True)
-            renumbered[day[~same]] = True
-        repeats, late = np.zeros(self._starts[-1], np.bool_), []
-        for copy, first, day in self._copies():
-            repeats[copy["at"][~renumbered[day]]] = True
-            answered = ~renumbered[day] & (copy["label"] > first["label"])
-            first["label"] = copy["label"]
-            late.append(first[answered])
-        return repeats, np.concatenate(late)
-
-    def traffic(self) -> Iterator[Traffic]:
-        """Every batch in order, a few at a time."""
-        (repeats, late), starts = self._repeats(), np.array(self._starts)
-        firsts = np.unique(starts[:-1] // IMAGES_AT_ONCE, return_index=True)[1]
-        for first, last in zip(firsts, [*firsts[1:], len(self.batches)], strict=True):
-            start, stop, sizes = starts[first], starts[last], np.diff(starts[first : last + 1])
-            path, offset = self._scratch / "images", start * IMAGE.itemsize
-            images = np.fromfile(path, IMAGE, stop - start, offset=offset)
-            images["day"] = np.repeat(np.arange(len(sizes)), sizes)
-            images["receipt"] += np.repeat(starts[first:last] - start, sizes)
-            own = late[(start <= late["at"]) & (late["at"] < stop)]
-            np.maximum.at(images["label"], own["at"] - start, own["label"])
-            kept = whole_receipts(images["receipt"], ~repeats[start:stop])
-            self.repeated += len(np.unique(images["receipt"][~kept]))
-            yield Traffic(self.bundle, images[kept], list(self._sources), len(sizes))
+MOST_IN_A_MIX = 6
 
 
 @dataclass(frozen=True)
@@ -156,7 +36,8 @@ class Trend:
     """Of one source, or of all. Each list has an entry a batch, None where it says nothing.
 
     `labelled` and `wrong` count the accepted units of the fair sample. `risk` pools them over the
-    latest batches, and `overall_risk` over all.
+    latest batches, but never across the batch in which an alarm's cause `began`. `overall_risk`
+    pools all. `classes` has the share of the images with each of a few answers.
     """
 
     source: str | None
@@ -167,6 +48,16 @@ class Trend:
     wrong: list[int]
     risk: list[Estimate | None]
     overall_risk: Estimate | None
+    began: int | None
+    classes: dict[str, list[float | None]]
+    sums: Floats = field(repr=False)  # the `daily_sums` of the records, the reviews and the risk
+
+    def since(self, day: int) -> "Trend":
+        return _trend(self.source, self.sums[..., day:], None, {})
+
+    @property
+    def overall_reviews_per_100(self) -> float | None:
+        return _rates(self.sums[1].sum(axis=1, keepdims=True), 100)[0]
 
 
 @dataclass(frozen=True)
@@ -221,11 +112,14 @@ def _rates(sums: Floats, scale: float) -> list[float | None]:
     return [scale * events / rows if rows else None for events, rows in days]
 
 
-def _trend(source: str | None, records: Floats, reviews: Floats, risk: Floats) -> Trend:
-    """From the `daily_sums` of three series."""
+def _trend(
+    source: str | None, sums: Floats, began: int | None, classes: dict[str, list[float | None]]
+) -> Trend:
+    records, reviews, risk = sums
     labelled, wrong = risk[[1, 3]].astype(int).tolist()
     so_far = np.cumsum(labelled)
-    firsts = np.searchsorted(so_far, so_far - POOLED_LABELS, "right").tolist()
+    firsts = np.searchsorted(so_far, so_far - POOLED_LABELS, "right")
+    firsts[began or 0 :] = np.maximum(firsts[began or 0 :], began or 0)
     return Trend(
         source=source,
         receipts=records[0].astype(int).tolist(),
@@ -238,6 +132,9 @@ def _trend(source: str | None, records: Floats, reviews: Floats, risk: Floats) -
             for day, first in enumerate(firsts)
         ],
         overall_risk=share_of(risk).estimate() if so_far[-1] else None,
+        began=began,
+        classes=classes,
+        sums=sums,
     )
 
 
@@ -250,26 +147,57 @@ def _over_limits(watchers: Sequence[Watcher], found: dict[str | None, Trend]) ->
             yield seen
 
 
-def trends(bundle: Bundle, folders: Iterable[Path], tolerated: float) -> Trends:
-    """The batches are taken in the order given."""
-    with TemporaryDirectory() as scratch:
-        history, sizes = History(bundle, folders, Path(scratch)), Counter[str]()
-        for (source, _), records in history.census.items():
-            sizes[source] += records
-        sources = [name for name, _ in sizes.most_common(MOST_SOURCES)] if any(sizes) else []
-        listed = watches(bundle, history.census, sources, tolerated, MOST_CLASSES)
-        watchers = [Watcher(bundle, w, *own) for w, own in zip(listed, levels(listed), strict=True)]
-        sums: dict[str | None, list[list[Floats]]] = {name: [] for name in (None, *sources)}
-        for traffic in history.traffic():
-            for watcher in watchers:
-                watcher.add(traffic)
-            for name, days in sums.items():
-                own = traffic.of_source(name)
-                days.append([s.daily_sums() for s in (own.rejects(), own.reviews(), own.risk())])
-    found = {name: _trend(name, *np.concatenate(days, axis=2)) for name, days in sums.items()}
+def _most_moved(history: History, source: str | None) -> list[int]:
+    """The classes whose share of the answers differs most from validation's, in their order."""
+    now = np.zeros(history.bundle.contract.width)
+    for (name, predicted), records in history.census.items():
+        now[predicted] += records * (predicted >= 0 and source in (None, name))
+    moved, past = now / max(now.sum(), 1), usual_for(history.bundle, source)
+    for index, share in past.predicted.items():
+        moved[index] -= share.hits / share.total
+    return sorted(np.argsort(-np.abs(moved), kind="stable")[:MOST_IN_A_MIX].tolist())
+
+
+def _mix(traffic: Traffic, classes: Sequence[int]) -> Floats:
+    """A row for each class, with each day's share. It is NaN on a day without answers."""
+    day, predicted = traffic.valid.images["day"], traffic.valid.images["predicted"]
+    counts = [np.bincount(day[predicted == index], minlength=traffic.days) for index in classes]
+    every = np.bincount(day, minlength=traffic.days)
+    return np.array(counts) / np.where(every, every, np.nan)
+
+
+def _began(alarms: Sequence[Alarm], source: str | None) -> int | None:
+    """By the alarm for risk if there is one, since those come first."""
+    return next((a.rise.began for a in alarms if a.rise and source in (None, a.watch.source)), None)
+
+
+def trends(history: History, tolerated: float) -> Trends:
+    bundle, sizes = history.bundle, Counter[str]()
+    for (source, _), records in history.census.items():
+        sizes[source] += records
+    sources = [name for name, _ in sizes.most_common(MOST_SOURCES)] if any(sizes) else []
+    listed = watches(bundle, history.census, sources, tolerated, MOST_CLASSES)
+    watchers = [Watcher(bundle, w, *own) for w, own in zip(listed, levels(listed), strict=True)]
+    moved = {name: _most_moved(history, name) for name in (None, *sources)}
+    sums: dict[str | None, list[list[Floats]]] = {name: [] for name in moved}
+    mixes: dict[str | None, list[Floats]] = {name: [] for name in moved}
+    for traffic in history.traffic():
+        for watcher in watchers:
+            watcher.add(traffic)
+        for name, classes in moved.items():
+            own = traffic.of_source(name)
+            sums[name].append([s.daily_sums() for s in (own.rejects(), own.reviews(), own.risk())])
+            mixes[name].append(_mix(own, classes))
     raised = filter(None, (watcher.alarm() for watcher in watchers))
     alarms = one_of_each(sorted(raised, key=lambda alarm: alarm.rise.caught if alarm.rise else 0))
     alarms.sort(key=lambda a: (a.watch.kind != "risk", not (a.watch.source or a.watch.blamed)))
+    found = {}
+    for name, classes in moved.items():
+        mix = {
+            bundle.contract.classes[index]: [None if math.isnan(s) else s for s in shares]
+            for index, shares in zip(classes, np.hstack(mixes[name]).tolist(), strict=True)
+        }
+        found[name] = _trend(name, np.concatenate(sums[name], axis=2), _began(alarms, name), mix)
     alone = one_of_each(check_batch(history.latest, tolerated).alarms, but=alarms)
     near = one_of_each(_over_limits(watchers, found), but=alarms + alone)
     overall, by_source = found.pop(None), [each for each in found.values() if any(each.receipts)]

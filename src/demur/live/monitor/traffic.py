@@ -2,7 +2,7 @@
 
 from collections import Counter
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 
 import numpy as np
@@ -25,6 +25,14 @@ def images_of(**columns: Array | int) -> Array:
     for name, values in columns.items():
         images[name] = values
     return images
+
+
+@dataclass
+class Lacking:
+    """How many of the `labelled` images are of each true class that the model lacks."""
+
+    classes: Counter[str] = field(default_factory=Counter)
+    labelled: int = 0
 
 
 @dataclass(frozen=True)

@@ -155,9 +155,16 @@ def profile_of(bundle: Bundle, source: str | None) -> Profile | None:
     return past.overall if source is None else past.by_source.get(source)
 
 
+def usual_for(bundle: Bundle, source: str | None) -> Profile:
+    """A source that validation lacked is set beside the whole."""
+    return profile_of(bundle, source) or baseline_of(bundle).overall
+
+
 def new_sources(bundle: Bundle, census: Census) -> list[str]:
-    seen = bundle.calibrator.sources
-    return sorted({name for name, _ in census if name and seen and name not in seen})
+    """The calibrator knows nothing of a source whose receipts in the study are all unlabelled."""
+    calibrated = bundle.calibrator.sources
+    seen = {"", *calibrated, *baseline_of(bundle).by_source}
+    return sorted({name for name, _ in census} - seen) if calibrated else []
 
 
 def watches(
