@@ -77,6 +77,7 @@ stages:
       - results/config/score.json
       - results/config/audit.json
       - results/bundle.json
+      - results/plan.json
       - results/splits
       - results/degraded
     outs:
@@ -100,11 +101,13 @@ stages:
       - results/bundle.json
       - results/plan.json
       - results/audit.json
+      - results/predictions.parquet
       - results/stress.json
       - ${receipts}
     outs:
       - results/report.html
       - results/summary.txt
+      - results/advice.json
       - results/tables
       - results/figures
       - results/plots

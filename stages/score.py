@@ -10,7 +10,8 @@ from demur.steps.stress import stress
 def main(results: Results) -> None:
     bundle, config = Bundle.load(results / "bundle.json"), results.section(ScoreConfig)
     score(bundle, results.sides(config), results.section(AuditConfig), results)
-    stress(bundle, results.side(config.split), results / "degraded", results / "stress.json")
+    scored, degraded = results.side(config.split), results / "degraded"
+    stress(bundle, scored, degraded, results / "stress.json", results / "plan.json")
 
 
 if __name__ == "__main__":

@@ -135,8 +135,8 @@ def test_declared_fields_become_required(tmp_path):
 def test_a_risk_that_cannot_be_met_sends_everything_to_review(tmp_path):
     said = audit(tmp_path, TABLE, "policy.max_risk=0.001")
     metrics = read_json(tmp_path / "metrics.json")
-    assert (said.status, said.out[:14]) == (1, "BUDGET NOT MET")
-    assert "Accept more risk" in said.out
+    assert (said.status, "BUDGET NOT MET" in said.out) == (1, True)
+    assert "of the accepted answers to be wrong, which meets the budget" in said.out
     assert (metrics["budget_met"], metrics["threshold"]) == (False, None)
     assert (metrics["test"]["selective_risk"], metrics["test"]["reviews_per_100"]) == (None, 100)
     assert demur.Bundle.load(tmp_path / "bundle.json").threshold == math.inf
@@ -146,7 +146,7 @@ def test_the_capacity_it_names_meets_the_risk(tmp_path):
     said = audit(tmp_path, TABLE, "policy.max_risk=0.03", "policy.reviews_per_100=2")
     needed = read_json(tmp_path / "plan.json")["ways_out"]["reviews_per_100_needed"]
     assert said.status == 1
-    assert f"this needs {needed:g} reviews" in said.out
+    assert f"policy.reviews_per_100={needed:g}" in said.out
     assert read_json(tmp_path / "metrics.json")["validation"]["reviews_per_100"] < 2
     assert (
         audit(tmp_path, TABLE, "policy.max_risk=0.03", f"policy.reviews_per_100={needed}").status
@@ -235,8 +235,8 @@ def test_help_has_an_example(capsys, name):
 )
 def test_real_predictions(tmp_path, real, name):
     said = audit(tmp_path, real / name)
-    assert said.status == 0
-    assert ("cannot mend" in said.out) == name.startswith("sst2")
+    assert said.status == name.startswith("sst2")  # a coin flip is not to be used
+    assert ("cannot be read as a probability" in said.out) == name.startswith("sst2")
     decided = demur_says("decide", tmp_path / "bundle.json", real / name).rows
     stored = pd.read_parquet(tmp_path / "predictions.parquet")
     assert [float(row["confidence"]) for row in decided] == stored.confidence.tolist()

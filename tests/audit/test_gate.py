@@ -4,6 +4,9 @@ import numpy as np
 import pandas as pd
 import pytest
 
+from demur.evaluation.compare import challenge
+from demur.evaluation.findings import Findings
+from demur.evaluation.gate import Ruling, Terms
 from tests.samples import audit, demur_says, predictions, read_json
 
 LOGITS = ["logit_food", "logit_fuel", "logit_travel"]
@@ -43,8 +46,8 @@ def crops():
 )
 def test_a_budget_that_the_test_split_shows_broken(tmp_path, table, budget, words):
     good, bad = audit(tmp_path / "good", GOOD, budget), audit(tmp_path / "bad", table, budget)
-    assert (good.out[:10], good.status, bad.status) == ("Budget met", 0, 1)
-    headline = bad.out.splitlines()[0]
+    assert (good.status, bad.status, bad.out[:10]) == (0, 1, "Do not use")
+    headline = bad.out.splitlines()[1]
     assert (headline[:31], words in headline) == ("BUDGET BROKEN on the test split", True)
     assert read_json(tmp_path / "bad/metrics.json")["budget_met"]
     said = demur_says("compare", tmp_path / "good", tmp_path / "bad", "--margin", "0.1")
@@ -60,8 +63,8 @@ def test_a_policy_that_is_mostly_wrong_because_of_its_unit(tmp_path):
     said = audit(tmp_path, crops())
     risk = read_json(tmp_path / "metrics.json")["test"]["selective_risk"]
     assert (risk > 0.8, said.status) == (True, 1)
-    assert said.out.startswith(f"MOST ACCEPTED ANSWERS ARE WRONG. {risk:.1%} of the accepted")
-    assert "put `unit: image` under policy" in said.out
+    assert said.out.startswith(f"Do not use: most accepted answers are wrong. {risk:.1%} of")
+    assert "With demur audit, add: policy.unit=image" in said.out
     assert demur_says("compare", tmp_path, tmp_path).status == 1
     assert demur_says("rank", tmp_path).status == 1
     assert audit(tmp_path, crops(), "score.split=validation").status == 1
@@ -70,10 +73,42 @@ def test_a_policy_that_is_mostly_wrong_because_of_its_unit(tmp_path):
     assert "unit: image" not in audit(tmp_path, predictions(600, noise=3)).out
 
 
-def test_the_headline_gives_the_error_rate_without_an_error_budget(tmp_path):
-    headline = audit(tmp_path, GOOD).out.splitlines()[0]
-    risk = read_json(tmp_path / "metrics.json")["test"]["selective_risk"]
-    assert headline.endswith(f"{risk:.1%} of the accepted receipts are wrong.")
+@pytest.mark.parametrize(
+    ("table", "overrides", "start", "status"),
+    [
+        (
+            GOOD,
+            [],
+            "Ready: {risk:.1%} of the accepted receipts are wrong, and the reviews take 1 p",
+            0,
+        ),
+        (predictions(2400, noise=1), [], "Needs a decision: whether so many wrong answers", 0),
+        (predictions(2400, noise=1), ["policy.max_risk=0.3"], "Ready: {risk:.1%}", 0),
+        (GOOD, ["score.split=validation"], "Needs a decision: whether to score", 0),
+        (GOOD, ["policy.max_risk=0.0001"], "Do not use: the budget is not met", 1),
+    ],
+)
+def test_the_summary_starts_with_the_verdict(tmp_path, table, overrides, start, status):
+    said = audit(tmp_path, table, *overrides)
+    metrics = read_json(tmp_path / "metrics.json")
+    start = start.format(risk=metrics.get("test", {}).get("selective_risk"))
+    assert ((tmp_path / "summary.txt").read_text()[: len(start)], said.status) == (start, status)
+
+
+@pytest.mark.parametrize("budget", [[], ["policy.max_risk=0.4"]])
+def test_a_policy_that_does_not_beat_the_commonest_class_is_not_to_be_used(tmp_path, budget):
+    table = predictions(9000, noise=1.2)
+    table = table[(table.label == "food") | (table.receipt_id.astype(int) % 14 == 0)]
+    said = audit(tmp_path, table, *budget)
+    rows = pd.read_parquet(tmp_path / "predictions.parquet").query("split == 'test'")
+    usual = (rows.groupby("receipt_id").label.first() != "food").mean()
+    assert (said.status, said.out[:10]) == (1, "Do not use")
+    assert f"always naming the commonest class ({usual:.1%} wrong)" in said.out.splitlines()[0]
+    rulings = [
+        challenge(lambda: None, Findings(tmp_path), Terms(force=force)).ruling
+        for force in (False, True)
+    ]
+    assert rulings == [Ruling.NEEDS_FORCE, Ruling.FIRST]
 
 
 def test_new_mistakes_are_counted_in_images_under_unit_image(tmp_path):
@@ -84,18 +119,3 @@ def test_new_mistakes_are_counted_in_images_under_unit_image(tmp_path):
     table.loc[rows, LOGITS] = [0, 60, 0]
     audit(tmp_path / "new", table, "policy.unit=image")
     assert "17 images went from" in demur_says("compare", tmp_path / "old", tmp_path / "new").out
-
-
-def test_each_remedy_is_in_whole_receipts_and_enough_by_itself(tmp_path):
-    budget = {"reviews_per_100": 2, "max_risk": 0.03}
-    out = audit(tmp_path, GOOD, *(f"policy.{k}={v}" for k, v in budget.items())).out
-    assert "Any one of these is enough by itself" in out
-    lines = pd.Series(out.splitlines()).str.extract(r"^- .*Put `(\w+): ([\d.]+)`").dropna()
-    assert lines[0].tolist() == list(budget)
-    assert f"{10 * float(lines[1].iloc[0]):.0f} reviews in every 1,000 receipts" in out
-    assert f"allow {100 * float(lines[1].iloc[1]):g}% of the accepted receipts" in out
-    for key, value in lines.to_numpy():
-        changed = budget | {key: value}
-        assert audit(tmp_path, GOOD, *(f"policy.{k}={v}" for k, v in changed.items())).status == 0
-    hopeless = audit(tmp_path, GOOD, "policy.max_risk=0.0001", "policy.reviews_per_100=5").out
-    assert "no number of reviews can be shown to reach 0.01%, short of reviewing every" in hopeless

@@ -15,7 +15,7 @@ from demur.evaluation.outputs import Calibrated
 from demur.files import read_json as read_stored
 from demur.inputs.dataset import Dataset
 from demur.pipeline.template import template_root
-from demur.reporting.advice import setting
+from demur.reporting.settings import setting
 from demur.steps.calibrate import calibrate
 from demur.steps.configure import from_overrides, from_params
 from demur.steps.dump import dump_predictions
@@ -129,38 +129,45 @@ def test_the_cost_the_changes_and_the_confusions_can_be_recomputed(runs):
         assert cells.accepted.to_dict() == accepted[counted].nunique().to_dict()
 
 
-def test_the_advice_is_what_turning_the_option_on_gives(runs):
-    tried = pd.read_csv(runs / "plain/tables/options.csv").drop_duplicates("key").set_index("key")
-    assert set(tried.index) == {"use.calibrator", "policy.fuse", "policy.guard"}
+def test_the_table_of_options_is_what_turning_each_on_or_off_gives(runs):
+    def table(name):
+        return pd.read_csv(runs / name / "tables/options.csv").set_index("key")
+
+    tried = table("plain")
+    assert set(tried.index) == {
+        "use.calibrator",
+        "calibrator.by_source",
+        "policy.fuse",
+        "policy.guard",
+    }
     for key, name in (("use.calibrator", "auto"), ("policy.fuse", "fused")):
         receipts = rows_of(runs / name, "validation").groupby("receipt_id")
         wrong = 100 * (receipts.wrong.any() & receipts.accepted.all()).mean()
         assert tried.wrong_b[key] == approx(wrong)
+        (on,) = table(name).query("on").itertuples()
+        assert (on.wrong_a, on.wrong_b) == approx((tried.wrong_a[key], wrong))
     # Fusing is judged against one answer a receipt, which is wrong less often than any photo is.
     assert tried.wrong_a["policy.fuse"] < tried.wrong_a["use.calibrator"]
-    summary = (runs / "plain/summary.txt").read_text()
-    assert next(line for line in summary.split("\n") if "calibrator: auto" in line).endswith(
-        "helps"
+    assert len(table("every").query("on")) == 7
+    flat = rows_of(runs / "plain", "validation")
+    paid = flat.predicted.map({"fuel": 20}).fillna(1) * (flat.wrong & flat.accepted)
+    saved = table("costs").loc["policy.costs"]
+    assert saved.wrong_a == approx(100 * paid.groupby(flat.receipt_id).max().mean())
+    assert (
+        f"from {saved.wrong_a:.2f} to {saved.wrong_b:.2f}"
+        in (runs / "costs/summary.txt").read_text()
     )
     assert "wrong only if its one answer is" in (runs / "fused/summary.txt").read_text()
-
-
-def test_a_bad_source_is_named_with_its_remedy(tmp_path):
-    table = PLAIN.copy()
-    table.loc[table.source == "kiosk", "label"] = "fuel"
-    said = audit(tmp_path, table).out
-    lines = [line for line in said.split("\n") if "`review_sources: [kiosk]` under policy" in line]
-    assert lines[0].startswith("Warning: ")
-    assert lines[1].endswith("helps")
 
 
 def test_a_source_is_not_offered_for_review_where_that_does_harm(tmp_path):
     table = predictions(20_000, sources={"phone": (0.93, 2.0), "kiosk": (0.07, 2.0)})
     mislabelled = (table.source == "kiosk") & (table.receipt_id.astype(int) % 8 == 0)
     said = audit(tmp_path, table.assign(label=table.label.mask(mislabelled, "fuel"))).out
-    (row,) = (line for line in said.split("\n") if "`review_sources: [kiosk]`" in line)
+    (row,) = (line for line in said.split("\n") if "review_sources" in line)
     assert row.endswith("does harm")
-    assert "accepted images). Reviewing all of it would do more harm than good" in said
+    assert "Note: More answers are wrong than elsewhere" in said
+    assert said.startswith("Ready")
 
 
 def test_compare_decides_on_cost_and_counts_fused_runs_alike(runs):
@@ -176,7 +183,7 @@ def test_compare_decides_on_cost_and_counts_fused_runs_alike(runs):
 
 def test_under_an_error_budget_fusing_is_not_credited_for_its_laxer_count(tmp_path):
     said = audit(tmp_path / "each", PLAIN, "policy.max_risk=0.04").out
-    assert next(line for line in said.split("\n") if line.startswith("`fuse")).endswith("count")
+    assert next(line for line in said.split("\n") if line.startswith("`fuse")).endswith("leniently")
     audit(tmp_path / "one", PLAIN, "policy.max_risk=0.04", "policy.fuse=true")
     assert "No verdict" in demur_says("compare", tmp_path / "each", tmp_path / "one").out
 
@@ -197,18 +204,14 @@ def test_the_capacity_table_is_each_level_s_own_policy(runs):
         assert level.staff_for == stats.betabinom.ppf(0.95, 1000, k + 1, len(wrong) - k)
 
 
-def test_a_missed_class_limit_is_named_and_each_remedy_meets_it(tmp_path):
+def test_a_missed_class_limit_is_named(tmp_path):
     strict = ("policy.reviews_per_100=3", "policy.class_max_risk={fuel: 0.03, food: 0.0001}")
     said = audit(tmp_path, PLAIN, *strict)
     assert said.status == 1
     assert "The risk of the class 'food' cannot be shown to stay within 0.01%" in said.out
     assert read_json(tmp_path / "metrics.json")["validation"]["reviews_per_100"] < 3
-    limits = said.out.split("Accept more risk: put `class_max_risk: ")[1].split("`")[0]
-    assert audit(tmp_path, PLAIN, strict[0], f"policy.class_max_risk={limits}").status == 0
-    one = "policy.class_max_risk={fuel: 0.03}"
-    needed = audit(tmp_path, PLAIN, strict[0], one).out.split("this needs ")[1].split()[0]
-    assert audit(tmp_path, PLAIN, f"policy.reviews_per_100={needed}", one).status == 0
-    assert audit(tmp_path, PLAIN, one).out.startswith("Budget met: at most 3% of the accepted")
+    alone = audit(tmp_path, PLAIN, "policy.class_max_risk={fuel: 0.03}")
+    assert "Budget met: at most 3% of the accepted" in alone.out
 
 
 def test_new_and_blank_sources_count_as_reviews(tmp_path):

@@ -40,7 +40,7 @@ def test_names_stay_text(tmp_path, page):
     assert page.locator("script").count() == 0
     drawn = " ".join(page.locator("svg text").all_text_contents())
     assert all(f"source: {name}" in drawn for name in AWKWARD[:4])
-    assert "by more than chance explains, for the source '<b>' (" in page.inner_text(".warnings")
+    assert "by more than chance explains, for the source '<b>' (" in page.inner_text(".weaknesses")
     assert "saved predictions come without a model" in text
     assert "'=1+1" in pd.read_csv(tmp_path / "tables/slices.csv").value.tolist()
 
@@ -57,7 +57,7 @@ def test_a_hundred_classes_on_screen_and_in_print(tmp_path, page):
     assert all(f"class number {n}\n" in text.replace("\t", "\n") for n in range(100))
     first = [page.locator(part).first.bounding_box()["y"] for part in ("h1", "svg", "table")]
     assert first == sorted(first)
-    assert page.inner_text("h1").startswith("Budget met")
+    assert page.inner_text("h1") == (tmp_path / "summary.txt").read_text().splitlines()[0]
     assert (
         f"{read_json(tmp_path / 'metrics.json')['test']['selective_risk']:.2%}"
         in page.inner_text(".cards")
@@ -113,8 +113,7 @@ def test_the_first_screen_tells_a_good_policy_from_a_poor_one(tmp_path, page):
         assert f"takes {-(-plan['staff_for'] // 25)} people" in box.inner_text()
         seen[name] = box.evaluate("e => getComputedStyle(e).backgroundColor"), box.inner_text()
     assert seen["good"][0] != seen["poor"][0]
-    assert "Nothing needs a decision" in seen["good"][1]
-    assert "Nothing" not in seen["poor"][1]
+    assert (seen["good"][1][:5], seen["poor"][1][:16]) == ("Ready", "Needs a decision")
     assert "the share wrong among accepted receipts" in page.inner_text(".cards")
     for link in page.locator("nav a").all():
         link.click()
@@ -132,5 +131,5 @@ def test_slices_are_sorted_by_risk_and_like_warnings_are_merged(tmp_path, page):
     risks = [float(row.locator("td").first.inner_text().split("%")[0]) for row in rows.all()]
     assert (len(risks), risks) == (10, sorted(risks, reverse=True))
     assert rows.filter(has_text="over capacity").locator("th").inner_text().startswith("till 9")
-    (merged,) = page.locator(".warnings li", has_text="for the source 'till 3'").all_inner_texts()
+    (merged,) = page.locator(".weaknesses li", has_text="for the source 'till 3'").all_inner_texts()
     assert all(f"'till {n}'" in merged for n in range(4))

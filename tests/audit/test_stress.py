@@ -23,7 +23,7 @@ def logits(wrong, doubtful):
     return sizes[:, None] * np.eye(3)[1 * (wrong > INDEX)]
 
 
-def stressed(folder, bundle):
+def stressed(folder, bundle, plan=None):
     conditions = {"same": (22, 60), "wrong": (70, 60), "doubtful": (20, 300), "dark": (900, 0)}
     for index, (name, counts) in enumerate(conditions.items()):
         np.save(folder / f"{index}.npy", logits(*counts))
@@ -32,7 +32,7 @@ def stressed(folder, bundle):
     ids, measures = INDEX.astype(str), dict(zip(MEASURES, QUALITY.T, strict=True))
     rows = pa.table({"receipt_id": ids, "_cluster": ids, "_label": 0 * INDEX, **measures})
     signature = Signature(["a", "b", "c"], None, None, True, False)
-    stress(bundle, Dataset(logits(20, 60), rows, signature), folder, folder / "stress.json")
+    stress(bundle, Dataset(logits(20, 60), rows, signature), folder, folder / "stress.json", plan)
     return {each.name: each for each in read_json(folder / "stress.json", Stress).conditions}
 
 

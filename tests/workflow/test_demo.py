@@ -19,7 +19,15 @@ def test_make_run_ends_with_the_summary(first_run):
     said = (first_run.root.with_name("origin") / "said.txt").read_text()
     summary = (first_run.root / "results/summary.txt").read_text()
     assert summary in said[-len(summary) - 200 :]
-    for words in ("Budget met", "temperature", "threshold", "reviews per 100"):
+    for words in (
+        "Ready: ",
+        "the guard takes wrong accepts from",
+        "guard: 0.015",
+        "Budget met",
+        "temperature",
+        "threshold",
+        "reviews per 100",
+    ):
         assert words in summary
     assert said.endswith("results/report.html\nMLflow UI: make ui\n")
     assert 0.5 < read_json(first_run.root / "results/metrics.json")["test"]["accuracy"] < 1
@@ -170,7 +178,7 @@ def test_the_ui_lines_the_runs_up(second_model, page):
         page.goto(where)
         assert page.get_by_text("Budget met: at most").bounding_box()["width"] < 1400
         page.goto(f"{where}/artifacts/report.html")
-        assert page.frame_locator("iframe").locator("h1").inner_text().startswith("Budget met")
+        assert page.frame_locator("iframe").locator("h1").inner_text().startswith("Ready")
         page.goto(f"{address}/#/models/demur/versions/2")
         page.get_by_role("link", name="model", exact=True).click()
         page.get_by_text("Model versions").wait_for()

@@ -1,6 +1,6 @@
 """Calibrate saved predictions, choose a threshold and score it, without DVC or MLflow.
 
-Exits 1 when the budget cannot be met, the test split breaks it, or most accepted answers are wrong.
+Exits 1 when the verdict is "Do not use", as when the budget cannot be met.
 """
 
 from argparse import ArgumentParser, Namespace

@@ -11,6 +11,7 @@ from demur.policy.wrong import are_wrong
 from demur.statistics.arrays import Bools, Ints
 from demur.statistics.intervals import Estimate, Share
 from demur.statistics.outcomes import Outcomes
+from demur.statistics.paired import Difference, difference, ratio
 from demur.statistics.units import Grouping
 
 
@@ -65,6 +66,17 @@ def changes(raw: Ints, calibrated: Ints, labels: Ints) -> Changes:
     changed = raw != calibrated
     counts = (changed, changed & ~are_wrong(calibrated, labels), changed & ~are_wrong(raw, labels))
     return Changes(*(int(np.count_nonzero(each)) for each in counts))
+
+
+def against_commonest(outcomes: Outcomes, labels: Ints, unit: str) -> Difference | None:
+    """From the risk of accepting the commonest class for every unit, to the policy's."""
+    always = np.full(len(labels), np.bincount(labels).argmax())
+    constant = Outcomes(
+        are_wrong(always, labels), np.ones(len(labels), np.bool_), outcomes.grouping
+    )
+    tallies = constant.tally(unit), outcomes.tally(unit)
+    usual, own = (ratio(each.wrongly_accepted, each.accepted) for each in tallies)
+    return difference(usual, own)
 
 
 def held_units(screened: Screened, grouping: Grouping, unit: str) -> dict[str, int]:

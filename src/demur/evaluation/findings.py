@@ -11,7 +11,7 @@ import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
 from demur.errors import InputError
-from demur.evaluation.effects import ClassFigures, class_figures
+from demur.evaluation.effects import ClassFigures, against_commonest, class_figures
 from demur.evaluation.figures import PolicyFigures, policy_figures
 from demur.evaluation.outputs import (
     Audit,
@@ -27,7 +27,9 @@ from demur.inputs.dataset import codes
 from demur.inputs.table import flags
 from demur.policy.wrong import are_wrong
 from demur.serving.bundle import Bundle
+from demur.statistics.arrays import Ints
 from demur.statistics.outcomes import Outcomes
+from demur.statistics.paired import Difference
 from demur.statistics.units import Grouping
 
 COMPARED_FILES = ("predictions.parquet", "bundle.json", "audit.json", "stress.json")
@@ -108,15 +110,25 @@ class Findings:
             audit = self.audit
             return Measured(audit.scored, self.scored.policy, audit.classes, len(audit.to_relabel))
         split = "test" if len(self.rows("test")) else "validation"
-        rows, policy, classes = self.rows(split), self.bundle.policy, self.bundle.contract.classes
+        (outcomes, predicted, _), policy = self._outcomes(split), self.bundle.policy
+        by_class = class_figures(policy, self.bundle.contract.classes, predicted, outcomes)
+        return Measured(split, policy_figures(outcomes, policy.unit), [*by_class])
+
+    @cached_property
+    def against_commonest(self) -> Difference | None:
+        outcomes, _, labels = self._outcomes(self.measured.split)
+        return against_commonest(outcomes, labels, self.bundle.policy.unit)
+
+    def _outcomes(self, split: str) -> tuple[Outcomes, Ints, Ints]:
+        """With the predicted and the true classes. Those that the model lacks count as one."""
+        rows, classes = self.rows(split), self.bundle.contract.classes
         predicted, labels = (
             np.asarray(pc.index_in(rows[name], pa.array(classes)).fill_null(len(classes)), np.intp)
             for name in ("predicted", "label")
         )
         grouping = Grouping(codes(rows["receipt_id"]), codes(rows["group"]))
-        outcomes = Outcomes(are_wrong(predicted, labels), flags(rows["accepted"]), grouping)
-        by_class = class_figures(policy, classes, predicted, outcomes)
-        return Measured(split, policy_figures(outcomes, policy.unit), [*by_class])
+        wrong = are_wrong(predicted, labels)
+        return Outcomes(wrong, flags(rows["accepted"]), grouping), predicted, labels
 
     def rows(self, split: str) -> Any:
         return self.predictions.filter(pc.equal(self.predictions["split"], split))

@@ -1,6 +1,6 @@
 """May a policy be used, and is it better than that one? Every command and report asks here."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from enum import Enum, auto
 from typing import Literal
@@ -21,23 +21,31 @@ Deciding = Literal["selective_risk", "reviews_per_100", "cost_per_100"]
 Verdict = Literal["better", "worse", "cannot tell"]
 
 
+def is_mostly_wrong(risk: float | None) -> bool:
+    return (risk or 0) > HALF
+
+
+def is_useless(risk: float | None, against_commonest: Callable[[], Difference | None]) -> bool:
+    """Often wrong, and not shown to beat always naming the commonest class."""
+    return (risk or 0) > HIGH_RISK and not ((change := against_commonest()) and change.high < 0)
+
+
 @dataclass(frozen=True)
 class Fitness:
     """A policy on its own merits.
 
     `missed`: validation could not meet the budget. `broken`: the promises that the scored split
-    breaks, each with what it found. `wary`: many answers are wrong, with no error budget to say
-    whether that is too many, which alone does not stop a policy.
+    breaks, each with what it found.
     """
 
     missed: bool
     broken: list[tuple[Promise, Estimate]]
     mostly_wrong: bool
-    wary: bool
+    useless: bool
 
     @property
     def fails_on_test(self) -> bool:
-        return bool(self.broken) or self.mostly_wrong
+        return bool(self.broken) or self.mostly_wrong or self.useless
 
     @property
     def fit(self) -> bool:
@@ -59,9 +67,45 @@ def fitness(run: Findings) -> Fitness:
             for promise in promises(policy)
             if (found := measured[promise.figure, promise.predicted]) and promise.broken_by(found)
         ],
-        mostly_wrong=bool(risk and risk.value > HALF),
-        wary=bool(risk and risk.value > HIGH_RISK and policy.budget.max_risk is None),
+        mostly_wrong=is_mostly_wrong(risk.value if risk else None),
+        useless=is_useless(risk.value if risk else None, lambda: run.against_commonest),
     )
+
+
+class Question(Enum):
+    """What a person must settle before a fit policy is used."""
+
+    ERROR_RATE = auto()
+    INPUTS = auto()
+    RELABELLING = auto()
+    UNFAIR_DRAW = auto()
+    UNTESTED = auto()
+
+
+@dataclass(frozen=True)
+class Standing:
+    """The verdict on one run, which the summary, the report and MLflow all give."""
+
+    own: Fitness
+    questions: list[Question]
+
+    @property
+    def word(self) -> Literal["Ready", "Needs a decision", "Do not use"]:
+        return (
+            "Do not use" if not self.own.fit else "Needs a decision" if self.questions else "Ready"
+        )
+
+
+def standing(run: Findings) -> Standing:
+    risk, unbudgeted = run.measured.policy.selective_risk, run.bundle.policy.budget.max_risk is None
+    is_open = {
+        Question.ERROR_RATE: unbudgeted and risk and risk.value > HIGH_RISK,
+        Question.INPUTS: run.provenance.warnings,
+        Question.RELABELLING: run.measured.to_relabel,
+        Question.UNFAIR_DRAW: run.plan.unlabelled and run.plan.unlabelled.differs,
+        Question.UNTESTED: run.measured.split != "test",
+    }
+    return Standing(fitness(run), [question for question in Question if is_open[question]])
 
 
 class Obstacle(Enum):

@@ -11,6 +11,7 @@ from demur.evaluation.effects import Changes, ClassFigures, Confusion
 from demur.evaluation.figures import ConfidenceAudit, PolicyFigures
 from demur.evaluation.slices import Slice
 from demur.policy.planning import CapacityLevel, WaysOut
+from demur.policy.policy import Policy
 from demur.statistics.intervals import Estimate
 from demur.statistics.paired import Difference
 
@@ -49,7 +50,8 @@ class SplitSummary:
 class Calibrated:
     """Sources are always fitted, so that the report can say when one would gain from it.
 
-    `method` is what was asked for, and `candidates` are what `auto` tried.
+    `method` is what was asked for, and `candidates` are what `auto` tried. A source needs
+    `source_needs` receipts and errors for a fit of its own.
     """
 
     overall: Calibration
@@ -57,6 +59,7 @@ class Calibrated:
     sources: dict[str, SourceFit]
     method: str = "temperature"
     candidates: list[Candidate] = field(default_factory=list)
+    source_needs: tuple[int, int] = (50, 10)
 
     def calibrator(self, also_seen: Iterable[str] = ()) -> Calibrator:
         """It lists the sources that it was fitted on, and those `also_seen` since."""
@@ -77,27 +80,52 @@ class Calibrated:
 
 GUARD_SHARE = 0.015
 
-Value = bool | float | str | list[str]
+Value = bool | float | str | list[str] | dict[str, float] | None
+# Config keys with their values. `use.calibrator` stands for the choice of that group.
+Settings = dict[str, Value]
 
 
 @dataclass(frozen=True)
 class Advice:
-    """Changes per 100 receipts if `key` were `value`. Under costs, `wrong` is their cost."""
+    """Changes per 100 receipts from without the setting to with it. It may be `on` already.
+
+    Under costs, `wrong` is the cost of the wrong accepts, and `errors` is their number.
+    `budget_met` is of the side that is not the present policy.
+    """
 
     key: str
     value: Value
     wrong: Difference
     reviews: Difference
     budget_met: bool
+    on: bool = False
+    errors: Difference | None = None
+
+
+@dataclass(frozen=True)
+class Offer:
+    """Settings that met the budget on the whole validation split, and what they changed."""
+
+    settings: Settings
+    wrong: Difference
+    reviews: Difference
+    selective_risk: float | None
 
 
 @dataclass(frozen=True)
 class Trials:
-    """`budget_met` is of the present policy, on the same `receipts`."""
+    """The `options` were tried on `receipts`, where the present policy has `budget_met`.
+
+    `offers` come best first. What a guard gains shows only on degraded images, so `other_guard` is
+    the policy with its guard turned off or on, and `guard` is the offer to turn it on.
+    """
 
     receipts: int
     budget_met: bool
     options: list[Advice]
+    offers: list[Offer] = field(default_factory=list)
+    other_guard: Policy | None = None
+    guard: Offer | None = None
 
 
 @dataclass(frozen=True)
@@ -206,7 +234,8 @@ class Audit:
 class Condition:
     """`confidently_wrong`: risk is credibly above the risk budget, or else the clean images'.
 
-    `guarded` is the share of units that the guard holds, if there is one.
+    `guarded` is the share of units that the guard holds, if there is one. `other_guard` has the
+    figures with the guard turned off, or on if there is none.
     """
 
     name: str
@@ -215,6 +244,7 @@ class Condition:
     confidently_wrong: bool
     over_capacity: bool
     guarded: float | None = None
+    other_guard: PolicyFigures | None = None
 
 
 @dataclass(frozen=True)

@@ -21,11 +21,15 @@ USEFUL_COVERAGE = 0.1
 
 @dataclass(frozen=True)
 class WaysOut:
-    """Single changes that would meet the budget; None where that change cannot."""
+    """Single changes that would meet the budget; None where that change cannot.
+
+    `out_of_reach`: these receipts show that it cannot be met, and not only that they are too few.
+    """
 
     reviews_per_100_needed: float | None
     risk_within_reach: float | None
     more_validation_receipts: int | None
+    out_of_reach: bool = False
 
 
 @dataclass(frozen=True)
@@ -41,12 +45,15 @@ class CapacityLevel:
     staff_for: int
 
 
+def capacity_for(chooser: Chooser, budget: Budget, threshold: float) -> float:
+    """The least reviews per 100, in tenths, that can be promised at this threshold."""
+    return math.ceil(1000 * chooser.load.upper(chooser.load.reviewed(threshold), budget.delta)) / 10
+
+
 def _capacity_needed(chooser: Chooser, budget: Budget) -> float | None:
-    if budget.reviews_per_100 is None:
+    if budget.reviews_per_100 is None or (lowest := chooser.floor(budget)) is None:
         return None
-    if (lowest := chooser.floor(budget)) is None:
-        return None
-    return math.ceil(1000 * chooser.load.upper(chooser.load.reviewed(lowest), budget.delta)) / 10
+    return capacity_for(chooser, budget, lowest)
 
 
 def _first_looser(limit: float, is_met: Callable[[float], bool]) -> float | None:
@@ -71,6 +78,14 @@ def _would_pass(chooser: Chooser, risk: float, delta: float, times: float, ceili
     return bool((test.qualifies(risk, delta, times) & useful).any())
 
 
+def _out_of_reach(chooser: Chooser, risk: float | None, ceiling: float | None) -> bool:
+    """`ceiling` is the highest threshold that the capacity would allow without any margin."""
+    if ceiling is None or risk is None or not (test := chooser.risk):
+        return ceiling is None
+    useful = (test.coverage >= USEFUL_COVERAGE) & (test.thresholds <= ceiling)
+    return bool(test.ruled_out(risk)[useful].all())
+
+
 def _more_receipts(receipts: int, is_enough: Callable[[float], bool]) -> int | None:
     """If the rates seen so far stayed as they are: an even chance, not a promise."""
     if (times := next(filter(is_enough, GROWTH.tolist()), None)) is None:
@@ -91,6 +106,7 @@ def ways_out(chooser: Chooser, budget: Budget) -> WaysOut:
         _capacity_needed(chooser, budget),
         _risk_within_reach(chooser, budget),
         _more_receipts(chooser.units.receipts, is_enough),
+        _out_of_reach(chooser, budget.max_risk, chooser.ceiling(replace(budget, assurance=None))),
     )
 
 
@@ -125,21 +141,20 @@ def _class_ways_out(tested: Selector, budget: Budget, name: str, looser: float |
     limits = budget.class_max_risk or {}
     own, safe = tested.class_chooser(name), tested.safe_thresholds(budget)
     everything, proven = tested.limited(safe), len(safe[name].scores) > 0
+    # At best, all of the capacity goes to this class.
+    spare = (budget.reviews_per_100 or math.inf) / 100 * everything.units.receipts
+    ceiling = own.load.highest(spare / own.units.receipts, None) if own else None
 
     def is_enough(times: float) -> bool:
-        if not (own and budget.delta) or proven:
+        if not (own and budget.delta) or proven or ceiling is None:
             return False
-        # At best, all of the capacity goes to this class.
-        spare = (
-            (budget.reviews_per_100 or math.inf) * everything.units.receipts / own.units.receipts
-        )
-        ceiling = own.load.highest(spare / 100, None)
-        return ceiling is not None and _would_pass(own, limits[name], budget.delta, times, ceiling)
+        return _would_pass(own, limits[name], budget.delta, times, ceiling)
 
     return WaysOut(
         _capacity_needed(everything, budget) if proven else None,
         looser,
         _more_receipts(everything.units.receipts, is_enough),
+        own is not None and _out_of_reach(own, limits[name], ceiling),
     )
 
 

@@ -11,8 +11,8 @@ from demur.live.monitor.watches import Alarm, Watch
 from demur.policy.policy import Policy
 from demur.policy.promises import promises
 from demur.reporting import text
-from demur.reporting.advice import setting
 from demur.reporting.grid import Grid
+from demur.reporting.settings import setting
 from demur.reporting.text import COUNT, PERCENT, shown
 
 RERUN = "collect the answers, run `dvc repro` and compare the result with the champion"

@@ -190,6 +190,11 @@ def render(result: Comparison, *, markdown: bool, everything: bool) -> str:
     return document(blocks, as_markdown=markdown)
 
 
+def no_better_than_commonest(run: Findings) -> str:
+    usual = text.number(run.against_commonest.a if run.against_commonest else None, ".1%")
+    return f"which cannot be shown to beat always naming the commonest class ({usual} wrong)"
+
+
 def _faults(run: Findings, subject: str) -> list[str]:
     """Whole sentences about `subject`, such as "The challenger"."""
     own, unit = fitness(run), run.bundle.policy.unit
@@ -199,11 +204,12 @@ def _faults(run: Findings, subject: str) -> list[str]:
             f"{subject} breaks its budget on the {run.measured.split} split, by more than chance "
             f"explains: {text.broken_text(promise, found, unit)}."
         )
+    risk = text.number(run.measured.policy.selective_risk, ".1%")
+    rate = f"{risk} of the accepted {unit}s are wrong"
     if own.mostly_wrong:
-        risk = text.number(run.measured.policy.selective_risk, ".1%")
-        lines.append(
-            f"{subject} is wrong more often than right: {risk} of the accepted {unit}s are wrong."
-        )
+        lines.append(f"{subject} is wrong more often than right: {rate}.")
+    elif own.useless:
+        lines.append(f"{subject} is of no use: {rate}, {no_better_than_commonest(run)}.")
     return lines
 
 

@@ -11,10 +11,10 @@ from typing import Any
 from demur.evaluation.figures import ConfidenceAudit, PolicyFigures
 from demur.evaluation.findings import Findings
 from demur.evaluation.slices import THIN_RECEIPTS, Slice
-from demur.files import write_text
+from demur.files import write_json, write_text
 from demur.inputs.image_store import ImageStore
 from demur.inputs.images import decode
-from demur.reporting.advice import advice_table
+from demur.reporting.advice import advice_table, as_data
 from demur.reporting.charts import charts
 from demur.reporting.grid import Cell, Grid, Row, figure, render_page
 from demur.reporting.text import number, shown, threshold_text
@@ -252,11 +252,16 @@ def _csv_tables(found: Findings) -> dict[str, list[Record]]:
             {"key": each.key, "value": json.dumps(each.value), "budget_met": each.budget_met}
             | {f"wrong_{name}": value for name, value in vars(each.wrong).items()}
             | {f"reviews_{name}": value for name, value in vars(each.reviews).items()}
+            | {"on": each.on}
             for each in (found.plan.trials.options if found.plan.trials else ())
         ],
         "confident_mistakes": [asdict(mistake) for mistake in found.audit.mistakes.worst],
         "operating_limit": [
-            {name: value for name, value in vars(each).items() if name != "policy"}
+            {
+                name: value
+                for name, value in vars(each).items()
+                if name not in ("policy", "other_guard")
+            }
             | _cells(vars(each.policy))
             for each in found.stress.conditions
         ],
@@ -297,6 +302,7 @@ def report(results: Results, receipts: Path, config: ReportConfig) -> str:
     )
     write_text(results / "report.html", page)
     write_text(results / "summary.txt", short := summary(found, said))
+    write_json(results / "advice.json", as_data(found, said.suggestions))
     for name, svg in drawn.items():
         write_text(results / f"figures/{name}.svg", svg)
     for folder, files in (("tables", _csv_tables(found)), ("plots", _csv_plots(found))):

@@ -3,15 +3,16 @@
 import math
 from collections.abc import Iterator
 from dataclasses import dataclass
-from typing import Literal
+from textwrap import indent
 
 from demur.errors import listing
 from demur.evaluation.findings import Findings
-from demur.evaluation.gate import Fitness, fitness
-from demur.reporting.advice import advice_table, setting
+from demur.evaluation.gate import Fitness, Question, Standing, standing
+from demur.reporting.advice import Suggestion, advice_table, suggestions, why_missed
+from demur.reporting.comparison import no_better_than_commonest
 from demur.reporting.grid import Grid
 from demur.reporting.option_notes import option_notes
-from demur.reporting.remedies import Remedies, remedies
+from demur.reporting.settings import setting
 from demur.reporting.text import (
     COUNT,
     PERCENT,
@@ -22,40 +23,79 @@ from demur.reporting.text import (
     threshold_text,
     with_interval,
 )
-from demur.reporting.warnings import Concern, concerns, degraded_text
+from demur.reporting.warnings import degraded_text, warnings, weaknesses
 
 MOST_CLASSES = 8
 MOST_FORGONE = 0.2
 
 
+QUESTIONS = {
+    Question.ERROR_RATE: "whether so many wrong answers are bearable",
+    Question.INPUTS: "whether the inputs are right",
+    Question.RELABELLING: "what the images labelled `none of these` are",
+    Question.UNFAIR_DRAW: "whether the unlabelled receipts are a fair draw",
+    Question.UNTESTED: "whether to score this policy on the test split",
+}
+STATES = {"Ready": "met", "Needs a decision": "wary", "Do not use": "missed"}
+
+
 @dataclass(frozen=True)
 class Verdict:
-    """`warnings` are what should give a team lead pause; `notes` are facts about the run."""
+    """`headline` starts with the gate's `word`. `causes` say why a budget is missed."""
 
-    state: Literal["met", "wary", "missed"]
+    word: str
+    state: str
     headline: str
+    budget: str
+    causes: list[str]
     outcome: str
     staffing: str
-    decision: str
-    remedies: Remedies
+    suggestions: list[Suggestion]
     guarantee: str
     warnings: list[str]
+    weaknesses: list[str]
     notes: list[str]
 
 
-def _headline(found: Findings, own: Fitness) -> str:
-    bundle, risk = found.bundle, found.scored.policy.selective_risk
-    budget, unit = budget_text(bundle.policy.budget), bundle.policy.unit
-    rate = f" {risk.value:.1%} of the accepted {unit}s are wrong." if risk else ""
-    if own.missed:
-        return f"BUDGET NOT MET. {found.plan.reason}{rate}"
-    if broken := [broken_text(*each, unit) for each in own.broken]:
-        return f"BUDGET BROKEN on the {found.audit.scored} split: {'; '.join(broken)}."
+def _people(found: Findings, reviews_per_person: int) -> str:
+    people = math.ceil(found.plan.staff_for / reviews_per_person)
+    return f"{people:,} {'person' if people == 1 else 'people'}"
+
+
+def _headline(found: Findings, ruled: Standing, reviews_per_person: int) -> str:
+    own, unit, risk = ruled.own, found.bundle.policy.unit, found.scored.policy.selective_risk
+    rate = f"{risk.value:.1%} of the accepted {unit}s are wrong" if risk else "nothing is accepted"
+    if own.missed or own.broken:
+        why = (
+            "the budget is not met"
+            if own.missed
+            else f"the {found.audit.scored} split breaks the budget"
+        )
+        return f"{ruled.word}: {why}. {rate.capitalize()}."
     if own.mostly_wrong:
-        return f"MOST ACCEPTED ANSWERS ARE WRONG.{rate} Only the budget is met: {budget}."
-    if (assurance := bundle.policy.budget.assurance) is None:
-        return f"Budget met on the validation data, with no guarantee: {budget}.{rate}"
-    return f"Budget met: {budget}, at {100 * assurance:g}% assurance.{rate}"
+        return f"{ruled.word}: most accepted answers are wrong. {rate}."
+    if own.useless:
+        return f"{ruled.word}: {rate}, {no_better_than_commonest(found)}."
+    if ruled.questions:
+        which = in_words([QUESTIONS[each] for each in ruled.questions])
+        return f"{ruled.word}: {which}. {rate.capitalize()}."
+    return f"{ruled.word}: {rate}, and the reviews take {_people(found, reviews_per_person)}."
+
+
+def _budget(found: Findings, own: Fitness) -> str:
+    policy = found.bundle.policy
+    if own.missed:
+        return f"BUDGET NOT MET. {found.plan.reason}"
+    if broken := [broken_text(*each, policy.unit) for each in own.broken]:
+        return (
+            f"BUDGET BROKEN on the {found.audit.scored} split: {'; '.join(broken)}. Validation met "
+            "it, and the gap is more than chance explains. Find out how the two splits differ."
+        )
+    if (assurance := policy.budget.assurance) is None:
+        return (
+            f"Budget met on the validation data, with no guarantee: {budget_text(policy.budget)}."
+        )
+    return f"Budget met: {budget_text(policy.budget)}, at {100 * assurance:g}% assurance."
 
 
 def _outcome(found: Findings) -> str:
@@ -73,30 +113,25 @@ def _outcome(found: Findings) -> str:
 
 
 def _staffing(found: Findings, reviews_per_person: int) -> str:
-    plan = found.plan
+    plan, measured = (
+        found.plan,
+        found.scored.policy.reviews_per_100.times(found.plan.batch_receipts / 100),
+    )
     checks = f", about {plan.spot_checks:,} of them spot checks" if plan.spot_checks else ""
-    people = math.ceil(plan.staff_for / reviews_per_person)
-    return (
+    said = (
         f"Staff for {plan.staff_for:,} reviews in a batch of {plan.batch_receipts:,} receipts"
-        f"{checks}: there is a 95% chance that it needs no more. That takes {people:,} "
-        f"{'person' if people == 1 else 'people'}, if one person does {reviews_per_person:,} "
+        f"{checks}: there is a 95% chance that it needs no more. That takes "
+        f"{_people(found, reviews_per_person)}, if one person does {reviews_per_person:,} "
         "reviews while a batch comes in (`reviews_per_person` under report)."
     )
-
-
-def _decision(own: Fitness, warned: list[Concern]) -> str:
-    if own.missed:
-        return "This needs a decision."
-    if own.broken:
-        return (
-            "This needs a decision. Validation met the budget, but the test split misses it by "
-            "more than chance explains. Find out how the two differ before you use this policy."
-        )
-    if own.mostly_wrong:
-        return "This needs a decision. Do not use this policy as it is."
-    if topics := [*dict.fromkeys(each.topic for each in warned)]:
-        return f"Decide what to do about {in_words(topics)}, as the warnings explain."
-    return "Nothing needs a decision."
+    if round(measured.value) <= (planned := plan.staff_for - plan.spot_checks):
+        return said
+    why = "chance explains that" if measured.low <= planned else "that is more than chance explains"
+    return (
+        f"{said} The {found.audit.scored} split ran at {measured.value:,.0f} a batch. On its "
+        f"{found.scored.policy.receipts:,} receipts {why}: the rate could be {measured.low:,.0f} "
+        f"to {measured.high:,.0f}."
+    )
 
 
 def _guarantee(found: Findings) -> str:
@@ -157,7 +192,7 @@ def _notes(found: Findings) -> list[str]:
         lines.append(
             f"The source '{shown(name)}' would gain from its own temperature "
             f"({found.calibrated.sources[name].temperature:.2f}): its validation NLL falls from "
-            f"{gain.a:.3f} to {gain.b:.3f}. Put {setting('calibrator.by_source', True)}."
+            f"{gain.a:.3f} to {gain.b:.3f}."
         )
     if unseen := found.audit.unseen_sources:
         lines.append(f"Sources seen only in the test split: {listing(unseen)}.")
@@ -171,30 +206,38 @@ def _notes(found: Findings) -> list[str]:
             "A rare receipt with far more images than these can break the budget. To allow for "
             "that, state the most that one can have as `max_images` under policy."
         )
-    if found.stress.skipped:
-        lines.append(degraded_text(found))
     read = [*found.provenance.notes, *found.split.notes]
-    return [*option_notes(found), *_label_notes(found), *lines, *read]
+    skipped = [degraded_text(found)] if found.stress.skipped else []
+    return [*option_notes(found), *_label_notes(found), *lines, *skipped, *read]
 
 
 def verdict(found: Findings, reviews_per_person: int) -> Verdict:
-    own, warned = fitness(found), concerns(found)
+    ruled = standing(found)
     return Verdict(
-        state="missed" if not own.fit else "wary" if own.wary else "met",
-        headline=_headline(found, own),
+        word=ruled.word,
+        state=STATES[ruled.word],
+        headline=_headline(found, ruled, reviews_per_person),
+        budget=_budget(found, ruled.own),
+        causes=[*why_missed(found)],
         outcome=_outcome(found),
         staffing=_staffing(found, reviews_per_person),
-        decision=_decision(own, warned),
-        remedies=remedies(found),
+        suggestions=suggestions(found),
         guarantee=_guarantee(found),
-        warnings=[each.text for each in warned],
+        warnings=warnings(found, ruled.questions),
+        weaknesses=weaknesses(found),
         notes=_notes(found),
     )
 
 
+def _suggested(found: Findings, lead: str, each: Suggestion) -> str:
+    lines = [f"{lead} {each.text}", "In params.yaml, set:", indent(each.block, "    ")]
+    typed = [f"With demur audit, add: {each.command}"] * (not found.provenance.from_images)
+    return "\n".join(lines + typed)
+
+
 def summary(found: Findings, said: Verdict) -> str:
     """The short form for a terminal."""
-    bundle, policy, remedy = found.bundle, found.scored.policy, said.remedies
+    bundle, policy = found.bundle, found.scored.policy
     own = sum(source.own for source in bundle.calibrator.sources.values())
     unit, temperature = bundle.policy.unit, f"{bundle.calibrator.temperature:#.4g}"
     accepted = f"{policy.wrongly_accepted:,} wrong of {policy.accepted:,} accepted {unit}s"
@@ -213,13 +256,14 @@ def summary(found: Findings, said: Verdict) -> str:
         figures.append(
             (f"class {each.name}", f"threshold {threshold_text(each.threshold)}, risk {risk}")
         )
-    table = advice_table(found)
-    steps = [*(f"- {step}" for step in remedy.steps), *remedy.in_vain]
+    table, notes = advice_table(found), [*said.weaknesses, *said.notes]
     blocks = [
-        "\n".join([said.headline, f"{said.decision} {remedy.lead}".strip(), *steps]),
+        "\n".join([said.headline, said.budget, *said.causes]),
+        *(_suggested(found, "Advice:", each) for each in said.suggestions[:1]),
         Grid.of((), figures).as_text(),
         f"{said.staffing}\n{said.guarantee}",
-        "\n".join([*(f"Warning: {w}" for w in said.warnings), *(f"Note: {n}" for n in said.notes)]),
+        "\n".join([*(f"Warning: {w}" for w in said.warnings), *(f"Note: {n}" for n in notes)]),
+        *(_suggested(found, "Or:", each) for each in said.suggestions[1:]),
         "\n".join([table.caption, table.grid.as_text(), *table.notes]) if table else "",
     ]
     return "\n\n".join(filter(None, blocks)) + "\n"

@@ -13,7 +13,7 @@ import numpy as np
 from demur.statistics import betting
 from demur.statistics.arrays import Array, Bools, Floats, sum_by
 from demur.statistics.clumping import ClusterSums, design_effect
-from demur.statistics.intervals import at_most
+from demur.statistics.intervals import ALPHA, at_most
 from demur.statistics.units import Units, running_totals
 
 CANDIDATES = 500
@@ -113,6 +113,11 @@ class RiskTest:
         first = np.searchsorted(np.maximum.accumulate(evidence * times), needed)
         starts = np.asarray(np.searchsorted(self.coverage, STARTS)).clip(first, len(p_values) - 1)
         return fallback(p_values, sum_by(starts, delta * PARTS, len(p_values)))
+
+    def ruled_out(self, max_risk: float) -> Bools:
+        """The candidates whose risk is above `max_risk` by more than chance explains."""
+        fewer = at_most(np.maximum(self._wrong - 1, 0), self._trials, max_risk)
+        return np.asarray((self._wrong >= 1) & (1 - fewer <= ALPHA))
 
     def passing(self, max_risk: float, delta: float | None) -> Floats:
         """The thresholds that qualify, highest first; by the observed risk if `delta` is None."""

@@ -23,16 +23,24 @@ def fold_draws(data: Dataset) -> Floats:
     return lottery(clusters.names, "folds")[clusters.codes]
 
 
-def _with_corrections(fitted: Calibrated, data: Dataset, config: CalibratorConfig) -> Calibrated:
-    """The shared correction first. A source's own is then pulled towards it, not towards none."""
-    labels, draw, method = data.labels, fold_draws(data), config.method
+def recalibrated(fitted: Calibrated, data: Dataset, method: str, by_source: bool) -> Calibrated:
+    """The same temperatures, used and corrected as asked.
+
+    The shared correction comes first, so that a source's own is pulled towards it.
+    """
+    sources = {name: replace(each, correction=None) for name, each in fitted.sources.items()}
+    overall = replace(fitted.overall, correction=None)
+    fitted = Calibrated(overall, by_source, sources, method, [], fitted.source_needs)
+    if method == "temperature":
+        return fitted
+    labels, draw = data.labels, fold_draws(data)
     tempered = fitted.calibrator().scale(data.logits, data.sources)
-    overall, candidates = with_correction(fitted.overall, tempered, labels, draw, method)
-    fitted, sources = replace(fitted, overall=overall, candidates=candidates), {**fitted.sources}
-    if config.by_source and data.sources:
+    overall, candidates = with_correction(overall, tempered, labels, draw, method)
+    fitted, sources = replace(fitted, overall=overall, candidates=candidates), {**sources}
+    if by_source and data.sources:
         shared = fitted.calibrator().scale(data.logits, data.sources)
         for name, rows in data.sources.groups():
-            if sources[name].has_enough(config.min_receipts, config.min_errors):
+            if sources[name].has_enough(*fitted.source_needs):
                 own, _ = choose_correction(shared.take(rows), labels[rows], draw[rows], method)
                 sources[name] = replace(sources[name], correction=own)
     return replace(fitted, sources=sources)
@@ -53,10 +61,8 @@ def fit_calibrator(calibration: Dataset, config: CalibratorConfig) -> Calibrated
             min_receipts=config.min_receipts,
             min_errors=config.min_errors,
         )
-    fitted = Calibrated(overall, config.by_source, fits, config.method)
-    if config.method == "temperature":
-        return fitted
-    return _with_corrections(fitted, calibration, config)
+    fitted = Calibrated(overall, False, fits, source_needs=(config.min_receipts, config.min_errors))
+    return recalibrated(fitted, calibration, config.method, config.by_source)
 
 
 def calibrate(calibration: Dataset, config: CalibratorConfig, out: Path) -> None:

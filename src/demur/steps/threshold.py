@@ -12,8 +12,7 @@ from demur.evaluation.effects import held_units
 from demur.evaluation.outputs import Calibrated, Plan, Unlabelled
 from demur.files import write_json
 from demur.inputs.dataset import Dataset, Signature
-from demur.policy.planning import capacity_table, missed_classes, ways_out
-from demur.policy.policy import Policy, SpotChecks
+from demur.policy.planning import capacity_table
 from demur.policy.screening import Screening
 from demur.policy.selection import Selection, Selector
 from demur.serving.bundle import Bundle
@@ -23,16 +22,13 @@ from demur.statistics.outcomes import Outcomes
 from demur.statistics.paired import Difference
 from demur.statistics.profile import Reference, reference
 from demur.statistics.scaled import Scaled
+from demur.steps.adviser import advise
 from demur.steps.applying import (
     check_names,
-    check_rows,
-    fit_screening,
-    screen,
-    selector_of,
-    source_rule,
 )
+from demur.steps.choosing import Chosen, choose
 from demur.steps.config import PolicyConfig
-from demur.steps.trials import try_options
+from demur.steps.trials import Study
 
 # The chance of a warning about unlabelled receipts that are a fair draw after all.
 UNFAIR_DRAW = 0.01
@@ -48,21 +44,6 @@ def _contract(signature: Signature, calibrator: Calibrator, screening: Screening
     }
     needed |= {name: True for name in for_holds if name not in needed}
     return signature.contract([name for name in needed if needed[name]], calibrator.sources)
-
-
-def _policy(config: PolicyConfig, screening: Screening, selection: Selection) -> Policy:
-    choice = selection.choice
-    return Policy(
-        screening=screening,
-        threshold=choice.threshold,
-        spot_checks=SpotChecks(config.spot_check_share, config.spot_check_salt),
-        budget=config.budget,
-        budget_met=choice.budget_met,
-        guarantee=choice.guarantee,
-        class_thresholds=choice.class_thresholds,
-        costs=config.costs,
-        max_images=config.max_images,
-    )
 
 
 def _baseline(selector: Selector, selection: Selection, data: Dataset) -> Reference:
@@ -102,15 +83,16 @@ def _would_gain(fitted: Calibrated, data: Dataset) -> dict[str, Difference]:
     return source_gains(*labelled, data.sources, fitted.sources, fitted.overall.temperature)
 
 
-def _plan(config: PolicyConfig, selector: Selector, selection: Selection) -> Plan:
+def _plan(chosen: Chosen) -> Plan:
+    config, selector, selection = chosen.config, chosen.selector, chosen.selection
     budget, chooser, batch = config.budget, selection.chooser, config.batch_receipts
     checks, units = config.spot_check_share, chooser.traffic
     accepted = len(units.confidence) - chooser.load.reviewed(selection.score)
-    overall_missed = not (selection.choice.budget_met or chooser.choose(budget).budget_met)
+    held = held_units(chosen.screened, selector.grouping, config.unit)
     return Plan(
         default_budget=config.reviews_per_100 is None and budget.reviews_per_100 is not None,
         reason=selection.choice.reason,
-        ways_out=ways_out(chooser, budget) if overall_missed else None,
+        ways_out=chosen.ways_out(),
         batch_receipts=batch,
         staff_for=chooser.load.staff_for(selection.score, batch, checks),
         capacity=[
@@ -119,7 +101,8 @@ def _plan(config: PolicyConfig, selector: Selector, selection: Selection) -> Pla
         ],
         would_gain={},
         spot_checks=round(checks * batch * accepted / units.receipts),
-        missed_classes=missed_classes(selector, selection, budget),
+        holds={reason: 100 * count / units.receipts for reason, count in held.items()},
+        missed_classes=chosen.missed_classes(),
         forgone=chooser.forgone(budget, selection.score),
     )
 
@@ -134,27 +117,22 @@ def threshold(
 ) -> None:
     """`calibration` is what the policy's options are fitted on."""
     sources, signature = validation.sources, validation.signature
-    calibrator = fitted.calibrator(sources.names if sources else ())
     # A source may stand in the test split alone. The configure stage has seen all the rows, and
     # only a project too old to pass `calibration` skips its check.
-    known = [*calibrator.sources, *(config.review_sources if calibration and sources else ())]
-    check_names(config, signature.classes, known)
-    check_rows(config, validation.traffic)
-    rule = source_rule(config, fitted, calibrator)
-    screening = fit_screening(config, rule, calibrator, calibration)
-    screened = screen(calibrator, screening, validation.traffic)
-    selector = selector_of(config, screened, validation)
-    selection = selector.select(config.budget)
-    plan, study = _plan(config, selector, selection), (config, fitted, calibrator, screening)
-    trials = try_options(*study, calibration, validation) if calibration else None
+    known = {*fitted.sources, *(sources.names if sources else ())}
+    known |= {*config.review_sources} if calibration and sources else set()
+    check_names(config, signature.classes, [*known])
+    chosen = choose(config, fitted, calibration, validation)
     Bundle(
-        contract=_contract(signature, calibrator, screening),
-        calibrator=calibrator,
-        policy=_policy(config, screening, selection),
-        baseline=_baseline(selector, selection, validation),
+        contract=_contract(signature, chosen.calibrator, chosen.screening),
+        calibrator=chosen.calibrator,
+        policy=chosen.policy,
+        baseline=_baseline(chosen.selector, chosen.selection, validation),
     ).save(bundle_out)
-    held = held_units(screened, selector.grouping, config.unit)
-    holds = {reason: 100 * n / selection.chooser.traffic.receipts for reason, n in held.items()}
-    gains = _would_gain(fitted, validation.in_classes)
-    plan = replace(plan, unlabelled=_unlabelled(calibrator.temperature, validation, calibration))
-    write_json(plan_out, replace(plan, would_gain=gains, holds=holds, trials=trials))
+    plan = replace(
+        _plan(chosen),
+        would_gain=_would_gain(fitted, validation.in_classes),
+        unlabelled=_unlabelled(fitted.overall.temperature, validation, calibration),
+        trials=advise(Study(chosen, fitted, calibration, validation)) if calibration else None,
+    )
+    write_json(plan_out, plan)

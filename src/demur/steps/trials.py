@@ -1,34 +1,25 @@
-"""What each option that is off would buy at the same budget, on validation data alone.
+"""Try other settings on the validation split, by the code that a real run would use."""
 
-Every option is fitted on calibration and given its own threshold, as a real run would do it, but
-on samples of bounded size.
-"""
-
-from collections.abc import Iterator
-from contextlib import suppress
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
+from functools import cached_property
 
 import numpy as np
 
-from demur.calibration.calibrator import Calibrator
-from demur.calibration.choice import choose_correction
 from demur.errors import InputError
-from demur.evaluation.outputs import GUARD_SHARE, Advice, Calibrated, Trials, Value
+from demur.evaluation.effects import against_commonest
+from demur.evaluation.gate import is_mostly_wrong, is_useless
+from demur.evaluation.outputs import Calibrated, Offer, Settings
 from demur.inputs.dataset import Dataset
 from demur.policy.costs import class_costs
-from demur.policy.fusing import odd_ones
-from demur.policy.screening import Screening
 from demur.policy.wrong import are_wrong, one_answer
-from demur.statistics.intervals import ALPHA, Share
 from demur.statistics.outcomes import Outcomes
-from demur.statistics.paired import Linearised, cost_ratio, difference, ratio
+from demur.statistics.paired import Difference, Linearised, cost_ratio, difference, ratio
 from demur.statistics.scaled import Answers
 from demur.statistics.splitting import evenly_spread
-from demur.steps.applying import fit_screening, screen, selector_of
-from demur.steps.calibrate import fold_draws
-from demur.steps.config import PolicyConfig
+from demur.steps.calibrate import recalibrated
+from demur.steps.choosing import Chosen, choose
 
-# The most rows, and the most logits, of the calibration and of the validation sample.
+# The most rows, and the most logits, of a calibration and of a validation sample.
 FITTING, JUDGING = (5_000, 500_000), (25_000, 2_000_000)
 
 
@@ -42,138 +33,123 @@ def _sample(data: Dataset, most_rows: int, most_values: int) -> Dataset:
 
 
 @dataclass(frozen=True)
-class _Tried:
-    answers: Answers
-    outcomes: Outcomes
-    budget_met: bool
+class Trial:
+    """What a policy does to the labelled validation images."""
+
+    chosen: Chosen
+    data: Dataset
+
+    @property
+    def met(self) -> bool:
+        return self.chosen.selection.choice.budget_met
+
+    @cached_property
+    def outcomes(self) -> Outcomes:
+        return self.chosen.selector.outcomes(self.chosen.selection.choice)
+
+    @property
+    def risk(self) -> float | None:
+        risk = self.outcomes.tally(self.chosen.config.unit).risk
+        return risk.hits / risk.total if risk.total else None
+
+    @property
+    def usable(self) -> bool:
+        """As far as validation can tell, the gate would let it pass."""
+        risk, known = self.risk, (self.outcomes, self.data.labels, self.chosen.config.unit)
+        useless = is_useless(risk, lambda: against_commonest(*known))
+        return self.met and not (is_mostly_wrong(risk) or useless)
+
+    def reviews(self) -> Linearised | None:
+        tally = self.outcomes.tally(self.chosen.config.unit)
+        return ratio(tally.reviewed, tally.receipts, 100)
+
+    def wrong(self, costs: dict[str, float] | None, as_one: bool) -> Linearised | None:
+        """Wrong accepts per 100 receipts, at these costs. `as_one` counts one answer a receipt."""
+        data, answers = self.data, self.chosen.screened.answers
+        predicted, prices = (
+            answers.predicted[: len(data)],
+            class_costs(costs, data.signature.classes),
+        )
+        if as_one:
+            own = Answers(predicted, answers.confidence[: len(data)])
+            predicted = one_answer(own, data.grouping.receipt)
+        outcomes = replace(self.outcomes, wrong=are_wrong(predicted, data.labels))
+        return cost_ratio(outcomes, prices[predicted], float(prices.max()), self.chosen.config.unit)
 
 
 @dataclass(frozen=True)
-class _Study:
-    config: PolicyConfig
+class Change:
+    """From one trial to another, per 100 receipts. `wrong` is priced, and `errors` is not."""
+
+    wrong: Difference
+    errors: Difference
+    reviews: Difference
+
+
+@dataclass(frozen=True)
+class Study:
+    """The present policy with the data behind it. Each trial changes some of its settings."""
+
+    present: Chosen
     fitted: Calibrated
-    calibrator: Calibrator
-    screening: Screening
     calibration: Dataset
     validation: Dataset
+    _trials: dict[str, Trial | None] = field(default_factory=dict, init=False)
+    _fits: dict[tuple[str, bool], Calibrated] = field(default_factory=dict, init=False)
 
-    def tried(self) -> _Tried:
-        screened = screen(self.calibrator, self.screening, self.validation.traffic)
-        selector = selector_of(self.config, screened, self.validation)
-        choice = selector.select(self.config.budget).choice
-        labelled = slice(len(self.validation))
-        answers = Answers(
-            screened.answers.predicted[labelled], screened.answers.confidence[labelled]
+    @cached_property
+    def now(self) -> Trial:
+        return Trial(self.present, self.validation)
+
+    def sampled(self) -> "Study":
+        """Of bounded size, unless a sample is too poor for what the whole splits allowed."""
+        parts = _sample(self.calibration, *FITTING), _sample(self.validation, *JUDGING)
+        whole = parts[0] is self.calibration and parts[1] is self.validation
+        if whole or not all(len(part.in_classes) for part in parts):
+            return self
+        try:
+            return Study(choose(self.present.config, self.fitted, *parts), self.fitted, *parts)
+        except InputError:
+            return self
+
+    def _fitted(self, settings: Settings) -> Calibrated:
+        now = self.fitted.method, self.fitted.by_source
+        method = settings.get("use.calibrator", settings.get("calibrator.method", now[0]))
+        if (key := (str(method), bool(settings.get("calibrator.by_source", now[1])))) == now:
+            return self.fitted
+        if key not in self._fits:
+            self._fits[key] = recalibrated(self.fitted, self.calibration.in_classes, *key)
+        return self._fits[key]
+
+    def trial(self, settings: Settings) -> Trial | None:
+        """None where a run with these settings would be refused."""
+        if not settings:
+            return self.now
+        if (key := repr(sorted(settings.items()))) not in self._trials:
+            own = {k.removeprefix("policy."): v for k, v in settings.items() if "policy." in k}
+            config, parts = self.present.config.model_copy(update=own), self.calibration
+            try:
+                chosen = choose(config, self._fitted(settings), parts, self.validation)
+                self._trials[key] = Trial(chosen, self.validation)
+            except InputError:
+                self._trials[key] = None
+        return self._trials[key]
+
+    def change(self, before: Trial, after: Trial) -> Change:
+        """Counting one answer in place of every photo's is no gain, so both sides count alike."""
+        configs, costs = (before.chosen.config, after.chosen.config), self.present.config.costs
+        as_one = configs[0].fuse != configs[1].fuse
+        errors = difference(before.wrong(None, as_one), after.wrong(None, as_one))
+        wrong = (
+            difference(before.wrong(costs, as_one), after.wrong(costs, as_one)) if costs else errors
         )
-        return _Tried(answers, selector.outcomes(choice), choice.budget_met)
+        reviews = difference(before.reviews(), after.reviews())
+        assert wrong and errors and reviews  # validation is never empty
+        return Change(wrong, errors, reviews)
 
-    def _refitted(self, calibrator: Calibrator, **options: Value) -> Screening:
-        config = self.config.model_copy(update={"guard": None} | options)
-        new = fit_screening(config, self.screening.sources, calibrator, self.calibration)
-        return replace(new, guard=new.guard or self.screening.guard)
-
-    def _calibrated(self, calibrator: Calibrator) -> "_Study":
-        return replace(self, calibrator=calibrator, screening=self._refitted(calibrator))
-
-    def with_auto(self) -> "_Study":
-        data = self.calibration.in_classes
-        tempered = self.calibrator.scale(data.logits, data.sources)
-        correction, _ = choose_correction(tempered, data.labels, fold_draws(data), "auto")
-        corrected = replace(self.calibrator, correction=correction)
-        return self._calibrated(corrected) if correction else self
-
-    def with_own_temperatures(self) -> "_Study":
-        return self._calibrated(replace(self.fitted, by_source=True).calibrator())
-
-    def with_option(self, name: str, value: Value) -> "_Study":
-        return replace(self, screening=self._refitted(self.calibrator, **{name: value}))
-
-    def with_source_held(self, name: str) -> "_Study":
-        rule = replace(self.screening.sources, reviewed=(name,))
-        return replace(self, screening=replace(self.screening, sources=rule))
-
-    def worst_source(self) -> str | None:
-        """On calibration: the one most surely worse than the rest, if the capacity can take it."""
-        data, capacity = self.calibration, self.config.budget.reviews_per_100
-        if not data.sources or len(data.sources.names) < 2:
+    def offer(self, settings: Settings) -> Offer | None:
+        """None unless they meet the budget."""
+        if not ((trial := self.trial(settings)) and trial.usable):
             return None
-        answers = screen(self.calibrator, self.screening, data).answers
-        wrong = are_wrong(answers.predicted, data.labels)
-        outcomes, p_values = Outcomes(wrong, np.ones(len(wrong), np.bool_), data.grouping), {}
-        whole = outcomes.tally(self.config.unit)
-        names, rows, runs = data.sources.in_runs()
-        risks = outcomes.take(rows, runs).tally(self.config.unit).risks
-        for name, own in zip(names, risks, strict=True):
-            rest = Share(
-                whole.risk.hits - own.hits, whole.risk.total - own.total, whole.risk.effect
-            )
-            fits = capacity is None or 100 * own.total / whole.receipts.sum() < capacity
-            if name and fits and 0 <= rest.hits < rest.total:
-                p_values[name] = own.p_above_share(rest) * len(data.sources.names)
-        return min(
-            (n for n in p_values if p_values[n] <= ALPHA), key=p_values.__getitem__, default=None
-        )
-
-
-def _can_fuse(data: Dataset) -> bool:
-    receipt = data.grouping.receipt
-    return receipt.max() + 1 < len(receipt) and not odd_ones(receipt, data.labels).any()
-
-
-def _alternatives(study: _Study) -> Iterator[tuple[str, Value, _Study]]:
-    config, fitted = study.config, study.fitted
-    if fitted.method == "temperature" and fitted.overall.status != "separable":
-        yield "use.calibrator", "auto", study.with_auto()
-        own = sum(fit.temperature is not None for fit in fitted.sources.values())
-        if own and len(fitted.sources) > 1 and not fitted.by_source:
-            yield "use.calibrator", "by_source", study.with_own_temperatures()
-    if config.unit == "receipt" and not config.fuse and _can_fuse(study.validation):
-        with suppress(InputError):
-            yield "policy.fuse", True, study.with_option("fuse", True)
-    measured = study.validation.traffic.quality.values()
-    if not config.guard and measured and all(np.isfinite(each).all() for each in measured):
-        with suppress(InputError):
-            yield "policy.guard", GUARD_SHARE, study.with_option("guard", GUARD_SHARE)
-    if not config.review_sources and (name := study.worst_source()):
-        yield "policy.review_sources", [name], study.with_source_held(name)
-
-
-def _figures(study: _Study, tried: _Tried, as_one: bool) -> list[Linearised | None]:
-    """Wrong accepts, or their cost, and reviews."""
-    unit, data, answers = study.config.unit, study.validation, tried.answers
-    predicted, costs = answers.predicted, class_costs(study.config.costs, data.signature.classes)
-    if as_one:
-        predicted = one_answer(answers, data.grouping.receipt)
-    outcomes = replace(tried.outcomes, wrong=are_wrong(predicted, data.labels))
-    tally = outcomes.tally(unit)
-    wrong = cost_ratio(outcomes, costs[predicted], float(costs.max()), unit)
-    return [wrong, ratio(tally.reviewed, tally.receipts, 100)]
-
-
-def _advice(study: _Study, key: str, value: Value, now: _Tried, then: _Tried) -> Advice:
-    # Counting one answer in place of every photo's is no gain, so for fusing both sides count so.
-    before, after = (_figures(study, each, key == "policy.fuse") for each in (now, then))
-    wrong, reviews = filter(None, map(difference, before, after))
-    return Advice(key, value, wrong, reviews, then.budget_met)
-
-
-def try_options(
-    config: PolicyConfig,
-    fitted: Calibrated,
-    calibrator: Calibrator,
-    screening: Screening,
-    calibration: Dataset,
-    validation: Dataset,
-) -> Trials | None:
-    samples = _sample(calibration, *FITTING), _sample(validation, *JUDGING)
-    if not all(len(each.in_classes) for each in samples):
-        return None
-    study, options = _Study(config, fitted, calibrator, screening, *samples), []
-    now = study.tried()
-    # A sample can be too poor for a fit that the whole split allowed. Advice must not stop a run.
-    with suppress(InputError):
-        for key, value, other in _alternatives(study):
-            options.append(
-                _advice(study, key, value, now, now if other is study else other.tried())
-            )
-    return Trials(len(study.validation.grouping.cluster_of_receipt), now.budget_met, options)
+        change = self.change(self.now, trial)
+        return Offer(settings, change.wrong, change.reviews, trial.risk)

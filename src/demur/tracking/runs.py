@@ -37,7 +37,7 @@ from demur.version import __version__
 FILES = (
     *("report.html", "summary.txt", "metrics.json", "bundle.json", "predictions.parquet"),
     *("audit.json", "calibration.json", "plan.json", "stress.json", "provenance.json"),
-    *("environment.json", "tables", "figures", "plots"),
+    *("advice.json", "environment.json", "tables", "figures", "plots"),
 )
 Tags = dict[str, str]
 
@@ -144,8 +144,8 @@ def _log(store: Store, results: Results, result: str) -> tuple[str, list[str]]:
     tags["mlflow.runColor"] = colour_after(store.latest_tags().get("mlflow.runColor"))
     params = {"model": provenance.model_name, **hashes, **flatten(config, whole=NAMED_KEYS)}
     said = verdict(found, results.section(ReportConfig).reviews_per_person)
-    paragraphs = [said.headline, said.outcome, said.staffing, *warnings]
-    paragraphs += [f"{said.decision} The artifact report.html has it all."]
+    paragraphs = [said.headline, said.budget, said.outcome, said.staffing, *warnings]
+    paragraphs += ["The artifact report.html has it all."]
     tags["mlflow.note.content"] = "\n\n".join(map(markdown, paragraphs))[:4000]
     name, now = _name(found, digest([result, tags["demur.code"]])), int(time.time() * 1000)
     resolved = yaml.safe_dump(config, allow_unicode=True, sort_keys=False)
