@@ -1,14 +1,18 @@
 """Stores behind a network connection: PostgreSQL, and servers that misbehave."""
 
 import contextlib
+import io
 import os
 import re
 import shutil
 import socket
 import ssl
 import subprocess
+import sys
 import tempfile
 import threading
+import time
+from concurrent.futures import ThreadPoolExecutor
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from importlib.metadata import distributions
 from pathlib import Path
@@ -16,6 +20,7 @@ from urllib.parse import quote
 
 import mlflow
 import pytest
+from filelock import FileLock
 from mlflow import MlflowClient
 from sqlalchemy import NullPool, create_engine
 
@@ -231,6 +236,17 @@ def test_files_go_to_s3_once_its_driver_is_installed(project, tmp_path, monkeypa
     assert len(uploads) < 900
 
 
+def test_the_ui_stops_with_demur(project):
+    port = free_port()
+    options = {"cwd": project.root, "env": project.environment(), "stdout": subprocess.PIPE}
+    with subprocess.Popen(["demur", "ui", "--port", str(port)], text=True, **options) as ui:
+        assert any(line.startswith("Open ") for line in ui.stdout)
+        ui.terminate()
+        assert ui.wait() == 0
+    with pytest.raises(ConnectionRefusedError):
+        socket.create_connection(("127.0.0.1", port))
+
+
 def test_a_locked_database_is_not_waited_for_long(ask, postgres):
     ask(postgres)
     with create_engine(escaped(postgres), poolclass=NullPool).begin() as other:
@@ -279,6 +295,20 @@ def test_the_users_own_settings_win_and_none_of_demurs_is_left_behind(ask, monke
     with answering([429] * 5 + [200]) as place:
         assert ask(f"http://{place}") == []
     assert (dict(os.environ), mlflow.get_tracking_uri()) == before
+
+
+def test_another_demur_of_the_project_is_waited_for(ask, monkeypatch):
+    monkeypatch.setattr(sys, "stderr", io.StringIO())
+    monkeypatch.setattr("demur.tracking.store.QUIET_SECONDS", 0)
+    other = FileLock(".demur/mlflow.lock", thread_local=False)
+    other.acquire()
+    with answering([200]) as place, ThreadPoolExecutor() as pool:
+        asked = pool.submit(ask, f"http://{place}")
+        while "Waiting for another demur" not in sys.stderr.getvalue() and not asked.done():
+            time.sleep(0.05)
+        waited = not asked.done()
+        other.release()
+        assert (waited, asked.result()) == (True, [])
 
 
 def test_a_token_with_a_line_end_is_not_quoted(ask, monkeypatch):
