@@ -1,6 +1,7 @@
 #!/usr/bin/env bash
 # The review loop on synthetic days, in which the phone's lens gets smudged. It runs in a project
-# of its own, made afresh in the folder loop/. No person answers: the synthetic truth does.
+# of its own, made afresh in the folder loop/. No person answers: the synthetic truth does,
+# with mistakes in 4% of the receipts.
 set -euo pipefail
 days=${DAYS:-8} receipts=${RECEIPTS:-500} model=${MODEL:-v1}
 say() { printf '\n== %s\n' "$*"; }
@@ -23,10 +24,17 @@ for day in $(seq -w 1 "$days"); do
   smudged=$( ((10#$day > days / 2)) && echo phone || true)
   say "Synthetic day $day${smudged:+, with a smudged $smudged}, answered from the synthetic truth"
   python -m demur.demo day "incoming/day-$day" --count "$receipts" ${smudged:+--smudge "$smudged"}
-  demur decide @champion "incoming/day-$day" --out "batches/day-$day"
-  python -m demur.demo answer "batches/day-$day/queue.csv" "incoming/day-$day"
-  demur collect "batches/day-$day" "batches/day-$day/queue.csv"
+  demur decide @champion "incoming/day-$day" --out "batches/day-$day" --capacity $((receipts / 3))
+  python -m demur.demo answer "batches/day-$day/queue.csv" "incoming/day-$day" --wrong 0.04
+  demur collect "batches/day-$day" "batches/day-$day/queue.csv" --reviewer ana
+  python -m demur.demo answer "batches/day-$day/recheck.csv" "incoming/day-$day" --wrong 0.04
 done
+
+say "A second reviewer's opinions, where the first differed from the model in the fair sample"
+demur collect batches batches/*/recheck.csv --reviewer ben
+
+say "The last day's final labels"
+head -n 6 "batches/day-$day/labels.csv"
 
 say "Monitoring"
 demur monitor @champion batches/* || [ $? = 1 ]

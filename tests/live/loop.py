@@ -20,9 +20,9 @@ def policy_in(folder, *overrides):
     return folder
 
 
-def decided(policy, day, out):
+def decided(policy, day, out, *flags):
     day.drop(columns="label").to_parquet(path := out.with_suffix(".parquet"))
-    said = demur_says("decide", policy, path, "--out", out)
+    said = demur_says("decide", policy, path, "--out", out, *flags)
     assert said.status == 0, said.err
     return said
 

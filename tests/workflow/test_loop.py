@@ -9,6 +9,7 @@ import torch
 from mlflow import MlflowClient
 from safetensors.torch import load_file
 
+from tests.samples import read_json
 from tests.workflow.projects import ROOT, Project, how_to
 
 pytestmark = [pytest.mark.workflow, pytest.mark.xdist_group("demo")]
@@ -35,19 +36,24 @@ def test_from_a_checkpoint_through_a_day_of_reviews(first_run, tmp_path):
     after = pd.read_parquet(study.root / "results/predictions.parquet")
     assert after.receipt_id.nunique() - before.receipt_id.nunique() == joined > 0
     assert f"Reused {len(after):,} of {len(after):,} images" in said
+    study.sh(how_to("loop.md", "Second opinions"))
+    assert pd.read_csv(study.root / "batches/monday/recheck.csv").empty
+    assert set(pd.read_csv(study.root / "batches/monday/labels.csv").by) == {"model", "reviewer"}
     assert "No alarm in 1 batch" in study.sh(how_to("monitoring.md", "Watch the batches"))
 
     (elsewhere := tmp_path / "elsewhere").mkdir()
     shutil.rmtree(study.root / "model")
-    script = "demur decide @champion ../study/incoming/monday --out monday"
+    script = "demur decide models:/demur@champion ../study/incoming/monday --out monday"
     Project(elsewhere).sh(script, MLFLOW_TRACKING_URI=study.store)
     decided = (folder / "monday/decisions.csv" for folder in (elsewhere, study.root / "batches"))
     assert len({path.read_bytes() for path in decided}) == 1
+    assert read_json(elsewhere / "monday/batch.json")["version"] == "1"
 
 
 def test_make_loop_ends_with_an_alarm_a_warm_rerun_and_a_comparison(demo):
     said, loop = demo.make("loop MODEL=v2 DAYS=2 RECEIPTS=600"), Project(demo.root / "loop")
     assert re.search(r"ALARM: .* from the source 'phone' .* started around batches/day-2", said)
+    assert re.search(r"(?s)a capacity of 200.* 0 pending.*overturned \(ana [1-9]", said)
     assert re.search(r"(?s)and ran the model on 0\..*Verdict: ", said)
     assert len(list(loop.root.glob("mlartifacts/models/*/artifacts/weights.safetensors"))) == 1
 
@@ -71,6 +77,9 @@ def test_receipts_that_a_stage_makes_keep_what_is_collected(demo):
     demo.sh(
         "python -m demur.demo answer batch/queue.csv monday && demur collect batch batch/queue.csv"
     )
+    demo.sh("mkdir sunday && head -n 1 monday/manifest.csv > sunday/manifest.csv")
+    demo.demur("decide policy sunday --out empty --model data/demo/models/v1")
+    assert pd.read_csv(demo.root / "empty/labels.csv").empty
     assert demo.repro("dump") == ["dump"]
     rows = pd.read_parquet(demo.root / "results/dump/rows.parquet")
     assert rows.image.str.startswith("collected/").any()

@@ -25,6 +25,7 @@ def main() -> None:
     answering = commands.add_parser("answer", help="fill in a queue from a synthetic day's truth")
     answering.add_argument("queue", type=Path)
     answering.add_argument("day", type=Path)
+    answering.add_argument("--wrong", type=float, default=0.0, help="the share to get wrong")
     training = commands.add_parser("train", help="write a model folder")
     training.add_argument("receipts", type=Path)
     training.add_argument("out", type=Path)
@@ -41,7 +42,7 @@ def main() -> None:
     elif given.command == "day":
         render_day(given.out, given.count, given.smudge)
     elif given.command == "answer":
-        answer_queue(given.queue, given.day)
+        answer_queue(given.queue, given.day, given.wrong)
     else:
         require_extra("workflow", "torch", "safetensors")
         from demur.demo.train import train

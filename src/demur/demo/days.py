@@ -5,6 +5,7 @@ from pathlib import Path
 
 from demur.demo.receipts import render
 from demur.files import exact_lines, write_text
+from demur.statistics.splitting import lottery
 
 
 def _rows(path: Path) -> list[dict[str, str]]:
@@ -27,8 +28,12 @@ def render_day(folder: Path, count: int, smudged: str | None) -> None:
     _write(manifest, rows)
 
 
-def answer_queue(queue: Path, day: Path) -> None:
-    """In place of the people who would fill it in."""
+def answer_queue(queue: Path, day: Path, wrong: float = 0.0) -> None:
+    """In place of the people who would fill it in. They get the share `wrong` of receipts wrong."""
     truth = {row["image"]: row["label"] for row in _rows(day / "truth.csv")}
-    if rows := _rows(queue):
-        _write(queue, [row | {"label": truth[row["image"]]} for row in rows])
+    rows, classes = _rows(queue), sorted({*truth.values()})
+    for row, luck in zip(rows, lottery((r["receipt_id"] for r in rows), queue.name), strict=True):
+        slip = 1 + int(luck / wrong * (len(classes) - 1)) if luck < wrong else 0
+        row["label"] = classes[(classes.index(truth[row["image"]]) + slip) % len(classes)]
+    if rows:
+        _write(queue, rows)

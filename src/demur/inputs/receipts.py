@@ -32,7 +32,8 @@ def read_files(
     found = [path for path in named if path.suffix.lower() in READERS]
     if len(found) == 1:
         table = read_table(found[0], required, names, usual)
-        table.refuse_faults()
+        if len(table) or "label" in required:  # a day may have no receipts
+            table.refuse_faults()
         return Manifest(**vars(table))
     if any(path.is_file() and not path.name.lower().endswith(SUFFIXES) for path in named):
         raise InputError(

@@ -102,7 +102,7 @@ def _typed(values: Sequence[Any], kind: Any) -> Any:
 
 def _require_ids(table: Table, name: str, whole_numbers: bool, kind: object) -> None:
     """Only ids and labels may turn into text, since demur reads their 7 and '7' alike."""
-    standard = dict(zip(table.own_names, table.standard_names, strict=True)).get(name)
+    standard = dict(zip(table.own_names, table.standard_names, strict=False)).get(name)
     if not (whole_numbers and standard in ("image", "receipt_id", "label")):
         raise InputError(
             f"{name!r} has the type {kind}, which cannot hold what the new rows have for it, or "
