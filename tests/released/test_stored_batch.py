@@ -41,3 +41,6 @@ def test_the_batch_can_still_be_collected(old, monkeypatch):
     project_on(old / "saved.csv", monkeypatch)
     assert demur_says("collect", "batch", "batch/queue.csv").status == 0
     assert pd.read_csv("saved.csv", dtype=str).receipt_id.str.startswith("mon").any()
+    assert "reviewer" in pd.read_csv("batch/labels.csv").by.tolist()
+    again = demur_says("decide", "results/bundle.json", "live.csv", "--out", "batch")
+    assert "holds this batch already" in again.out

@@ -69,6 +69,6 @@ def write_disputes(reviewed: ReviewedBatch, typed: dict[str, tuple[str, str]]) -
             rows.append([images[row], ids[row], *both, label, reviewer, name])
     if rows:
         header = ["image", "receipt_id", *DISPUTED, "label", "reviewer", "item"]
-        write_sheet(batch.folder / DISPUTES, header, rows)
+        write_sheet(batch.folder / DISPUTES, batch, header, rows)
     else:
         (batch.folder / DISPUTES).unlink(missing_ok=True)

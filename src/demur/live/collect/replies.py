@@ -8,8 +8,6 @@ from dataclasses import dataclass, field, replace
 from functools import cache, cached_property
 from pathlib import Path
 
-import numpy as np
-
 from demur.errors import InputError, listing
 from demur.inputs.labels import LabelMap, value_of
 from demur.inputs.table import read_table
@@ -129,6 +127,11 @@ class _Queue:
         spellings = (lambda name: composed(f"'{name}"), composed, str)
         return {spell(self._images[row]): row for spell in spellings for row in rows}
 
+    @cached_property
+    def _shown(self) -> dict[int, dict[str, object]]:
+        rows = self._queued.nonzero()[0]
+        return dict(zip(rows.tolist(), map(vars, entries_of(self.batch, rows)), strict=True))
+
     def rows(self, given: Given, named: list[int]) -> list[int]:
         """None unless all the ids agree with one place in this queue. Its items have `named`."""
         image = given.image.replace("\\", "/")
@@ -153,12 +156,13 @@ class _Queue:
         """
         if not line.others:
             return None
-        shown = vars(entries_of(self.batch, np.array([row]), recheck=recheck)[0])
+        shown = self._shown[row] | ({"reason": RECHECK} if recheck else {})
         for name, cell in line.others.items():
             if name in shown:
                 own = as_text(shown[name])
+                rounded = name == "confidence" and cell in ("0", "1") and bool(own)
                 same = _as_saved(cell, own) or (self.class_of(cell) or cell) == own
-                if not same and (name == "predicted" or self.answer(cell)):
+                if not same and (name == "predicted" or (self.answer(cell) and not rounded)):
                     return name
             elif not (anywhere or name in DISPUTED or cell.isdigit()) and self.class_of(cell):
                 return name

@@ -47,6 +47,7 @@ from demur.models.reuse import open_inference
 from demur.policy.hold import Reason
 from demur.serving.bundle import Bundle
 from demur.serving.decisions import (
+    COLUMNS,
     Decisions,
     decision_columns,
     in_fair_sample,
@@ -214,6 +215,14 @@ def _write_files(batch: DecidedBatch, day: Day) -> None:
     (out / UNFINISHED).unlink()
 
 
+def _is_same(there: DecidedBatch, batch: DecidedBatch) -> bool:
+    """An id is a hash of the bundle in the format of its day, so an older one is no guide."""
+    if there.label.format_version == batch.label.format_version:
+        return there.label.id == batch.label.id
+    decided = [each.rows.select(COLUMNS) for each in (there, batch)]
+    return bool(there.bundle == batch.bundle and decided[0].equals(decided[1]))
+
+
 def write_batch(
     out: Path, bundle: Bundle, origin: Origin, day: Day, capacity: Capacity | None = None
 ) -> tuple[DecidedBatch, bool]:
@@ -229,7 +238,7 @@ def write_batch(
         if not (out / "batch.json").exists():
             _write_files(batch, day)
             return batch, True
-        if (there := DecidedBatch.load(out)).label.id != label.id:
+        if not _is_same(there := DecidedBatch.load(out), batch):
             raise InputError(f"{out} holds another batch, perhaps with answers. Give a new folder.")
         if there.label.capacity != capacity:
             raise InputError(

@@ -14,10 +14,13 @@ from demur.statistics.arrays import Ints
 SHOWN = ("image", "receipt_id", "source", "reason", "predicted", "confidence")
 
 
-def write_sheet(path: Path, header: Iterable[str], rows: Iterable[Iterable[object]]) -> None:
+def write_sheet(
+    path: Path, batch: DecidedBatch, header: Iterable[str], rows: Iterable[Iterable[object]]
+) -> None:
     # Excel takes a file for UTF-8 only by its byte-order mark, and other readers trip over one.
     text = "".join(csv_lines(chain([header], rows)))
-    write_text(path, text if text.isascii() else f"\N{BYTE ORDER MARK}{text}")
+    plain = all(map(str.isascii, [text, *batch.bundle.contract.classes]))
+    write_text(path, text if plain else f"\N{BYTE ORDER MARK}{text}")
 
 
 def entries_of(batch: DecidedBatch, rows: Ints, *, recheck: bool = False) -> list[Entry]:
@@ -42,10 +45,7 @@ def write_queue(
         label, reviewer = typed.get(entry.item, ("", ""))
         return [*(getattr(entry, n) for n in SHOWN), label, entry.item, *[reviewer] * len(more)]
 
-    text = "".join(csv_lines(chain([[*SHOWN, "label", "item", *more]], map(cells, entries))))
-    # The classes that people will type count too.
-    plain = text.isascii() and all(map(str.isascii, batch.bundle.contract.classes))
-    write_text(path, text if plain else f"\N{BYTE ORDER MARK}{text}")
+    write_sheet(path, batch, [*SHOWN, "label", "item", *more], map(cells, entries))
 
 
 def write_studio(
