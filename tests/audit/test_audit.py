@@ -223,7 +223,7 @@ def test_bad_input_gets_one_message_and_no_results(tmp_path, table, override, me
     assert [path.name for path in tmp_path.iterdir()] == ["input.csv"]
 
 
-@pytest.mark.parametrize("name", [module.__name__.rpartition(".")[2] for module in COMMANDS])
+@pytest.mark.parametrize("name", COMMANDS)
 def test_help_has_an_example(capsys, name):
     with pytest.raises(SystemExit, match="0"):
         main([name, "--help"])

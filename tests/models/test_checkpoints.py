@@ -10,12 +10,14 @@ import numpy as np
 import pytest
 import torch
 import yaml
+from PIL import Image
 
 from demur import InputError
 from demur.demo.paper import CLASSES
 from demur.models import load_model
 from demur.pipeline.init import init
 from tests.models.folders import logits_of, model_folder, network
+from tests.samples import demur_says
 
 NET = """
 from torch import nn
@@ -96,7 +98,7 @@ def training(tmp_path):
 
 @pytest.mark.parametrize("given", ["runs/best.pt", "."])
 def test_init_drafts_all_that_can_be_known(training, receipts, tmp_path, given):
-    (said,) = init(project := tmp_path / "study", training / given, receipts)
+    *_, said = init(project := tmp_path / "study", training / given, receipts)
     folder = project / yaml.safe_load((project / "params.yaml").read_text())["model"]
     assert folder == (training if given == "." else project / "model")
     lines = (folder / "model.yaml").read_text().splitlines()
@@ -122,7 +124,8 @@ def test_init_makes_nothing_from_a_file_that_it_cannot_read(tmp_path, receipts):
 
 def test_init_leaves_a_model_folder_alone(model, receipts, tmp_path):
     revision = load_model(model).revision
-    assert init(tmp_path / "study", model, receipts) == []
+    (said,) = init(tmp_path / "study", model, receipts)
+    assert "outside its folder" in said
     assert load_model(model).revision == revision
 
 
@@ -137,3 +140,27 @@ def test_init_tells_saved_graphs_by_their_content(tmp_path, receipts):
         steps = card["preprocessing"]
         assert (card["format"], steps["height"], steps["colour"]) == (project.name, height, "grey")
         assert "5 outputs" in text
+
+
+@pytest.mark.parametrize(
+    ("fault", "named"),
+    [("no such class", "bakery"), ("a stray picture", "stray.jpg"), ("a column", "label")],
+)
+def test_init_refuses_a_layout_whether_or_not_the_classes_are_known(
+    training, tmp_path, fault, named
+):
+    for number, name in enumerate(["cafe", "fuel"]):
+        (tmp_path / "data" / name).mkdir(parents=True)
+        Image.new("L", (9, 9), number).save(tmp_path / "data" / name / "1.jpg")
+    weights = training / "runs/best.pt"
+    if fault == "no such class":
+        (tmp_path / "data/cafe").rename(tmp_path / "data/bakery")
+    else:
+        torch.save(torch.load(weights)["state_dict"], weights)
+        if fault == "a stray picture":
+            Image.new("L", (9, 9), 99).save(tmp_path / "data/stray.jpg")
+        else:
+            (tmp_path / "data/manifest.csv").write_text("image,receipt_id\ncafe/1.jpg,1\n")
+    said = demur_says("init", tmp_path / "s", "--model", weights, "--receipts", tmp_path / "data")
+    assert (said.status, (tmp_path / "s").exists()) == (2, False)
+    assert named in said.err

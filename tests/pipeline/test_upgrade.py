@@ -5,12 +5,14 @@ import json
 import pytest
 import yaml
 
+from demur import InputError
 from demur.lockfile import locked_stages, outputs
 from demur.pipeline.init import init
 from demur.pipeline.pin import mismatch
 from demur.pipeline.template import UPGRADED, contents
+from demur.steps.configure import from_params
 from tests.samples import demur_says
-from tests.stored.unpack import released_project
+from tests.stored.unpack import FORMAT_1, FORMAT_2, released_project
 
 
 @pytest.fixture
@@ -25,6 +27,19 @@ def texts(project):
 def edit(path, old, new):
     assert old in path.read_text()
     path.write_text(path.read_text().replace(old, new, 1))
+
+
+@pytest.mark.parametrize("stored", [FORMAT_1, FORMAT_2])
+def test_a_key_that_came_later_asks_for_the_upgrade_that_brings_it(tmp_path, stored):
+    params = (old := released_project(tmp_path / "old", stored)) / "params.yaml"
+    released = params.read_text()
+    for keys in ("unlabelled: true", "label_map: {No: fuel}, unlabelled: true"):
+        params.write_text(f"{released}\ninputs: {{{keys}}}\n")
+        with pytest.raises(InputError, match=r"older than the option\. Run `demur upgrade`"):
+            from_params(old / "conf", params)
+    assert demur_says("upgrade", old).status == 0
+    inputs = from_params(old / "conf", params).inputs
+    assert (inputs.label_map, inputs.unlabelled) == ({"No": "fuel"}, True)
 
 
 def test_an_unedited_project_becomes_a_new_one(old):

@@ -12,6 +12,7 @@ from demur import InputError
 from demur.pipeline import freshness
 from demur.pipeline.init import init
 from demur.project.stage import link_library
+from tests.samples import predictions
 
 
 def status_on_windows(monkeypatch, stage, kind, path, state):
@@ -46,7 +47,7 @@ def test_a_stage_prints_names_that_the_code_page_lacks(tmp_path):
 
 
 def test_a_project_is_made_and_upgraded_without_the_default_encoding(tmp_path):
-    (saved := tmp_path / "reçus.csv").touch()
+    predictions(50).to_csv(saved := tmp_path / "reçus.csv", index=False)
     strict = [sys.executable, "-X", "warn_default_encoding", "-W", "error::EncodingWarning"]
     for command in (["init", ".", "--predictions", saved], ["upgrade"]):
         subprocess.run([*strict, "-m", "demur", *command], cwd=tmp_path, check=True)

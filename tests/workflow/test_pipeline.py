@@ -17,8 +17,18 @@ pytestmark = pytest.mark.workflow
 def test_a_queued_sweep_on_an_empty_store(project):
     (project.root / "mlflow.db").unlink()
     shutil.rmtree(project.root / "mlartifacts")
-    project.sh(how_to("weekly.md", "Sweep budgets on validation"))
+    saved = pd.read_csv(project.root / "saved.csv", dtype=str)
+    for label, ids in (
+        ("No", saved.receipt_id.unique()[:5]),
+        ("", saved.receipt_id.unique()[-50:]),
+    ):
+        saved.loc[saved.receipt_id.isin(ids), "label"] = label
+    saved.to_csv(project.root / "saved.csv", index=False)
+    labels = "--queue -S +inputs.unlabelled=true -S '+inputs.label_map={No: null}'"
+    project.sh(how_to("weekly.md", "Sweep budgets on validation").replace("--queue", labels))
     runs = project.runs()
+    logged = [runs[0].data.params[f"inputs.{key}"] for key in ("label_map", "unlabelled")]
+    assert logged == ["{'No': None}", "True"]
     assert sorted(run.data.params["policy.reviews_per_100"] for run in runs) == ["15.0", "5.0"]
     for run in runs:
         assert run.info.status == "FINISHED"

@@ -12,8 +12,8 @@ from demur.files import writing
 from demur.secrets import redact
 from demur.version import __version__
 
-NAMES = "audit decide collect monitor compare rank promote verify init upgrade ui"
-COMMANDS = [import_module(f"demur.cli.{name}") for name in NAMES.split()]
+NAMES = "audit decide collect gather monitor compare rank promote verify init add-model upgrade ui"
+COMMANDS = {name: import_module(f"demur.cli.{name.replace('-', '_')}") for name in NAMES.split()}
 LAYOUT = argparse.RawDescriptionHelpFormatter
 
 
@@ -27,9 +27,9 @@ def _parser() -> argparse.ArgumentParser:
     )
     parser.add_argument("--version", action="version", version=f"demur {__version__}")
     commands = parser.add_subparsers(required=True, metavar="COMMAND")
-    for module in COMMANDS:
+    for name, module in COMMANDS.items():
         command = commands.add_parser(
-            module.__name__.rpartition(".")[2],
+            name,
             help=str(module.__doc__).splitlines()[0],
             description=module.__doc__,
             epilog=f"example:\n  {module.EXAMPLE}",

@@ -71,10 +71,11 @@ class Committed:
         """A copy of an output, from git, DVC's cache or its remote; None if none has it."""
         target = folder / name
         target.parent.mkdir(parents=True, exist_ok=True)
+        # At a revision, DVC's paths start at the root of the git repository.
+        above = run(self.root, "git", "rev-parse", "--show-prefix").stdout if self.revision else ""
         try:
-            DVCFileSystem(str(self.root), rev=self.revision).get(
-                f"/{name}", str(target), recursive=True
-            )
+            files = DVCFileSystem(str(self.root), rev=self.revision, subrepos=True)
+            files.get(f"/{above.rstrip()}{name}", str(target), recursive=True)
         except (DvcException, DataIndexDirError, OSError):
             return None
         return target

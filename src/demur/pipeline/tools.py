@@ -2,6 +2,7 @@
 
 import os
 import shutil
+import signal
 import subprocess
 import sys
 import sysconfig
@@ -27,3 +28,11 @@ def run(folder: Path, *command: str, **variables: str) -> subprocess.CompletedPr
         encoding="utf-8",
         errors="replace",
     )
+
+
+def refuse_failure(done: subprocess.CompletedProcess[str], what: str) -> None:
+    """A program that the system stops, as at a limit on file sizes, gets to say nothing."""
+    if done.returncode:
+        stopped = signal.strsignal(-done.returncode) if done.returncode < 0 else None
+        cause = stopped or " ".join(done.stderr.split()) or f"exit status {done.returncode}"
+        raise InputError(f"{what} failed: {cause}")

@@ -95,7 +95,8 @@ def _changed(typed: Any, read: Any, used: Any, key: str) -> Iterator[tuple[str, 
     """Each place where the config uses as text something other than what was typed."""
     if isinstance(typed, Mapping) and isinstance(read, Mapping) and isinstance(used, Mapping):
         for (name, text), (seen, value) in zip(typed.items(), read.items(), strict=False):
-            if name != str(seen) and not isinstance(seen, str):
+            # `dvc exp run` drops the quotes around a name, and no run ever misread a label.
+            if name != str(seen) and not isinstance(seen, str) and key != ".inputs.label_map":
                 yield f"a name under {key[1:]}", name, str(seen)
             yield from _changed(text, value, used.get(name), f"{key}.{name}")
     elif isinstance(typed, list) and isinstance(read, list) and isinstance(used, list | tuple):

@@ -1,7 +1,8 @@
 """A commented model.yaml, with ??? for what only the user knows."""
 
 import json
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Any
 
 from demur.models.drafting.class_search import UNKNOWN
 from demur.models.drafting.facts import Facts
@@ -74,7 +75,20 @@ def draft(facts: Facts, weights: Sequence[str], labels: Sequence[str]) -> str:
         *(_module(facts) if facts.format in ("torch", None) else ()),
         *_preprocessing(facts),
         _line("# outputs: probabilities", "if the model ends in a softmax, or in one sigmoid"),
+        _line("# outputs: probabilities", "if the model ends in a softmax, or in one sigmoid"),
         _line("# expected_accuracy: 0.95", "from training; a dump far below it gets a warning"),
         _line("# trained_on: trained_on.txt", "receipt ids to leave out, one a line"),
     ]
+    return "\n".join(lines) + "\n"
+
+
+def card_lines(card: Mapping[str, Any]) -> str:
+    """A card without comments, with a line for each value so that a ??? can be pointed at."""
+    lines = []
+    for key, value in card.items():
+        if isinstance(value, dict):
+            shown = ("null" if each is None else _value(each) for each in value.values())
+            lines += [f"{key}:", *map("  {}: {}".format, value, shown)]
+        elif value is not None or key == "classes":
+            lines.append(f"{key}: {_value(value)}")
     return "\n".join(lines) + "\n"

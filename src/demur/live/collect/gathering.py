@@ -1,0 +1,178 @@
+"""`demur gather`: the answers that many batches kept for training, as one receipts folder."""
+
+import csv
+import hashlib
+import re
+from collections import Counter, defaultdict
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field, replace
+from itertools import count
+from pathlib import Path
+
+from demur.errors import InputError
+from demur.files import (
+    copy_picture,
+    exact_lines,
+    file_digest,
+    locked,
+    read_json,
+    visible_files,
+    write_json,
+    write_text,
+)
+from demur.live.decide.batch_folder import DecidedBatch, keep_out_of_git
+from demur.policy.wrong import NONE_OF_THESE
+
+HEADER = ("image", "receipt_id", "source", "label", "batch", "name_in_batch")
+TABLES = MANIFEST, CLASSLESS = "manifest.csv", "none_of_these.csv"
+# The hashes of the tables that were written, by which a later run knows the folder for its own.
+MARK = ".gathered.json"
+PICTURE = re.compile(r"images/[0-9a-f]{32}(\.\w+)?")
+
+
+@dataclass(frozen=True)
+class Kept:
+    """One answered picture. `name` is the one that it has in its batch."""
+
+    digest: str
+    receipt_id: str
+    source: str
+    label: str
+    batch: Path
+    name: str
+
+    @property
+    def image(self) -> str:
+        """Named by content, so that two days' 001.jpg stay apart."""
+        suffix = re.search(r"\.[a-z]{3,4}$", self.name.lower())
+        return f"images/{self.digest[:32]}{suffix[0] if suffix else ''}"
+
+    @property
+    def row(self) -> tuple[str, ...]:
+        batch = self.batch.resolve().name
+        return self.image, self.receipt_id, self.source, self.label, batch, self.name
+
+
+@dataclass
+class Gathered:
+    """`labels` counts images by their label. The numbers count images too, but for `batches`."""
+
+    batches: int = 0
+    labels: Counter[str] = field(default_factory=Counter)
+    classless: int = 0
+    repeated: int = 0
+    relabelled: int = 0
+    in_sample: int = 0
+    without_pictures: list[Path] = field(default_factory=list)
+    classes_changed: bool = False
+
+
+def _batches(folders: Sequence[Path]) -> list[DecidedBatch]:
+    """Oldest first."""
+    found: dict[Path, Path] = {}
+    for folder in folders:
+        marks = [*folder.glob("batch.json")] or [*folder.glob("*/batch.json")]
+        if not marks:
+            raise InputError(f"{folder} holds no batch. Give folders of `demur decide --out`.")
+        found |= {mark.parent.resolve(): mark.parent for mark in marks}
+    batches = (DecidedBatch.load(found[each]) for each in sorted(found))
+    return sorted(batches, key=lambda batch: batch.label.decided_at or "")
+
+
+def _kept(batch: DecidedBatch) -> Iterator[Kept]:
+    folder = batch.folder / "training"
+    if not (manifest := folder / MANIFEST).exists():
+        return
+    try:
+        with manifest.open(encoding="utf-8-sig", newline="") as file:
+            rows = [[row[key] for key in HEADER[:4]] for row in csv.DictReader(file, restval="")]
+        for name, receipt, source, label in rows:
+            yield Kept(file_digest(folder / name), receipt, source, label, batch.folder, name)
+    except (KeyError, UnicodeError, csv.Error, FileNotFoundError) as error:
+        raise InputError(
+            f"{folder} is not as `demur collect` wrote it ({error}). Collect that batch again."
+        ) from None
+
+
+def _in_sample(batch: DecidedBatch) -> set[str]:
+    pictures = map(batch.picture, batch.column("image")[batch.column("sample")])
+    return {file_digest(path) for path in pictures if path.is_file()}
+
+
+def _merged(batches: Sequence[DecidedBatch], done: Gathered) -> list[Kept]:
+    """Each picture once, with its latest answer. A receipt keeps its id unless that is taken."""
+    sampled = set().union(*map(_in_sample, batches))
+    pictures: dict[str, Kept] = {}
+    taken: set[str] = set()
+    for batch in batches:
+        receipts = defaultdict(list)
+        for kept in _kept(batch):
+            receipts[kept.receipt_id].append(kept)
+        for name, images in receipts.items():
+            if any(kept.digest in sampled for kept in images):
+                done.in_sample += len(images)
+                continue
+            same = [pictures[kept.digest].receipt_id for kept in images if kept.digest in pictures]
+            others = (f"{name}~{number}" for number in count(2))
+            free = next(n for n in others if n not in taken) if name in taken else name
+            taken.add(receipt := same[0] if same else free)
+            for kept in images:
+                if earlier := pictures.get(kept.digest):
+                    done.repeated += 1
+                    done.relabelled += earlier.label != kept.label
+                pictures[kept.digest] = replace(kept, receipt_id=receipt)
+    return [*pictures.values()]
+
+
+def _own_tables(out: Path) -> list[str]:
+    """Refuses a folder in which something of the user's would be overwritten."""
+    if not (out / MARK).exists():
+        if any(visible_files(out)):
+            raise InputError(f"{out} holds other files. Give --out a new folder.")
+        return []
+    written = read_json(out / MARK, list[str])
+    tables = {out / name: file_digest(out / name) for name in visible_files(out) if name in TABLES}
+    for path in (path for path, digest in tables.items() if digest not in written):
+        raise InputError(
+            f"{path} was edited, and gathering again would undo that. Give --out a new folder. "
+            "To change an answer for good, use `demur collect --correct`."
+        )
+    return [*tables.values()]
+
+
+def _write(pictures: Sequence[Kept], out: Path) -> None:
+    """In an order that lets a killed run be repeated."""
+    texts = {}
+    for name in TABLES:
+        rows = (k.row for k in pictures if (k.label == NONE_OF_THESE) == (name == CLASSLESS))
+        texts[name] = "".join(exact_lines([HEADER, *rows]))
+    digests = [hashlib.sha256(text.encode()).hexdigest() for text in texts.values()]
+    write_json(out / MARK, sorted({*_own_tables(out), *digests}))
+    keep_out_of_git(out)
+    for kept in pictures:
+        copy_picture((kept.batch / "training" / kept.name).read_bytes(), out / kept.image)
+    for name, text in texts.items():
+        write_text(out / name, text)
+    for name in {*filter(PICTURE.fullmatch, visible_files(out))} - {k.image for k in pictures}:
+        (out / name).unlink()
+    write_json(out / MARK, sorted({*digests}))
+
+
+def gather(folders: Sequence[Path], out: Path) -> Gathered:
+    if out.is_file():
+        raise InputError(f"--out {out} is a file. Give a folder.")
+    batches, done = _batches(folders), Gathered()
+    done.without_pictures = [batch.folder for batch in batches if not batch.label.has_pictures]
+    batches = [batch for batch in batches if batch.label.has_pictures]
+    if not batches:
+        raise InputError("These batches were decided without pictures, so none can be gathered.")
+    pictures = _merged(batches, done)
+    if not (pictures or (out / MARK).exists()):
+        raise InputError("These batches keep no answers for training. Run `demur collect` first.")
+    out.mkdir(parents=True, exist_ok=True)
+    with locked(out / ".gather.lock"):
+        _write(pictures, out)
+    done.batches, done.labels = len(batches), Counter(kept.label for kept in pictures)
+    done.classless = done.labels.pop(NONE_OF_THESE, 0)
+    done.classes_changed = len({frozenset(each.bundle.contract.classes) for each in batches}) > 1
+    return done
