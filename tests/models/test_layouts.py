@@ -1,11 +1,13 @@
 """Receipts folders without a manifest."""
 
 import io
+import json
 import shutil
 
 import numpy as np
 import pandas as pd
 import pytest
+import yaml
 from PIL import Image
 
 from demur import InputError
@@ -13,10 +15,13 @@ from demur.demo.paper import CLASSES
 from demur.inputs.image_store import ImageStore
 from demur.inputs.images import decode
 from demur.inputs.receipts import read_manifest
+from demur.models import load_model
+from demur.pipeline.template import template_root
 from demur.serving.reading import Columns
-from demur.steps.preflight import check_study
+from demur.steps.preflight import check_study, read_study
+from tests.live.loop import as_text
 from tests.models.folders import SMALL, config_of, dumped, model_folder, pictures_run
-from tests.samples import read_json
+from tests.samples import bundle_of, demur_says, read_json
 
 A, B = CLASSES[:2]
 
@@ -41,9 +46,13 @@ def read(folder, *required):
     )
 
 
-def check(model, folder, *overrides):
+def inputs_of(model, folder, *overrides):
     paths = {"model": str(model), "receipts": str(folder)}
-    return check_study(config_of(*overrides).inputs.model_copy(update=paths))
+    return config_of(*overrides).inputs.model_copy(update=paths)
+
+
+def check(model, folder, *overrides):
+    return check_study(inputs_of(model, folder, *overrides))
 
 
 def test_ids_come_from_content_and_outlast_moves_and_further_photos(tmp_path):
@@ -150,3 +159,75 @@ def test_a_document_is_one_receipt_with_an_image_a_page(model, tmp_path):
     np.testing.assert_array_equal(again.logits[:4], data.logits[:4])
     pd.DataFrame(files).image.to_csv(study / "manifest.csv")
     assert read(study, "image").receipt_id.nunique() == 2
+
+
+def collected(queue, labels, *flags):
+    queue.assign(label=queue.image.str.split("[/.]").str[0].map(labels)).to_csv("answers.csv")
+    said = demur_says("collect", "batch", "answers.csv", *flags)
+    assert said.status == 0, said.err
+
+
+@pytest.mark.parametrize(
+    "layout", ["folders", "parts", "manifest", "metadata.csv", "metadata.jsonl"]
+)
+def test_a_bare_day_joins_a_study_under_its_own_ids(model, tmp_path, monkeypatch, layout):
+    study, part = tmp_path / "study", "" if layout in ("folders", "manifest") else "test"
+    names = [f"{A}/1.png", f"{B}/1.png", "unlabelled/1.pdf"]
+    fill(study / part, *names[:2])
+    document(study / part / names[2], 10, 20)
+    table = pd.DataFrame({"file_name": names, "label": [A, B, ""]})
+    if layout == "manifest":
+        ids = ["a", "b", read(study).receipt_id.iloc[-1]]
+        table.assign(image=names, receipt_id=ids).to_csv(study / "manifest.csv")
+    elif layout == "metadata.csv":
+        table.to_csv(study / part / layout, index=False)
+    elif layout == "metadata.jsonl":
+        table.assign(label=[0, 1, -1]).to_json(study / part / layout, orient="records", lines=True)
+    monkeypatch.chdir(tmp_path)
+    shutil.copytree(template_root() / "conf", "conf")
+    shutil.copy(template_root() / "dvc.yaml", tmp_path)
+    params = yaml.safe_load((template_root() / "params.yaml").read_text())
+    params |= {"model": "model", "receipts": "study", "inputs": {"unlabelled": True}}
+    (tmp_path / "params.yaml").write_text(yaml.safe_dump(params))
+    day = fill(tmp_path / "day", "one.png", "two/a.png", "two/b.png", ".DS_Store", first=20)
+    document(day / "scan.tif", 30, 40)
+    shutil.copy(study / part / names[2], day / "seen.pdf")
+    (day / "notes.txt").write_text("no picture")
+    loaded = load_model(model)
+    known = {"model_revision": loaded.revision, "preprocessing": loaded.network.preprocessing}
+    bundle_of(classes=loaded.network.classes, spot_check_share=1, **known).save("bundle.json")
+    said = demur_says("decide", "bundle.json", day, "--out", "batch", "--model", model, *SMALL)
+    assert (said.status, "notes.txt" in said.err) == (0, True)
+    queue = as_text("batch/queue.csv")
+    assert Image.open("batch/images/scan.tif/page-2.png").getpixel((0, 0)) == 40
+    ids = queue.groupby(queue.image.str.split("[/.]").str[0]).receipt_id.first()
+
+    def holds(labels):
+        study_now = read_study(inputs_of(model, study, "inputs.unlabelled=true"), CLASSES)
+        named = np.array([*CLASSES, *study_now.labels.lacking, ""])[study_now.labels.indices]
+        found = pd.Series(named, study_now.rows["receipt_id"].to_pylist())
+        sizes = queue.receipt_id.value_counts()
+        wanted = [(ids[n], label) for n, label in labels.items() for _ in range(sizes[ids[n]])]
+        assert sorted(found[found.index.isin(ids)].items()) == sorted(wanted)
+        assert len(found) == len(wanted) + 2
+        return study_now
+
+    labels = {"one": "none of these", "two": A, "scan": B, "seen": A}
+    for _ in range(2):
+        collected(queue, labels)
+        after = holds(labels)
+    assert json.dumps(list(CLASSES)) in after.rows["offered_classes"].to_pylist()
+    assert not after.manifest.notes[bool(part) :]
+    collected(queue, {"one": B, "two": CLASSES[2], "scan": "unsure", "seen": B}, "--correct")
+    holds({"one": B, "two": CLASSES[2], "seen": B})
+    assert not [*study.glob(f"**/{A}/receipt_id=*")]
+
+
+def test_a_day_without_receipts_is_an_empty_batch(model, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    bundle_of(classes=list(CLASSES), model_revision=load_model(model).revision).save("bundle.json")
+    fill(tmp_path / "bare", ".DS_Store")
+    (fill(tmp_path / "listed", ".DS_Store") / "manifest.csv").write_text("image,receipt_id\n")
+    for day in ("bare", "listed"):
+        said = demur_says("decide", "bundle.json", day, "--out", f"{day}-batch", "--model", model)
+        assert (said.status, len(as_text(f"{day}-batch/queue.csv"))) == (0, 0), said.err

@@ -98,6 +98,8 @@ def _write(policy: NamedPolicy, arguments: Namespace, pictured: bool) -> Decisio
     require_room(out := arguments.out)
     if pictured:
         day = _from_images(policy, arguments)
+        for note in day.table.notes:
+            print(f"Warning: {note}", file=sys.stderr)
     else:
         day = Day.of_predictions(*decide_records(policy.bundle, arguments)[1:], arguments.images)
     origin, units = Origin(policy.name, policy.run_id, policy.version), arguments.capacity

@@ -15,7 +15,8 @@ from demur.errors import InputError, listing
 from demur.inputs.image_store import ImageStore
 from demur.inputs.images import SUFFIXES, Unreadable, content_digest, looks_like_picture
 from demur.inputs.manifest import PART, Manifest
-from demur.inputs.table import read_table
+from demur.inputs.table import Table, read_table
+from demur.policy.wrong import OFFERED
 from demur.serving.reading import Columns, Reading
 from demur.statistics.splitting import SIDE_SPELLINGS, SIDES, TRAINING, composed
 
@@ -24,6 +25,18 @@ UNLABELLED_FOLDERS = ("unlabelled", "unlabeled")
 PARTS = (*SIDE_SPELLINGS, *TRAINING, "dev", "eval", "evaluation", "testing")
 OWN_ID = "receipt_id="
 ID_LENGTH = 16
+OFFERED_FILE = f"{OFFERED}.json"
+# What some system does not allow in a name, or would hide.
+UNSAFE = re.compile(r'[<>:"/\\|?*%\x00-\x1f]|^\.|[. ]\Z')
+
+
+def folder_name(text: str) -> str:
+    """With what a name cannot hold written as in a URL."""
+    return UNSAFE.sub(lambda found: f"%{ord(found[0]):02X}", text)
+
+
+def receipt_folder(receipt_id: str) -> str:
+    return OWN_ID + folder_name(receipt_id)
 
 
 def _natural(name: str) -> list[str]:
@@ -36,6 +49,21 @@ def _own_id(image: str) -> str:
     """From a folder named as in receipt_id=0041, or else empty."""
     folder = posixpath.basename(posixpath.dirname(image))
     return unquote(folder.removeprefix(OWN_ID)) if folder.startswith(OWN_ID) else ""
+
+
+@dataclass(frozen=True)
+class MetadataFile:
+    """The table names files from its own `folder`, and `images` from the receipts folder."""
+
+    folder: str
+    table: Table
+
+    @cached_property
+    def images(self) -> list[str]:
+        names = (
+            n.replace("\\", "/").removeprefix("./") for n in self.table.text("image").to_pylist()
+        )
+        return [name and posixpath.join(self.folder, name) for name in names]
 
 
 @dataclass(frozen=True)
@@ -75,11 +103,14 @@ class Folder:
         return name.removeprefix(self._store.wrapper).split("/")[:-1]
 
     def _parts(self, names: Sequence[str]) -> list[str] | None:
-        """Each file's outer folder, if they are all named like train and test."""
+        """Each file's outer folder, if they are named like train and test.
+
+        A class may be called train too, but its folder has no metadata file of its own.
+        """
         outer = [(self._steps(name) or [""])[0].casefold() for name in names]
-        return (
-            outer if (named := {*outer} - {"", *UNLABELLED_FOLDERS}) and named <= {*PARTS} else None
-        )
+        named = {*outer} - {"", *UNLABELLED_FOLDERS}
+        trained = any(posixpath.dirname(file).casefold() in TRAINING for file in self.metadata)
+        return outer if trained or (named and named <= {*PARTS}) else None
 
     def _with_parts(self, texts: dict[str, list[str]], notes: list[str]) -> None:
         if not (parts := self._parts(texts["image"])):
@@ -105,7 +136,8 @@ class Folder:
             posixpath.dirname(name) if shared else name
             for name, shared in zip(images, in_subfolder, strict=True)
         ]
-        for home, count in Counter(homes).items():
+        unnamed = (home for home, name in zip(homes, images, strict=True) if not _own_id(name))
+        for home, count in Counter(unnamed).items():
             remedy = (
                 "A subfolder counts as one receipt. If these are many, move them up a level, or "
                 "list them in a manifest."
@@ -118,23 +150,34 @@ class Folder:
         return [ids[home] for home in homes]
 
     def _require_one_class(self, texts: dict[str, list[str]]) -> None:
-        first: dict[str, int] = {}
+        """Only in folders that name their id may a receipt's different photos differ in class."""
+        first: dict[tuple[str, str], int] = {}
         images, labels, parts = texts["image"], texts["label"], texts.get(PART)
         for row, receipt in enumerate(texts["receipt_id"]):
             if parts and parts[row] in TRAINING:
                 continue
-            if labels[other := first.setdefault(receipt, row)] != labels[row]:
+            photo = _own_id(images[row]) and posixpath.basename(images[row])
+            if labels[other := first.setdefault((receipt, photo), row)] != labels[row]:
                 raise InputError(
                     f"{self.path}: {images[other]!r} and {images[row]!r} are the same receipt, "
                     "but lie in different classes. Delete the wrong one."
                 )
 
+    def _offered(self, images: Sequence[str], files: Sequence[str]) -> list[str]:
+        """What `collect` has noted beside the photos of a receipt that was none of the classes."""
+        try:
+            noted = {posixpath.dirname(n): self._store.file(n).decode().strip() for n in files}
+        except (Unreadable, UnicodeError) as error:
+            raise InputError(f"{self.path}: an {OFFERED_FILE} cannot be read ({error}).") from None
+        return [noted.get(posixpath.dirname(name), "") for name in images]
+
     def read_pictures(self, *, labelled: bool) -> Manifest:
         """If `labelled`, the first folder on the way to a picture is its class."""
         images = [name for name in self._files if self._is_picture(name)]
-        texts, notes = {"image": images}, self._left_out(images, "are no pictures")
+        offers = [name for name in self._files if posixpath.basename(name) == OFFERED_FILE]
+        texts, notes = {"image": images}, self._left_out([*images, *offers], "are no pictures")
         steps = [self._steps(name) for name in images]
-        if not images or (labelled and not any(steps)):
+        if not any(steps) if labelled else notes and not images:
             raise InputError(
                 f"{self.path} has no manifest, and no {'folders of ' * labelled}pictures. "
                 f"{'Put the pictures in one folder a class, or' if labelled else 'Add some, or'} "
@@ -146,36 +189,44 @@ class Folder:
                 steps = [
                     each[part in PARTS :] for each, part in zip(steps, texts[PART], strict=True)
                 ]
-            labels = [each.pop(0).strip() if each else "" for each in steps]
+            labels = [unquote(each.pop(0)).strip() if each else "" for each in steps]
             texts["label"] = ["" if n.casefold() in UNLABELLED_FOLDERS else n for n in labels]
         texts["receipt_id"] = self._receipt_ids(images, [*map(bool, steps)])
         if labelled:
             self._require_one_class(texts)
+            texts |= {OFFERED: self._offered(images, offers)} if offers else {}
         places = [str(self.path / name) for name in images]
         return Manifest.of_texts(
             self.path, texts, notes=notes, layout="folders", places=places, has_ids=False
         )
 
-    def read_metadata(
-        self, names: Columns, required: Sequence[str], usual: Reading | None
-    ) -> Manifest:
-        """The metadata files as one table. Each names files from the folder that it lies in."""
+    def metadata_files(
+        self, names: Columns, required: Sequence[str], usual: Reading | None = None
+    ) -> list[MetadataFile]:
         names, needed = metadata_columns(names), [n for n in required if n != "receipt_id"]
-        texts: dict[str, list[str]] = {"image": []}
-        places: list[str] = []
+        files = []
         for file in self.metadata:
             if not (self.path / file).is_file():
                 raise InputError(f"{self.path}: {file} lies in the zip. Unpack the zip.")
-            table = read_table(self.path / file, needed, names, usual)
-            if len(table):
+            if len(table := read_table(self.path / file, needed, names, usual)):
                 table.refuse_faults()
+            files.append(MetadataFile(posixpath.dirname(file), table))
+        return files
+
+    def read_metadata(
+        self, names: Columns, required: Sequence[str], usual: Reading | None
+    ) -> Manifest:
+        """The metadata files as one table."""
+        texts: dict[str, list[str]] = {"image": []}
+        places: list[str] = []
+        for file in self.metadata_files(names, required, usual):
+            table = file.table
             own = {name: table.text(name).to_pylist() for name in table.columns}
-            paths = (name.replace("\\", "/").removeprefix("./") for name in own["image"])
-            own["image"] = [n and posixpath.join(posixpath.dirname(file), n) for n in paths]
+            own["image"] = file.images
             for name in {**texts, **own}:
                 texts.setdefault(name, [""] * len(places)).extend(own.get(name, [""] * len(table)))
             places += [f"{table.path}, row {number}" for number in table.numbers]
-        if not places:
+        if not places and "label" in required:
             table.refuse_faults()
         images, given = texts["image"], texts.get("receipt_id")
         notes = self._left_out([*images, *self.metadata], "no metadata file lists")

@@ -105,6 +105,10 @@ class ImageStore:
     def __contains__(self, name: str) -> bool:
         return self._has_file(name) or bool(self._page(name))
 
+    def stored(self, name: str) -> str:
+        """The name of the file that an image is read from."""
+        return page[1] if (page := self._page(name)) else name
+
     def images_in(self, name: str) -> list[str]:
         """A document's pages. Any other file is its one image, as is one that cannot be read."""
         if name.lower().endswith(DOCUMENTS) or not name.lower().endswith(SUFFIXES):

@@ -24,28 +24,34 @@ from demur.serving.reading import Columns, Reading
 STUDY_COLUMNS = ("image", "receipt_id", "label")
 
 
-def read_files(
-    folder: Path, names: Columns, required: Sequence[str], usual: Reading | None = None
-) -> Manifest:
-    """A row a file. Where no label is `required`, as for a day's receipts, bare pictures do."""
+def manifest_file(folder: Path) -> Path | None:
     named = [path for path in sorted(folder.glob("*")) if path.stem.lower() == "manifest"]
     found = [path for path in named if path.suffix.lower() in READERS]
     if len(found) == 1:
-        table = read_table(found[0], required, names, usual)
-        if len(table) or "label" in required:  # a day may have no receipts
-            table.refuse_faults()
-        return Manifest(**vars(table))
+        return found[0]
     if any(path.is_file() and not path.name.lower().endswith(SUFFIXES) for path in named):
         raise InputError(
             f"{folder} has {len(found)} manifests that demur can read. Give it one, named manifest "
             f"and ending in {', '.join(READERS)}."
         )
+    return None
+
+
+def _read_files(
+    folder: Path, names: Columns, required: Sequence[str], usual: Reading | None
+) -> Manifest:
+    """A row a file. Where no label is `required`, as for a day's receipts, bare pictures do."""
+    if file := manifest_file(folder):
+        table = read_table(file, required, names, usual)
+        if len(table) or "label" in required:
+            table.refuse_faults()
+        return Manifest(**vars(table))
     if (listed := Folder(folder)).metadata:
         return listed.read_metadata(names, required, usual)
     return listed.read_pictures(labelled="label" in required)
 
 
-def _by_page(files: Manifest, store: ImageStore) -> Manifest:
+def by_page(files: Manifest, store: ImageStore) -> Manifest:
     """A page has the cells of its file's row. The file's name stands in for a receipt id."""
     names = [name.replace("\\", "/") for name in files.text("image").to_pylist()]
     require_inside(files, names)
@@ -68,7 +74,7 @@ def read_manifest(
     usual: Reading | None = None,
 ) -> Manifest:
     """A row an image, and so a row for each page of a PDF or a TIFF."""
-    return _by_page(read_files(folder, names, required, usual), ImageStore(folder))
+    return by_page(_read_files(folder, names, required, usual), ImageStore(folder))
 
 
 def labelled_rows(table: Table, labels: Labels) -> Any:

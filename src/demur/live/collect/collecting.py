@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -139,7 +140,7 @@ def _write_batch(merged: Merged, answers: ReviewAnswers) -> None:
 
 def _collect(merged: Merged, study: Study, split: SplitConfig) -> Collected:
     """The study's table is written last and at once, so a kill leaves its receipts as they were."""
-    reviewed, receipts = merged.reviewed, study.table.path.parent
+    reviewed, receipts = merged.reviewed, study.folder
     batch, answers, label = reviewed.batch, reviewed.answers, reviewed.label
     for folder in (batch.folder, receipts / "collected"):
         clear_scratch(folder, deep=True)
@@ -166,12 +167,13 @@ def _collect(merged: Merged, study: Study, split: SplitConfig) -> Collected:
     joined, filled = {*answers.joined, *ids[rows]}, {*answers.filled, *ids[relabelled]}
     _write_batch(merged, replace(answers, joined=sorted(joined), filled=sorted(filled)))
     _export(reviewed, np.flatnonzero(training & ~known), ids)
-    for image, record in zip(images[rows], records, strict=True) if study.pictured else ():
-        copy_picture(batch.read_picture(image), receipts / record["image"])
+    named = zip((record["image"] for record in records), images[rows], strict=True)
+    pictures = {name: partial(batch.read_picture, image) for name, image in named if study.pictured}
     if records or kept or renewed.any():
         edited = [*rows.tolist(), *relabelled.tolist()]
         said = [reviewed.standings[row].present if fair[row] else None for row in edited]
-        study.edit({*ids[renewed], *ids[relabelled]}, [*study.rows_for(records), *kept], said)
+        dropped = {*ids[renewed], *ids[relabelled]}
+        study.edit(dropped, [*study.rows_for(records), *kept], said, pictures)
     inside = present | (fillable & ~blank)
     return Collected(
         reviewed=reviewed,

@@ -44,7 +44,7 @@ def among(names: Array, wanted: Collection[str]) -> Bools:
 
 def _study_hashes(study: Study) -> list[str]:
     """Blank where a picture cannot be read."""
-    store, hashes = ImageStore(study.table.path.parent), [""] * len(study.table)
+    store, hashes = ImageStore(study.folder), [""] * len(study.table)
     for row, image in enumerate(study.table.text("image").to_pylist()):
         with suppress(Unreadable):
             hashes[row] = content_digest(store.read(image.replace("\\", "/")))

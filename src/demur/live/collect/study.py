@@ -13,17 +13,20 @@ import numpy as np
 import scipy
 
 from demur.errors import InputError, listing
-from demur.files import clear_scratch, file_digest, locked, real_file, replacing
+from demur.files import clear_scratch, copy_picture, file_digest, locked, real_file, replacing
 from demur.inputs.cells import cell_text
 from demur.inputs.config import InputsConfig
 from demur.inputs.header import SCORES, one_hot_columns
+from demur.inputs.image_store import ImageStore
 from demur.inputs.labels import read_labels, study_labels, whole_number
+from demur.inputs.manifest import Manifest
 from demur.inputs.predictions import read_predictions
-from demur.inputs.receipts import read_manifest
+from demur.inputs.receipts import STUDY_COLUMNS, by_page, manifest_file, read_manifest
 from demur.inputs.score_columns import table_scores
 from demur.inputs.table import Table, read_table
 from demur.live.collect.answers import Answer
 from demur.live.collect.appending import write_edited
+from demur.live.collect.folder_study import Pictures, edit_class_folders, edit_metadata
 from demur.models.card import read_card
 from demur.policy.wrong import NONE_OF_THESE, OFFERED, UNLABELLED, in_classes
 from demur.serving.bundle import Bundle
@@ -32,6 +35,10 @@ from demur.statistics.arrays import Array, Ints
 from demur.statistics.splitting import first_spellings
 
 Record = Mapping[str, Any]
+
+
+def _manifest_in(file: Path, inputs: InputsConfig) -> Manifest:
+    return Manifest(**vars(read_table(file, STUDY_COLUMNS, inputs.columns)))
 
 
 def _other_classes(table: Table, inputs: InputsConfig, classes: Sequence[str]) -> str:
@@ -70,9 +77,15 @@ class Study:
 
     @classmethod
     def read(cls, file: Path, inputs: InputsConfig, bundle: Bundle) -> "Study":
-        classes, digest = bundle.contract.classes, file_digest(file)
-        if Path(inputs.receipts).is_dir():
-            table = read_table(file, ["image", "receipt_id", "label"], inputs.columns)
+        """`file` is the receipts folder itself where that has no manifest."""
+        classes, folder = bundle.contract.classes, Path(inputs.receipts)
+        digest = file_digest(file) if file.is_file() else ""
+        if folder.is_dir():
+            table: Table = (
+                by_page(_manifest_in(file, inputs), ImageStore(folder))
+                if file.is_file()
+                else read_manifest(folder, inputs.columns)
+            )
             study = cls(inputs, bundle, table, digest, np.zeros(len(table), np.intp))
             if apart := _other_classes(table, inputs, classes):
                 return replace(study, apart=apart)
@@ -113,6 +126,10 @@ class Study:
     @cached_property
     def pictured(self) -> bool:
         return Path(self.inputs.receipts).is_dir()
+
+    @property
+    def folder(self) -> Path:
+        return Path(self.inputs.receipts) if self.pictured else self.table.path.parent
 
     def spelt(self, ids: Iterable[str]) -> list[str]:
         """As the study spells those that it has, however their accents are stored."""
@@ -175,7 +192,7 @@ class Study:
         """From a record's logits to the file's own kind of scores."""
         if self.pictured:
             return lambda record: {}
-        scores = table_scores(self.table, self.classes)
+        scores = table_scores(self.table, self.classes, gaps=True)
         packed = max((name for name in self.table.columns if is_score(name)), key=len)
         keyed = not scores.columns and self.table.cell(packed, 0).startswith("{")
 
@@ -205,20 +222,42 @@ class Study:
         return rows
 
     def edit(
-        self, drop: Collection[str], rows: Sequence[Record], answers: Sequence[Answer | None]
+        self,
+        drop: Collection[str],
+        rows: Sequence[Record],
+        answers: Sequence[Answer | None],
+        pictures: Pictures,
     ) -> None:
-        """The file is replaced at once, and only if its copy reads back with the right labels."""
+        """Take out the receipts in `drop`, and add the rows with their pictures."""
         table, spelt = self.table, cache(self._label)
         said = [each and Answer(each.label, study_label=each.study_label) for each in answers]
         rows = [{**row, OFFERED: "", **spelt(each)} for row, each in zip(rows, said, strict=True)]
+        layout = table.layout if isinstance(table, Manifest) else None
+        if layout == "folders":
+            edit_class_folders(table, drop, rows, pictures)
+        elif layout == "metadata":
+            edit_metadata(table, drop, rows, pictures, self.inputs.columns)
+        else:
+            for name in pictures:
+                copy_picture(pictures[name](), self.folder / name)
+            self._edit_file(drop, rows, said)
+
+    def _edit_file(
+        self, drop: Collection[str], rows: Sequence[Record], said: Sequence[Answer | None]
+    ) -> None:
+        """The file is replaced at once, and only if its copy reads back with the right labels."""
+        table = self.table
+        # The pages of a document share a row of the manifest.
+        written = _manifest_in(table.path, self.inputs) if self.pictured else table
         gone = sorted(at for name in drop for at in self.rows_of[name])
         kept = np.delete(np.arange(len(table)), gone)
         ids = table.text("receipt_id").take(kept).to_pylist()
         ids += [cell_text(row["receipt_id"]) for row in rows]
         expected = (ids, [*map(self.name_at, kept.tolist()), *map(self.name_for, said)])
+        gone = np.flatnonzero(np.isin(written.numbers, table.numbers[gone])).tolist()
         with replacing(table.path) as scratch:
             try:
-                write_edited(table, gone, rows, scratch)
+                write_edited(written, gone, rows, scratch)
                 copy = self.read(scratch, self.inputs, self.bundle)
                 names = [*map(copy.name_at, range(len(copy.table)))]
                 if (copy.table.text("receipt_id").to_pylist(), names) != expected:
@@ -237,10 +276,10 @@ class Study:
 def open_study(inputs: InputsConfig, bundle: Bundle) -> Iterator[Study]:
     """For one process at a time, also where several projects share the file."""
     path = Path(inputs.receipts)
-    file = read_manifest(path, inputs.columns).path if path.is_dir() else path
-    folder, status = real_file(file).parent, file.stat()
+    file = manifest_file(path) or path
+    folder, status = file if file.is_dir() else real_file(file).parent, file.stat()
     # Hard links have no folder in common, but they do have a number.
     linked = Path(gettempdir(), f"demur-{status.st_dev}-{status.st_ino}.lock")
-    with locked(linked if status.st_nlink > 1 else folder / ".collect.lock"):
+    with locked(linked if file.is_file() and status.st_nlink > 1 else folder / ".collect.lock"):
         clear_scratch(folder)
         yield Study.read(file, inputs, bundle)
