@@ -93,7 +93,7 @@ def test_pictures_with_the_longest_names_are_collected(day, model, loose, tmp_pa
     before = len(as_text(loose / "manifest.csv"))
     assert decide(day).status == 0
     as_text(tmp_path / "batch/queue.csv").assign(label="fuel").to_csv("answers.csv")
-    assert demur_says("collect", "batch", "answers.csv").err == ""
+    assert demur_says("collect", "batch", "answers.csv", "--insist").err == ""
     rows = pd.read_parquet(tmp_path / "batch/decisions.parquet")
     for folder, start, wanted in ((loose, before, True), (tmp_path / "batch/training", 0, False)):
         stored = map(ImageStore(folder).read, as_text(folder / "manifest.csv").image[start:])
