@@ -101,7 +101,6 @@ stages:
       - results/bundle.json
       - results/plan.json
       - results/audit.json
-      - results/predictions.parquet
       - results/stress.json
       - ${receipts}
     outs:

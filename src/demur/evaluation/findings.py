@@ -43,6 +43,7 @@ class Measured:
     policy: PolicyFigures
     classes: list[ClassFigures]
     to_relabel: int = 0
+    against_commonest: Difference | None = None
 
 
 @dataclass(frozen=True)
@@ -107,8 +108,9 @@ class Findings:
     def measured(self) -> Measured:
         """A bundle with its predictions is enough to compare, so audit.json may be absent."""
         if (self.folder / "audit.json").is_file():
-            audit = self.audit
-            return Measured(audit.scored, self.scored.policy, audit.classes, len(audit.to_relabel))
+            audit, figures = self.audit, self.scored.policy
+            more = len(audit.to_relabel), audit.against_commonest
+            return Measured(audit.scored, figures, audit.classes, *more)
         split = "test" if len(self.rows("test")) else "validation"
         (outcomes, predicted, _), policy = self._outcomes(split), self.bundle.policy
         by_class = class_figures(policy, self.bundle.contract.classes, predicted, outcomes)
@@ -116,6 +118,9 @@ class Findings:
 
     @cached_property
     def against_commonest(self) -> Difference | None:
+        """Runs of earlier versions did not store it."""
+        if self.measured.against_commonest:
+            return self.measured.against_commonest
         outcomes, _, labels = self._outcomes(self.measured.split)
         return against_commonest(outcomes, labels, self.bundle.policy.unit)
 

@@ -228,6 +228,7 @@ class Audit:
     classes: list[ClassFigures] = field(default_factory=list)
     lacking: dict[str, int] = field(default_factory=dict)
     to_relabel: list[str] = field(default_factory=list)
+    against_commonest: Difference | None = None
 
 
 @dataclass(frozen=True)

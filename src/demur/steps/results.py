@@ -1,6 +1,6 @@
 """Where each result lies, in results/ and in an audit's folder alike."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TypeVar
 
@@ -18,6 +18,7 @@ SECTIONS = {each.annotation: name for name, each in config.Config.model_fields.i
 @dataclass(frozen=True)
 class Results:
     root: Path
+    _loaded: dict[tuple[str, int], Dataset] = field(default_factory=dict, init=False, compare=False)
 
     def __truediv__(self, name: str) -> Path:
         return self.root / name
@@ -34,7 +35,11 @@ class Results:
         return read_json(self / f"config/{SECTIONS[kind]}.json", kind)
 
     def side(self, name: str) -> Dataset:
-        return Dataset.load(self / f"splits/{name}")
+        """Stages that run in one process share a split, for as long as its file is the same."""
+        folder = self / f"splits/{name}"
+        if (key := (name, (folder / "logits.npy").stat().st_mtime_ns)) not in self._loaded:
+            self._loaded[key] = Dataset.load(folder)
+        return self._loaded[key]
 
     def sides(self, score: config.ScoreConfig) -> dict[str, Dataset]:
         """The splits up to the one to be scored, so that a sweep never opens the test split."""

@@ -10,7 +10,14 @@ import numpy as np
 
 from demur import limits
 from demur.errors import InputError
-from demur.evaluation.effects import Confusion, changes, class_figures, confusions, held_units
+from demur.evaluation.effects import (
+    Confusion,
+    against_commonest,
+    changes,
+    class_figures,
+    confusions,
+    held_units,
+)
 from demur.evaluation.figures import ConfidenceAudit, audit_confidence, cost_per_100, policy_figures
 from demur.evaluation.outputs import Audit, ConfidentMistakes, Mistake, SplitAudit
 from demur.evaluation.slices import Slice, audit_slices
@@ -232,6 +239,7 @@ def score(bundle: Bundle, sides: Mapping[str, Dataset], config: AuditConfig, out
         unseen_sources=sorted({*sources} - {*bundle.calibrator.sources}),
         confusions=last.confusions(),
         lacking=_lacking(data),
+        against_commonest=against_commonest(last.outcomes, data.labels, bundle.policy.unit),
         to_relabel=[image for each in sides.values() for image in _to_relabel(each)],
         classes=[*class_figures(bundle.policy, bundle.contract.classes, predicted, last.outcomes)],
     )
