@@ -238,14 +238,16 @@ def lacking_note(lacking: Lacking, among: str) -> list[str]:
 
 def near_alarms_of(found: Trends) -> list[str]:
     policy, history = found.policy, found.history
-    return [
-        near_alarm(each, policy, MANY_LOOKS) + _unrechecked(each, history)
-        for each in found.near_alarms
-    ] + [
-        f"{_cause(each, policy)} That is in {shown(history.batches[-1])}, which as a file would "
-        f"raise an alarm. Here it raises none so far: {MANY_LOOKS}{_unrechecked(each, history, -1)}"
-        for each in found.latest_alone
+    lines = [
+        near_alarm(a, policy, MANY_LOOKS) + _unrechecked(a, history) for a in found.near_alarms
     ]
+    if signs := [_cause(a, policy) + _unrechecked(a, history, -1) for a in found.latest_alone]:
+        lines.append(
+            f"{' '.join(signs)} {'All that' if signs[1:] else 'That'} is in "
+            f"{shown(history.batches[-1])}, which as a file would raise an alarm. Here it raises "
+            f"none so far: {MANY_LOOKS}"
+        )
+    return lines
 
 
 def held_to(policy: Policy) -> str:
