@@ -72,6 +72,24 @@ def test_one_bad_device_is_named_with_its_start_and_the_next_step(policy, days):
     assert mix == approx(last.predicted.value_counts(normalize=True).to_dict())
 
 
+def test_what_nearly_every_receipt_shows_is_blamed_on_no_device(policy, days):
+    def fade(day, number):
+        return day.assign(**{name: 0.3 * day[name] for name in LOGITS})
+
+    out, found = monitored(policy, days(1, fade))
+    assert {"phone", "scanner"} < {each["source"] for each in found["alarms"]}
+    (incident,) = found["incidents"]
+    assert incident["headline"].startswith("Receipts cause too many") and "device" not in out
+
+
+def test_days_without_a_usable_receipt_are_in_the_account(policy, days, tmp_path):
+    decided(policy, day_of("none")[:0], tmp_path / "none")
+    decided(policy, day_of("bad", 5).assign(logit_fuel=np.nan), tmp_path / "bad")
+    for given, receipts in ((["none"], 0), (["bad"], 5), (["bad", *days(1), "none"], 305)):
+        work = monitored(policy, given)[1]["account"]["total"]["work"]
+        assert (work["receipts"], work["pending"]) == (receipts, min(receipts, 5))
+
+
 def test_what_is_no_batch_is_passed_over(policy, days, tmp_path):
     (tmp_path / "batches").mkdir()
     assert "no batches yet" in monitored(policy, ["batches/*"])[0]

@@ -25,6 +25,7 @@ MANY_LOOKS = (
     "batches are tested again each time that you look, so an alarm takes more evidence than in one "
     "file. Further batches will settle it."
 )
+NEARLY_ALL = 0.9
 REVIEW_HEADINGS = ("source", "receipts", "reviews per 100", "in validation")
 Receipts = Mapping[str | None, int]  # each source's count, and under None that of all
 
@@ -95,12 +96,13 @@ def _hold(source: str, policy: Policy, share: float) -> str:
 
 
 def _harmful(alarms: Sequence[Alarm], receipts: Receipts) -> list[Alarm]:
-    """The alarms that call for holding a source. What shows in every source is no one device's.
+    """The alarms that call for holding a source. What nearly all receipts show is no device's.
 
     A changed mix of receipts or of confidences harms none by itself.
     """
     harmful = [a for a in alarms if a.watch.source and a.watch.kind in ("risk", "reviews")]
-    return [] if 1 < len({a.watch.source for a in harmful}) == len(receipts) - 1 else harmful
+    sizes = [receipts[source] for source in {a.watch.source for a in harmful}]
+    return [] if len(sizes) > 1 and sum(sizes) >= NEARLY_ALL * receipts[None] else harmful
 
 
 def _next_step(alarm: Alarm, alarms: Sequence[Alarm], policy: Policy, receipts: Receipts) -> str:
