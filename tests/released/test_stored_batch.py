@@ -1,4 +1,4 @@
-"""A bundle of format 2 and a batch folder of format 1 give the answers that they gave."""
+"""Stored bundles and batch folders give the answers that they gave."""
 
 import json
 import tarfile
@@ -8,9 +8,9 @@ import pytest
 from pytest import approx
 
 from demur.config_base import flatten
-from tests.live.loop import STUDY, project_on
+from tests.live.loop import STUDY, as_text, collect, filled, project_on
 from tests.samples import demur_says, read_json
-from tests.stored.unpack import FORMAT_2
+from tests.stored.unpack import FORMAT_2, FORMAT_3
 
 
 @pytest.fixture
@@ -44,3 +44,26 @@ def test_the_batch_can_still_be_collected(old, monkeypatch):
     assert "reviewer" in pd.read_csv("batch/labels.csv").by.tolist()
     again = demur_says("decide", "results/bundle.json", "live.csv", "--out", "batch")
     assert "holds this batch already" in again.out
+
+
+def test_a_half_answered_batch_of_format_2_can_be_finished(tmp_path, monkeypatch):
+    with tarfile.open(FORMAT_3 / "batch.tar.xz") as archive:
+        archive.extractall(tmp_path, filter="data")
+    STUDY.to_csv(tmp_path / "first.csv", index=False)
+    project_on(tmp_path / "first.csv", monkeypatch)
+    inputs = {"label_map": {"meal": "food", "pharmacy": None}}
+    params = {"model": "saved.csv", "receipts": "saved.csv", "inputs": inputs}
+    (tmp_path / "params.yaml").write_text(json.dumps(params))
+    said = demur_says("decide", "results/bundle.json", "live.csv", "--jsonl").out.splitlines()
+    then = (tmp_path / "decided.jsonl").read_text().splitlines()
+    assert [*map(json.loads, said)] == [approx(json.loads(line)) for line in then]
+    demur_says("monitor", "results/bundle.json", batch := tmp_path / "batch", "--json", "now.json")
+    now, then = (read_json(tmp_path / name)["overall"] for name in ("now.json", "monitored.json"))
+    assert (now["labelled"], now["wrong"]) == (then["labelled"], then["wrong"]) == ([15], [2])
+
+    truth, labels = as_text("truth.csv"), as_text(batch / "labels.csv")
+    queue, recheck = filled(batch, truth), as_text(batch / "recheck.csv")
+    rest = queue[queue.image.isin(labels.image[labels.by == "pending"])]
+    second = recheck.assign(label=recheck.image.map(truth.set_index("image").label))
+    said = collect(batch, pd.concat([rest, second]), "--reviewer", "ben").out
+    assert "79 by reviewers, 25 by overflow, 0 pending" in said and "of 8)" in said

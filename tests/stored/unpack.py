@@ -6,6 +6,7 @@ from pathlib import Path
 
 FORMAT_1 = Path(__file__).parent / "format-1"
 FORMAT_2 = Path(__file__).parent / "format-2"
+FORMAT_3 = Path(__file__).parent / "format-3"
 
 
 def released_project(folder, stored=FORMAT_1):
