@@ -1,3 +1,3 @@
 """The release number. Raise it with each release."""
 
-__version__ = "0.2.0"
+__version__ = "0.3.0"

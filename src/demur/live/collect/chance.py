@@ -6,7 +6,7 @@ import numpy as np
 
 from demur.statistics.arrays import Floats, Ints
 
-FEWEST_RECEIPTS, ODDS, STANDARD_ERRORS = 15, 100, 3.5
+FEWEST_RECEIPTS, ODDS, STANDARD_ERRORS = 15, 1000, 3.5
 # Reviewers err and models drift, so even the surest answer is not sure to be agreed with.
 TRUST = 0.95
 
