@@ -37,7 +37,7 @@ loop: setup
 	$(IN_VENV) dvc repro --quiet data/demo/dvc.yaml
 	@$(IN_VENV) data/demo/loop.sh
 
-# The queue in a real Label Studio, which gets an environment of its own (1 GB).
+# Two days and a recheck in a real Label Studio, which gets an environment of its own (1 GB).
 label-studio: .venv/.dev .venv/label-studio/bin/label-studio
 	LABEL_STUDIO="$(VENV)/label-studio/bin/label-studio" $(IN_VENV) pytest tests/label_studio
 

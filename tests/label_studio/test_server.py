@@ -10,12 +10,12 @@ from pathlib import Path
 
 import pandas as pd
 import pytest
-import requests
 
-from demur.live.collect.answers import read_batch
-from tests.label_studio.batch import ANSWERS, CLICKS, decided_batch
-from tests.live.loop import project_on
-from tests.models.folders import model_folder
+from demur.live.collect.replies import read_answers
+from demur.live.decide.label_studio import INSTRUCTION, write_tasks
+from demur.live.decide.queue import Entry
+from tests.label_studio.batch import FINAL, final_labels, two_days
+from tests.label_studio.studio import Studio
 from tests.samples import demur_says
 from tests.workflow.projects import Project, free_port
 
@@ -25,63 +25,93 @@ pytestmark = [
 ]
 OFFLINE = {"COLLECT_ANALYTICS": "false", "LATEST_VERSION_CHECK": "false", "SENTRY_DSN": ""}
 OFFLINE |= {"FRONTEND_SENTRY_DSN": "", "FEATURE_FLAGS_OFFLINE": "true", "PYTHONPATH": ""}
-USER, SECRET = "reviewer@example.com", secrets.token_hex(20)
+FIRST, SECOND, SECRET = "ann@example.com", "bob@example.com", secrets.token_hex(20)
+KINDS = ("JSON", "JSON_MIN", "CSV")
+OWN_QUESTION = """<Choices name="category" toName="about" showInline="true">
+<Choice value="fuel" hotkey="shift+f"/><Choice value="torn" hotkey="shift+t"/></Choices></View>"""
 
 
-@pytest.fixture
-def server(tmp_path):
-    (home := tmp_path / "studio").mkdir()
+@pytest.fixture(scope="module")
+def server(tmp_path_factory):
+    (home := tmp_path_factory.mktemp("server") / "studio").mkdir()
     command = (
         f"{os.environ['LABEL_STUDIO']} start --no-browser --internal-host 127.0.0.1 "
-        f"-p {(port := free_port())} --data-dir {home} --username {USER} --password {SECRET} "
+        f"-p {(port := free_port())} --data-dir {home} --username {FIRST} --password {SECRET} "
         f"--user-token {SECRET} --enable-legacy-api-token"
     )
     with Project(home).serving(command, port, **OFFLINE) as address:
         yield address
 
 
-def test_the_queue_is_labelled_and_collected(server, page, tmp_path, monkeypatch):
-    def api(method, path, **options):
-        headers = {"Authorization": f"Token {SECRET}"}
-        answer = requests.request(method, f"{server}/api/{path}", headers=headers, **options)
-        assert answer.ok, answer.text
-        return answer
+def review(studio, clicks, pictures):
+    """A receipt without a click keeps the model's answer. Returns what each task said."""
+    said = {}
+    for task in studio.label_all_tasks():
+        receipt, editor = task["receipt_id"], studio.editor
+        said[receipt] = task["about"]
+        assert editor.get_by_text(INSTRUCTION).is_visible()
+        assert bool(studio.picked()) == (receipt not in "ei")
+        if receipt == "a":
+            left, right = (box.bounding_box() for box in editor.locator(".konvajs-content").all())
+            assert left["y"] == right["y"]
+            assert left["x"] + left["width"] <= right["x"]
+        if receipt == "i":
+            studio.submit()
+            studio.page.locator(".ant-modal").get_by_role("button", name="OK").click()
+        if receipt == "d":
+            editor.locator("input[name=fuel]").last.click()  # the team's own question
+        if receipt in clicks:
+            editor.locator(f"input[name='{clicks[receipt]}']").first.click()
+        studio.page.screenshot(path=pictures / f"{receipt}.png")
+    return said
 
-    batch = decided_batch(tmp_path)
-    config = (batch.folder / "label-studio/config.xml").read_text("utf-8")
-    project = api("POST", "projects", json={"title": "queue", "label_config": config}).json()["id"]
-    with (batch.folder / "label-studio/tasks-001.json").open("rb") as file:
-        api("POST", f"projects/{project}/import", files={"file": file})
 
-    page.route("**/*", lambda r: r.continue_() if r.request.url.startswith(server) else r.abort())
-    page.set_default_timeout(60_000)
-    page.goto(f"{server}/user/login")
-    page.fill("#email", USER)
-    page.fill("#password", SECRET)
-    page.keyboard.press("Enter")
-    page.wait_for_url(lambda url: "login" not in url)
-    for task in api("GET", f"tasks?project={project}").json()["tasks"]:
-        page.goto(f"{server}/projects/{project}/data?task={task['id']}")
-        click, editor = CLICKS[task["data"]["receipt_id"]], page.locator(".lsf-editor")
-        page.wait_for_function("document.querySelector('img[alt=image]')?.naturalWidth == 24")
-        if task["data"]["receipt_id"] == "e":
-            assert editor.locator("input:checked").count() == 0
-        if click:
-            editor.locator(f"input[name='{click}']").click()
-        page.screenshot(path=tmp_path / f"{task['id']}.png")
-        with page.expect_response(lambda r: "/annotations" in r.url and r.request.method == "POST"):
-            editor.get_by_role("button", name="submit").first.click()
+def test_two_reviewers_do_two_days_and_a_recheck(server, page, tmp_path, monkeypatch):
+    monday, tuesday = two_days(tmp_path, monkeypatch)
+    config = monday.folder / "label-studio/config.xml"
+    config.write_text(config.read_text("utf-8").replace("</View>", OWN_QUESTION), "utf-8")
+    studio = Studio(server, SECRET, page, config.parent)
+    studio.add(monday.folder / "label-studio")
+    studio.enter("login", FIRST, SECRET)
+    first = review(studio, {"007": "café", "d": "unsure", "e": "café"}, tmp_path)
+    assert demur_says("collect", monday.folder, studio.export("JSON", tmp_path)).status == 0
+    assert final_labels(monday)["e-0.png"] == ("café", "1")
 
-    (receipts := tmp_path / "project/receipts").mkdir(parents=True)
-    shutil.copy(tmp_path / "f-0.png", receipts)
-    (receipts / "manifest.csv").write_text("image,receipt_id,label\nf-0.png,earlier,fuel\n")
-    project_on(receipts, monkeypatch, model_folder(tmp_path / "model"))
-    for kind, suffix in (("JSON", "json"), ("JSON_MIN", "json"), ("CSV", "csv")):
-        export = tmp_path / f"{kind}.{suffix}"
-        export.write_bytes(api("GET", f"projects/{project}/export?exportType={kind}").content)
-        (batch.folder / "answers.json").unlink(missing_ok=True)
-        assert demur_says("collect", batch.folder, export).status == 0
-        assert read_batch(batch.folder).answers.labels == ANSWERS
+    studio.add(tuesday.folder / "label-studio")
+    studio.add(monday.folder / "label-studio-recheck")
+    studio.enter("signup", SECOND, SECRET)
+    second = review(studio, {"i": "unsure", "h": "none of these", "e": "fuel"}, tmp_path)
+    assert list(second) == ["i", "h", "e"]
+    assert second["e"] == first["e"]
+
+    shutil.copytree("batches", "before")
+    for kind in KINDS:
+        shutil.copytree("before", "batches", dirs_exist_ok=True)
+        (tuesday.folder / "answers.json").unlink(missing_ok=True)
+        export = studio.export(kind, tmp_path)
+        said = demur_says("collect", "batches", export)
+        assert (said.status, said.err, final_labels(monday, tuesday)) == (0, "", FINAL)
         if "KEEP_EXPORTS" in os.environ:
             shutil.copy(export, Path(__file__).parent / "exports")
-    assert pd.read_csv(receipts / "manifest.csv").receipt_id.tolist() == ["earlier", "e"]
+    assert pd.read_parquet("study.parquet").query("receipt_id == 'e'").label.tolist() == ["fuel"]
+
+
+@pytest.mark.parametrize("count", [3, 1000])
+def test_classes_that_are_numbers_are_picked_by_their_own(server, page, tmp_path, count):
+    classes = [*map(str, range(count))]
+    write_tasks(
+        tmp_path, [Entry("a", "a", "a", "", "low_confidence", "1", 0.5)], classes, None, True
+    )
+    studio = Studio(server, SECRET, page, tmp_path)
+    studio.add(tmp_path)
+    studio.enter("login", FIRST, SECRET)
+    for _ in studio.label_all_tasks():
+        page.keyboard.press("2")
+        if count == 1000:
+            studio.editor.locator(".ant-select-selector").click()
+            page.keyboard.type("999")
+            page.locator(".ant-select-tree-title").get_by_text("999", exact=True).click()
+        page.screenshot(path=tmp_path / "picked.png")
+    for kind in KINDS:
+        (line,) = read_answers(studio.export(kind, tmp_path))
+        assert line.given.label == classes[-1]

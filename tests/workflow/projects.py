@@ -128,7 +128,7 @@ class Project:
                 command, cwd=self.root, env=self.environment(**variables), **options
             )
             try:
-                for _ in range(600):
+                for _ in range(1500):
                     assert process.poll() is None, Path(log.name).read_text()
                     if until and until in Path(log.name).read_text():
                         break

@@ -3,8 +3,8 @@
 import base64
 import io
 import json
+import re
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from contextlib import suppress
 from pathlib import Path
 from typing import Any
 from xml.sax.saxutils import quoteattr
@@ -12,6 +12,9 @@ from xml.sax.saxutils import quoteattr
 from demur.files import write_text
 from demur.inputs.images import Unreadable, decode
 from demur.live.decide.queue import Entry
+from demur.live.decide.reasons import in_words
+from demur.policy.wrong import NONE_OF_THESE, UNSURE
+from demur.serving.reading import plain
 
 # Label Studio refuses an import of over 250 MB, and is slow well before that.
 FILE_BYTES = 50_000_000
@@ -20,6 +23,29 @@ BROWSERS_SHOW = {b"\xff\xd8\xff": "jpeg", b"\x89PN": "png"}
 # XML cannot hold control characters, so their pictures stand in. To Label Studio, $ is a variable.
 STAND_INS = {code: 0x2400 + code for code in range(32)} | {0xFFFE: 0xFFFD, 0xFFFF: 0xFFFD}
 STAND_INS[ord("$")] = ord("\N{FULLWIDTH DOLLAR SIGN}")
+CONTROL = "label"
+# The keys that Label Studio leaves free for answers. More answers than this get a search box.
+DIGITS, LETTERS = "1234567890", "qwetasdfgzxcvbyiopjklnm"
+INSTRUCTION = f"Pick the class, '{NONE_OF_THESE}' if none fits, or '{UNSURE}' if you cannot tell."
+# Each photo gets a tag of its own, since one tag with a `valueList` shows one photo at a time.
+CONFIG = """\
+<View>
+  <Text name="about" value="$about"/>
+  <Header size="5" value="{instruction}"/>
+  <{tag} name="{control}" toName="about" required="true" requiredMessage="{instruction}"
+    {options}>
+{choices}  </{tag}>
+  <Repeater on="$images"
+    style="display: grid; gap: 8px; grid-template-columns: repeat(auto-fit, minmax(300px, 1fr))">
+    <Image name="photo_{{{{idx}}}}" value="$images[{{{{idx}}}}]" maxHeight="65vh"
+      zoom="true" zoomControl="true" rotateControl="true"/>
+  </Repeater>
+</View>
+"""
+OPTIONS = {
+    "choices": 'choice="single-radio" showInline="true"',
+    "taxonomy": 'maxUsages="1" placeholder="Type to find a class"',
+}
 
 
 def choice(name: str) -> str:
@@ -27,46 +53,74 @@ def choice(name: str) -> str:
     return name.translate(STAND_INS)
 
 
-def _config(classes: Sequence[str], target: str) -> str:
-    names = [*classes, *["unsure"] * ("unsure" not in classes)]
-    choices = "".join(f"    <Choice value={quoteattr(choice(name))}/>\n" for name in names)
-    pictures = '  <Image name="images" valueList="$images" maxHeight="70vh"/>\n'
-    return (
-        '<View>\n  <Text name="about" value="$about"/>\n'
-        f'  <Choices name="label" toName="{target}" choice="single" showInline="true">\n'
-        f"{choices}  </Choices>\n{pictures * (target == 'images')}</View>\n"
+def _offered(classes: Sequence[str]) -> list[str]:
+    own = set(map(plain, classes))
+    return [*classes, *(name for name in (NONE_OF_THESE, UNSURE) if plain(name) not in own)]
+
+
+def _kind(classes: Sequence[str]) -> str:
+    """The control that takes the answer: buttons, or a list with a search box."""
+    return "choices" if len(classes) + 2 <= len(LETTERS) else "taxonomy"
+
+
+def _keys(names: Sequence[str]) -> list[str]:
+    """A class such as 2, grade_2 or B has that key. Beside numbered classes, others get letters."""
+    signs = [re.findall(r"\d+|^[a-z]$", plain(name)) for name in names]
+    numbered = any(sign.isdecimal() for found in signs for sign in found)
+    hints = [re.sub(r"^0+(?=\d)", "", " ".join(found)) for found in signs]
+    own = {key for key in DIGITS + LETTERS if hints.count(key) == 1}
+    free = (key for key in DIGITS * (not numbered) + LETTERS if key not in own)
+    return [hint if hint in own else next(free) for hint in hints]
+
+
+def _config(classes: Sequence[str]) -> str:
+    """It depends on the classes alone, so one project serves every day."""
+    names, kind = _offered(classes), _kind(classes)
+    keys = [f' hotkey="{key}"' for key in _keys(names)] if kind == "choices" else [""] * len(names)
+    choices = "".join(
+        f"    <Choice value={quoteattr(choice(name))}{key}/>\n"
+        for name, key in zip(names, keys, strict=True)
     )
+    control = {"tag": kind.title(), "control": CONTROL, "options": OPTIONS[kind]}
+    return CONFIG.format(instruction=INSTRUCTION, choices=choices, **control)
 
 
 def _data_uri(content: bytes) -> str:
     """The picture travels inside the task, so that no file server is needed."""
-    kind = BROWSERS_SHOW.get(content[:3])
+    # Even a file that is sent as it is gets decoded, so that no task holds a damaged one.
+    image, kind = decode(content), BROWSERS_SHOW.get(content[:3])
     if not kind or len(content) > PICTURE_BYTES:
-        image, kind = decode(content), "jpeg"
+        kind = "jpeg"
         image.thumbnail((PICTURE_SIDE, PICTURE_SIDE))
         image.save(buffer := io.BytesIO(), "JPEG", quality=85)
         content = buffer.getvalue()
     return f"data:image/{kind};base64,{base64.b64encode(content).decode()}"
 
 
-def _task(entries: Sequence[Entry], read: Callable[[str], bytes] | None) -> dict[str, Any]:
-    first, reasons = entries[0], dict.fromkeys(entry.reason for entry in entries)
+def _task(
+    entries: Sequence[Entry], kind: str, read: Callable[[str], bytes] | None
+) -> dict[str, Any]:
+    images, absent = [], []
+    for entry in entries:
+        try:
+            images += [_data_uri(read(entry.image))] if read else []
+        except Unreadable:
+            absent.append(entry)
     names = ", ".join(entry.image for entry in entries)
-    data: dict[str, Any] = {
-        "item": " ".join(entry.item for entry in entries),
-        "receipt_id": first.receipt_id,
-        "about": f"Receipt {first.receipt_id} ({names}): {'; '.join(reasons)}",
+    data = {
+        "item": " ".join(entry.item for entry in entries if entry.item),
+        "receipt_id": entries[0].receipt_id,
+        "about": f"Receipt {entries[0].receipt_id} ({names}). {in_words(entries, absent)}",
+        "images": images,
     }
-    if read:
-        data["images"] = []
-        for entry in entries:
-            with suppress(Unreadable):  # its reason says so
-                data["images"].append(_data_uri(read(entry.image)))
     surest = max(entries, key=lambda entry: entry.confidence or 0)
     if surest.predicted is None:
         return {"data": data}
-    answer = {"from_name": "label", "to_name": "images" if read else "about", "type": "choices"}
-    result = answer | {"value": {"choices": [choice(surest.predicted)]}}
+    if kind == "taxonomy":
+        # Once this control holds its one answer it ignores a click on another, so it starts empty.
+        return {"data": data | {"about": f"{data['about']} The model says '{surest.predicted}'."}}
+    value = {"choices": [choice(surest.predicted)]}
+    result = {"from_name": CONTROL, "to_name": "about", "type": kind, "value": value}
     return {"data": data, "predictions": [{"model_version": "demur", "result": [result]}]}
 
 
@@ -90,11 +144,14 @@ def write_tasks(
     read: Callable[[str], bytes] | None,
     by_receipt: bool,
 ) -> None:
-    """A task gets one answer, so it holds a whole receipt only if that has one label."""
+    """A task gets one answer, so it holds a whole receipt only if that has one label.
+
+    An entry without an item is shown with its receipt, but the answer is not for it.
+    """
     groups: dict[str, list[Entry]] = {}
     for entry in entries:
         groups.setdefault(entry.receipt_id if by_receipt else entry.item, []).append(entry)
-    write_text(folder / "config.xml", _config(classes, "images" if read else "about"))
-    tasks = (json.dumps(_task(group, read)) for group in groups.values())
+    write_text(folder / "config.xml", _config(classes))
+    tasks = (json.dumps(_task(group, _kind(classes), read)) for group in groups.values())
     for number, part in enumerate(_files(tasks), 1):
         write_text(folder / f"tasks-{number:03}.json", "[\n" + ",\n".join(part) + "\n]\n")

@@ -1,9 +1,12 @@
 """What reviewers get: a sheet to fill in, and the same rows as tasks for Label Studio."""
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import replace
 from itertools import chain
 from pathlib import Path
 from typing import Any
+
+import numpy as np
 
 from demur.files import csv_lines, write_text
 from demur.live.decide.batch_folder import DecidedBatch, item
@@ -48,10 +51,20 @@ def write_queue(
     write_sheet(path, batch, [*SHOWN, "label", "item", *more], map(cells, entries))
 
 
+def _with_other_photos(batch: DecidedBatch, rechecks: Sequence[Entry]) -> list[Entry]:
+    """The second reviewer sees all that the first one saw."""
+    asked, receipts = {each.item for each in rechecks}, {each.receipt_id for each in rechecks}
+    rows = np.flatnonzero([receipt in receipts for receipt in batch.column("receipt_id")])
+    whole = entries_of(batch, rows, recheck=True)
+    return [each if each.item in asked else replace(each, item="") for each in whole]
+
+
 def write_studio(
     folder: Path, batch: DecidedBatch, entries: Sequence[Entry], read: Callable[[str], bytes] | None
 ) -> None:
     bundle = batch.bundle
     mixed = bundle.baseline.mixed_labels if bundle.baseline else None
     by_receipt = bundle.policy.unit == "receipt" if mixed is None else not mixed
+    if by_receipt and any(entry.reason == RECHECK for entry in entries):
+        entries = _with_other_photos(batch, entries)
     write_tasks(folder, entries, bundle.contract.classes, read, by_receipt)
