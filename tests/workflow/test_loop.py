@@ -2,6 +2,7 @@
 
 import re
 import shutil
+import zipfile
 
 import pandas as pd
 import pytest
@@ -9,11 +10,12 @@ import torch
 from mlflow import MlflowClient
 from safetensors.torch import load_file
 
+from demur.models import load_model
 from tests.samples import read_json
 from tests.workflow.projects import ROOT, Project, how_to
 
 pytestmark = [pytest.mark.workflow, pytest.mark.xdist_group("demo")]
-WALKTHROUGH = ("Make a project", "Describe the model", "State the budget, and run", "Promote it")
+WALKTHROUGH = ("Make a project", "Describe the model", "Run it", "Promote it")
 
 
 def test_from_a_checkpoint_through_a_day_of_reviews(first_run, tmp_path):
@@ -21,7 +23,12 @@ def test_from_a_checkpoint_through_a_day_of_reviews(first_run, tmp_path):
     weights = load_file(first_run.root / "data/demo/models/v1/weights.safetensors")
     torch.save({"epoch": 12, "state_dict": weights}, runs / "best.pt")
     shutil.copy(ROOT / "src/demur/demo/cnn.py", runs / "net.py")
-    shutil.copytree(first_run.root / "data/demo/receipts", tmp_path / "data/receipts")
+    rows = pd.read_csv(first_run.root / "data/demo/receipts/manifest.csv")
+    with zipfile.ZipFile(first_run.root / "data/demo/receipts/images.zip") as archive:
+        for row in rows.itertuples():
+            archive.extract(row.image, tmp_path / "data/receipts" / row.label / row.receipt_id)
+    # The project is a folder of a larger repository, as it often is.
+    Project(tmp_path).sh("git init -q && printf '/*\\n!/study\\n*.lock\\n' > .gitignore")
     said = Project(tmp_path).sh("\n".join(how_to("walkthrough.md", h) for h in WALKTHROUGH))
     assert "Budget met: at most 15 reviews" in said
     assert said.endswith(
@@ -29,17 +36,32 @@ def test_from_a_checkpoint_through_a_day_of_reviews(first_run, tmp_path):
     )
 
     study = Project(tmp_path / "study")
+    assert not (study.root / ".git").exists()
+    for original in ("data", "runs/best.pt"):
+        (tmp_path / original).rename(tmp_path / f"{original}.away")
     before = pd.read_parquet(study.root / "results/predictions.parquet")
     study.sh(how_to("loop.md", "Decide") + how_to("loop.md", "Review in a spreadsheet"))
-    said = study.sh(how_to("loop.md", "Collect"))
-    joined = int(re.search(r"(\d+) from the fair sample joined", said)[1])
+    said = study.sh(
+        how_to("loop.md", "Collect").replace("dvc repro", "")
+        + how_to("walkthrough.md", "Review a day")
+    )
+    joined = sum(map(int, re.findall(r"(\d+) from the fair sample joined", said)))
     after = pd.read_parquet(study.root / "results/predictions.parquet")
     assert after.receipt_id.nunique() - before.receipt_id.nunique() == joined > 0
     assert f"Reused {len(after):,} of {len(after):,} images" in said
     study.sh(how_to("loop.md", "Second opinions"))
     assert pd.read_csv(study.root / "batches/monday/recheck.csv").empty
     assert set(pd.read_csv(study.root / "batches/monday/labels.csv").by) == {"model", "reviewer"}
-    assert "No alarm in 1 batch" in study.sh(how_to("monitoring.md", "Watch the batches"))
+    assert "No alarm in 2 batches" in study.sh(how_to("monitoring.md", "Watch the batches"))
+    sharing = how_to("walkthrough.md", "Have a teammate verify it")
+    assert study.sh(sharing).endswith("Verified: identical.\n")
+
+    shutil.copy(runs / "best.pt.away", runs / "retrained.pt")
+    said = study.demur(how_to("retraining.md", "Add the new version").removeprefix("demur"))
+    assert "???" not in said and (study.root / "models/v2.dvc").exists()
+    assert study.read("params.yaml")["model"] == "models/v2"
+    first, second = (load_model(study.root / name).network for name in ("model", "models/v2"))
+    assert (first.classes, first.preprocessing) == (second.classes, second.preprocessing)
 
     (elsewhere := tmp_path / "elsewhere").mkdir()
     shutil.rmtree(study.root / "model")
