@@ -21,6 +21,12 @@ DAYS = {
 }
 
 
+def save_policy(model, name, **options):
+    loaded = load_model(model)
+    known = {"model_revision": loaded.revision, "preprocessing": loaded.network.preprocessing}
+    bundle_of(classes=loaded.network.classes, **known, **options).save(name)
+
+
 def answer(batch, labels, *flags):
     queue = as_text(batch / "queue.csv")
     said = collect(batch, queue.assign(label=queue.image.map(labels).fillna("")), *flags)
@@ -31,9 +37,7 @@ def answer(batch, labels, *flags):
 def pictures(model, receipts, tmp_path, monkeypatch):
     """In a project with two collected batches, of which every receipt was reviewed."""
     project_on(shutil.copytree(receipts, tmp_path / "study/receipts"), monkeypatch, model)
-    loaded = load_model(model)
-    known = {"model_revision": loaded.revision, "preprocessing": loaded.network.preprocessing}
-    bundle_of(classes=loaded.network.classes, **known).save("bundle.json")
+    save_policy(model, "bundle.json")
     render(drawn := tmp_path / "drawn", 5, "other")
     pictures = [*map(ImageStore(drawn).read, as_text(drawn / "manifest.csv").image)]
     for day, files in DAYS.items():
@@ -68,6 +72,13 @@ def test_answers_are_gathered_corrected_and_trained_on(pictures, model, tmp_path
     demur_says(*command)
     assert listed() == {0: ("001", "cafe"), 1: ("002", "grocery"), 4: ("002~2", "cafe")}
     assert len([*(out / "images").iterdir()]) == 3
+
+    (wednesday := tmp_path / "wednesday").mkdir()
+    (wednesday / "again.jpg").write_bytes(pictures[0])
+    save_policy(model, "all.json", spot_check_share=1.0)
+    demur_says("decide", "all.json", wednesday, "--out", "batches/wednesday", "--model", model)
+    assert "a fair sample holds the same receipt: 1" in demur_says(*command).out
+    assert listed().keys() == {1, 4}
 
     (out / "manifest.csv").write_text("mine")
     assert "was edited" in demur_says(*command).err

@@ -11,6 +11,7 @@ from mlflow import MlflowClient
 from safetensors.torch import load_file
 
 from demur.models import load_model
+from demur.pipeline.committed import Committed
 from tests.samples import read_json
 from tests.workflow.projects import ROOT, Project, how_to
 
@@ -55,6 +56,8 @@ def test_from_a_checkpoint_through_a_day_of_reviews(first_run, tmp_path):
     assert "No alarm in 2 batches" in study.sh(how_to("monitoring.md", "Watch the batches"))
     sharing = how_to("walkthrough.md", "Have a teammate verify it")
     assert study.sh(sharing).endswith("Verified: identical.\n")
+    fetched = Committed.load(study.root).fetch("results/bundle.json", tmp_path / "fetched")
+    assert fetched.read_bytes() == (study.root / "results/bundle.json").read_bytes()
 
     shutil.copy(runs / "best.pt.away", runs / "retrained.pt")
     said = study.demur(how_to("retraining.md", "Add the new version").removeprefix("demur"))

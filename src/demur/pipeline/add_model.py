@@ -21,8 +21,7 @@ from demur.pipeline.model_folder import (
     with_inputs,
 )
 from demur.pipeline.params_text import with_path
-from demur.pipeline.stage import CONF, PARAMS
-from demur.steps.configure import from_params
+from demur.pipeline.stage import PARAMS, project_config
 
 
 def _draft(weights: Path, present: Path, folder: Path) -> tuple[Draft, list[str]]:
@@ -52,11 +51,9 @@ def _folder_for(model: Path) -> Path:
 
 def add_model(model: Path) -> list[str]:
     """In the project that is the working directory. Returns what the user should know."""
-    if not PARAMS.is_file():
-        raise InputError(f"{Path.cwd()} is not a demur project. Run this where `dvc repro` runs.")
     if not model.exists():
         raise InputError(f"{model} does not exist. Check the path.")
-    config = from_params(CONF, PARAMS)
+    config = project_config()
     present, receipts = Path(config.inputs.model), Path(config.inputs.receipts)
     if receipts.is_file():
         raise InputError(

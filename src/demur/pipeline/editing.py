@@ -9,9 +9,8 @@ from demur.errors import InputError, require_extra
 from demur.files import locked, visible_files
 from demur.lockfile import read_mapping
 from demur.pipeline.graph import RETIRED, STAGES
-from demur.pipeline.stage import CACHE, CONF, PARAMS
+from demur.pipeline.stage import CACHE, project_config
 from demur.steps.config import Config
-from demur.steps.configure import from_params
 
 
 def _has_own_stages(root: Path) -> bool:
@@ -59,9 +58,7 @@ def _kept(root: Path, table: Path) -> Iterator[None]:
 @contextmanager
 def editing_receipts() -> Iterator[Config]:
     """One process at a time."""
-    if not PARAMS.is_file():
-        raise InputError(f"{Path.cwd()} is not a demur project. Run this where `dvc repro` runs.")
-    config = from_params(CONF, PARAMS)
+    config = project_config()
     with locked(CACHE.with_name("receipts.lock")), ExitStack() as stack:
         receipts = Path(config.inputs.receipts)
         table = next((p for p in receipts.glob("*") if p.stem.lower() == "manifest"), receipts)

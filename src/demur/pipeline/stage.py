@@ -17,7 +17,7 @@ from demur.pipeline.template import template_root
 from demur.pipeline.watching import watching_inputs
 from demur.secrets import redact
 from demur.source import source_digest
-from demur.steps.config import EngineConfig, TrackingConfig
+from demur.steps.config import Config, EngineConfig, TrackingConfig
 from demur.steps.results import Results as Results
 from demur.version import __version__
 
@@ -25,6 +25,15 @@ CONF, PARAMS, CACHE = Path("conf"), Path("params.yaml"), Path(".demur/cache")
 RESULTS = Results(Path("results"))
 VERIFYING = "DEMUR_VERIFYING"
 PACKAGES = ("numpy", "scipy", "torch", "pillow", "pyarrow", "onnxruntime", "transformers", "timm")
+
+
+def project_config() -> Config:
+    """That of the project in the working directory."""
+    from demur.steps.configure import from_params
+
+    if not PARAMS.is_file():
+        raise InputError(f"{Path.cwd()} is not a demur project. Run this where `dvc repro` runs.")
+    return from_params(CONF, PARAMS)
 
 
 def tracking_config() -> TrackingConfig:

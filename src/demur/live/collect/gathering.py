@@ -20,7 +20,7 @@ from demur.files import (
     write_json,
     write_text,
 )
-from demur.live.decide.batch_folder import DecidedBatch, keep_out_of_git
+from demur.live.decide.batch_folder import DecidedBatch, keep_out_of_git, load_batches
 from demur.policy.wrong import NONE_OF_THESE
 
 HEADER = ("image", "receipt_id", "source", "label", "batch", "name_in_batch")
@@ -69,14 +69,8 @@ class Gathered:
 
 def _batches(folders: Sequence[Path]) -> list[DecidedBatch]:
     """Oldest first."""
-    found: dict[Path, Path] = {}
-    for folder in folders:
-        marks = [*folder.glob("batch.json")] or [*folder.glob("*/batch.json")]
-        if not marks:
-            raise InputError(f"{folder} holds no batch. Give folders of `demur decide --out`.")
-        found |= {mark.parent.resolve(): mark.parent for mark in marks}
-    batches = (DecidedBatch.load(found[each]) for each in sorted(found))
-    return sorted(batches, key=lambda batch: batch.label.decided_at or "")
+    found = {each.folder.resolve(): each for folder in folders for each in load_batches(folder)}
+    return sorted(found.values(), key=lambda batch: (batch.label.decided_at or "", batch.folder))
 
 
 def _kept(batch: DecidedBatch) -> Iterator[Kept]:
