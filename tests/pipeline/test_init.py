@@ -101,15 +101,16 @@ def test_a_failed_write_is_named_and_undone(tmp_path, limit, message):
 
 def test_an_enclosing_repository_is_used_unless_it_ignores_the_folder(tmp_path, saved):
     git(tmp_path, "init", "-q")
-    (tmp_path / ".gitignore").write_text("*.lock\nresults/\n/scratch/\n")
+    (tmp_path / ".gitignore").write_text("*.lock\nresults/\nmodels/\n/scratch/\n")
     said = demur_says("init", project := tmp_path / "ml/review", "--predictions", saved).out
     assert f"part of the git repository {tmp_path}" in said and not (project / ".git").exists()
     assert yaml.safe_load((project / "params.yaml").read_text())["receipts"] == "../../saved.csv"
-    (project / "results").mkdir()
-    for name in ("dvc.lock", "results/metrics.json", "results/bundle.json"):
+    shared = {"demur.lock", "dvc.lock", "results/metrics.json", "models/v2.dvc"}
+    private = {"results/bundle.json", "models/mine.pt"}
+    for name in shared | private:
+        (project / name).parent.mkdir(exist_ok=True)
         (project / name).touch()
     seen = set(git(project, "ls-files", "--others", "--exclude-standard").split())
-    assert {"demur.lock", "dvc.lock", "results/metrics.json"} <= seen
-    assert "results/bundle.json" not in seen
+    assert seen & (shared | private) == shared
     assert "got one of its own" in demur_says("init", tmp_path / "scratch").out
     assert (tmp_path / "scratch/.git").is_dir()

@@ -8,6 +8,8 @@ from demur.pipeline.tools import refuse_failure, run
 
 # Beside the files that a project starts with, a teammate needs these from git.
 WRITTEN_LATER = ("dvc.lock", "results/metrics.json", "results/environment.json", "models/*.dvc")
+# No pattern is about this name, so git ignores it only with the whole folder that it is in.
+ANY_NAME = "demur-project"
 
 
 @dataclass(frozen=True)
@@ -33,12 +35,13 @@ class Repository:
 
     @property
     def ignores_project(self) -> bool:
-        """Asked of a name that no pattern is about, since git cannot know an absent folder."""
-        return self.root != self.project and self.ignores("demur-project")
+        return self.root != self.project and self.ignores(ANY_NAME)
 
     def exceptions(self, names: Iterable[str]) -> str:
         """Lines for the project's .gitignore, where a wider rule such as *.lock hides its files."""
         hidden = [PurePosixPath(name) for name in (*names, *WRITTEN_LATER) if self.ignores(name)]
         paths = sorted({str(each) for path in hidden for each in (path, *path.parents[:-1])})
-        lines = "".join(f"!/{path}\n" for path in paths)
+        # The user's own files in these folders stay as hidden as they were.
+        shut = [name for name in ("data", "models") if self.ignores(f"{name}/{ANY_NAME}")]
+        lines = "".join(f"!/{path}\n" + f"/{path}/*\n" * (path in shut) for path in paths)
         return lines and f"# Git must keep these, whatever the repository ignores.\n{lines}\n"
