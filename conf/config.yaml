@@ -18,7 +18,7 @@ inputs:
   labels: auto             # or name, or index
   label_map: null          # such as {date: other, pharmacy: null}: labels as this model knows them
   unlabelled: false        # true takes a blank label for a receipt that nobody has labelled
-  probability_floor: null  # needed only if a true class has probability 0
+  probability_floor: null  # for a true class with probability 0, or one that a row does not list
   skip_unreadable: false   # true leaves such images out, and counts them in the report
 
 split:

@@ -99,6 +99,9 @@ def test_too_few_receipts_are_told_from_a_budget_out_of_reach(tmp_path):
     assert "cannot be shown with these" in audit(tmp_path, few, *reachable).out
     assert audit(tmp_path, many, *reachable).status == 0
     assert "cannot be reached" in audit(tmp_path, many, *BOTH.split()).out
+    for share, words in ((0.08, "which need no labels|too close"), (0.3, "cannot be reached")):
+        held = predictions(300, sources={"phone": (1 - share, 2), "kiosk": (share, 2)})
+        assert re.search(words, audit(tmp_path, held, "policy.review_sources=[kiosk]").out)
 
 
 @pytest.mark.simulation

@@ -10,6 +10,9 @@ from pytest import approx
 from scipy import special
 
 import demur
+from demur.evaluation.compare import compare
+from demur.evaluation.findings import Findings
+from demur.evaluation.gate import Terms
 from tests.samples import audit, demur_says, predictions, read_json
 
 pytestmark = pytest.mark.xdist_group("lacking")
@@ -124,3 +127,22 @@ def test_none_of_these_is_about_the_classes_that_were_offered(tmp_path):
         gained.assign(label=gained.label.mask(gained.image.isin(listed), "pharmacy")),
     )
     assert demur_says(*compared).out.endswith("Verdict: better\n")
+
+
+def test_two_gained_classes_that_are_confused_stay_two(tmp_path):
+    hotel = NUMBER % 10 == 1
+    study = PLAIN.assign(label=PLAIN.label.mask(NEW, "pharmacy").mask(hotel, "hotel"))
+    audit(tmp_path / "v1", study, "inputs.label_map={pharmacy: null, hotel: null}")
+    swapped = {"logit_pharmacy": np.where(hotel, 60, -60), "logit_hotel": np.where(NEW, 60, -60)}
+    audit(tmp_path / "v2", study.assign(**swapped))
+    runs = [Findings(tmp_path / name) for name in ("v1", "v2")]
+    gained = dict.fromkeys(("pharmacy", "hotel"), "none of these")
+    risks = compare(*runs, Terms(label_map=gained)).alone["selective_risk"]
+    assert risks == approx([run.scored.policy.selective_risk.value for run in runs])
+
+
+def test_a_lacking_class_with_the_name_of_one_of_the_models_is_wrong_in_a_comparison_too(tmp_path):
+    audit(tmp_path, PLAIN, "inputs.label_map={fuel: null}")
+    run = Findings(tmp_path)
+    own, _ = compare(run, run, Terms()).alone["selective_risk"]
+    assert own == approx(run.scored.policy.selective_risk.value) and own > 0.3

@@ -77,13 +77,25 @@ def test_they_reach_no_risk_test(tmp_path):
     assert more == few
 
 
-def test_those_that_share_a_group_with_calibration_or_test_stay_out(tmp_path):
-    said = audit(tmp_path, STUDY, ON, "split.group=merchant").out
-    rows = pd.read_parquet(tmp_path / "predictions.parquet")
-    taken = STUDY.merchant.isin(rows.group[rows.split != "validation"])
-    out, used = (STUDY[~KNOWN & each].receipt_id.nunique() for each in (taken, ~taken))
-    assert f"{out:,} unlabelled receipts share a group" in said
+def test_with_coarse_groups_only_those_of_validation_count_however_small(tmp_path):
+    table = STUDY.assign(
+        merchant=STUDY.merchant.where(STUDY.receipt_id < "04000", STUDY.receipt_id)
+    )
+    said = audit(tmp_path, table, ON, "split.group=merchant").out
+    audit(tmp_path, table.assign(label=EVERY.label), "split.group=merchant")
+    taken = pd.read_parquet(tmp_path / "predictions.parquet").split != "validation"
+    out, used = (table[~KNOWN & each].receipt_id.nunique() for each in (taken, ~taken))
+    assert f"{out:,} unlabelled receipts belong by their group" in said
     assert f"{used:,} unlabelled receipts count" in said
+
+
+def test_minus_one_beside_one_is_a_class_and_no_blank(tmp_path):
+    two = predictions(600, ("a", "b"))
+    logits, labels = two[["logit_a", "logit_b"]], np.where(two.label == "a", -1, 1)
+    np.savez(tmp_path / "a.npz", logits=logits, labels=labels)
+    for overrides in ([], [ON]):
+        said = audit(tmp_path, tmp_path / "a.npz", *overrides)
+        assert (said.status, "write 0" in said.err) == (2, True)
 
 
 def test_a_split_column_may_be_blank_for_them_and_training_ones_stay_out(tmp_path):

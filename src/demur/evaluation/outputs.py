@@ -104,12 +104,16 @@ class Advice:
 
 @dataclass(frozen=True)
 class Offer:
-    """Settings that met the budget on the whole validation split, and what they changed."""
+    """Settings that met the budget on the whole validation split, and what they changed.
+
+    With unlabelled receipts, `all_reviews` is the reviews per 100 that the budget was tested on.
+    """
 
     settings: Settings
     wrong: Difference
     reviews: Difference
     selective_risk: float | None
+    all_reviews: float | None = None
 
 
 @dataclass(frozen=True)

@@ -67,6 +67,9 @@ def _with(rows: Any, **columns: Any) -> Any:
 
 
 def _mapped_rows(rows: Any, label_map: LabelMap) -> Any:
+    """A class that not every model has keeps its name, or two such would count as one."""
+    label_map = {old: new for old, new in label_map.items() if new != NONE_OF_THESE}
+
     def renamed(column: Any) -> Any:
         found = categories(column)
         return pa.array([label_map.get(name, name) for name in found.names]).take(found.codes)
@@ -136,12 +139,26 @@ def _moved_classes(tables: Sequence[Any], changed: Bools) -> list[str]:
     return sorted(moved)
 
 
+def _named_where_known(tables: list[Any], label_map: LabelMap) -> list[Any]:
+    """NONE_OF_THESE gives way to the class that another run has gained for the same image."""
+    gained = pa.array([old for old, new in label_map.items() if new == NONE_OF_THESE], pa.string())
+    for labels in [each["label"] for each in tables] if len(gained) else ():
+        known = pc.is_in(labels, gained.cast(labels.type))
+        nameless = (pc.and_(known, pc.equal(each["label"], NONE_OF_THESE)) for each in tables)
+        tables = [
+            _with(each, label=pc.if_else(rows, labels, each["label"]))
+            for each, rows in zip(tables, nameless, strict=True)
+        ]
+    return tables
+
+
 def _one_set_of_labels(
     runs: Sequence[Findings], tables: list[Any], grouping: Grouping, label_map: LabelMap
 ) -> tuple[list[Any], list[str], bool]:
     """The rows under the last run's labels, what to say, and whether the classes are the same."""
     if said := [*_class_changes(runs, label_map)]:
         return tables, said, False
+    tables = _named_where_known(tables, label_map)
     labels = tables[-1]["label"]
     changed = np.any([flags(pc.not_equal(each["label"], labels)) for each in tables], axis=0)
     receipts, relabelled = len(grouping.cluster_of_receipt), int(grouping.any(changed).sum())

@@ -164,6 +164,8 @@ def _unknown(label: str, rows: int, classes: _Classes, kind: LabelKind) -> str:
             f"the label is {label or 'empty'}, as on {rows:,} rows in all, which look unlabelled. "
             "Label them, delete them, or set inputs.unlabelled=true if they are a fair draw of "
             "your receipts."
+        ) + " If it is the first of two classes, write 0." * (
+            bool(label) and len(classes.names) == 2
         )
     if _is_unsure(label, classes):
         return f"the label is {label!r}, which is no answer. Label the row, or delete it."
@@ -262,7 +264,10 @@ def read_labels(
             f"{table.path}: none of the labels {listing(given)} is one of the classes "
             f"{listing(classes, 12)}. Check the label column and the label map."
         )
-    named = {n: NONE_OF_THESE if plain(n) == plain(NONE_OF_THESE) else n for n in place}
+    # Results hold names, so a lacking class cannot share one with a class of the model's.
+    named = {
+        n: NONE_OF_THESE if plain(n) == plain(NONE_OF_THESE) or n in classes else n for n in place
+    }
     lacking = sorted({named[label] for label, at in place.items() if at is None})
     beyond = {name: len(classes) + at for at, name in enumerate(lacking)}
     indices = {label: beyond[named[label]] if at is None else at for label, at in place.items()}
@@ -284,6 +289,11 @@ def study_labels(
     blank = labels.indices == UNLABELLED
     if not in_classes(labels.indices, len(classes)).any():
         raise InputError(f"{table.path}: no row is labelled with one of the model's classes.")
+    if blank.any() and np.ptp(labels.indices[~blank]) == 0:
+        raise InputError(
+            f"{table.path}: all the labelled rows are of one class, so the blank or negative "
+            "labels seem to stand for another. If the labels are -1 and 1, write 0 for -1."
+        )
     if blank.any() and "receipt_id" in table.columns:
         receipt = table.encoded("receipt_id")[0]
         if (partly := blank & np.isin(receipt, receipt[~blank])).any():

@@ -17,6 +17,7 @@ LEVELS = (0, 2, 5, 10, 15, 20, 30, 40, 50, 75, 100, 150, 200, 300, 500, 750, 100
 RISKS = np.unique(np.round(np.geomspace(1e-4, 0.99, 400), 4))
 GROWTH = np.geomspace(1.05, 1000, 100)
 USEFUL_COVERAGE = 0.1
+ONE_SIDED_95 = 1.645  # standard errors
 
 
 @dataclass(frozen=True)
@@ -78,8 +79,22 @@ def _would_pass(chooser: Chooser, risk: float, delta: float, times: float, ceili
     return bool((test.qualifies(risk, delta, times) & useful).any())
 
 
-def _out_of_reach(chooser: Chooser, risk: float | None, ceiling: float | None) -> bool:
-    """`ceiling` is the highest threshold that the capacity would allow without any margin."""
+def _rate(budget: Budget) -> float:
+    return math.inf if budget.reviews_per_100 is None else budget.reviews_per_100 / 100
+
+
+def _hopeful_ceiling(chooser: Chooser, rate: float) -> float | None:
+    """The highest threshold whose reviews a receipt are not shown to pass `rate`."""
+    units = chooser.traffic
+    clump = np.square(sum_by(units.cluster)).sum() / len(units.cluster)
+    return chooser.load.highest(
+        rate + ONE_SIDED_95 * math.sqrt(rate * clump / units.receipts), None
+    )
+
+
+def _out_of_reach(chooser: Chooser, risk: float | None, rate: float) -> bool:
+    """`rate` is the reviews a receipt that are allowed."""
+    ceiling = _hopeful_ceiling(chooser, rate)
     if ceiling is None or risk is None or not (test := chooser.risk):
         return ceiling is None
     useful = (test.coverage >= USEFUL_COVERAGE) & (test.thresholds <= ceiling)
@@ -106,7 +121,7 @@ def ways_out(chooser: Chooser, budget: Budget) -> WaysOut:
         _capacity_needed(chooser, budget),
         _risk_within_reach(chooser, budget),
         _more_receipts(chooser.units.receipts, is_enough),
-        _out_of_reach(chooser, budget.max_risk, chooser.ceiling(replace(budget, assurance=None))),
+        _out_of_reach(chooser, budget.max_risk, _rate(budget)),
     )
 
 
@@ -142,8 +157,8 @@ def _class_ways_out(tested: Selector, budget: Budget, name: str, looser: float |
     own, safe = tested.class_chooser(name), tested.safe_thresholds(budget)
     everything, proven = tested.limited(safe), len(safe[name].scores) > 0
     # At best, all of the capacity goes to this class.
-    spare = (budget.reviews_per_100 or math.inf) / 100 * everything.units.receipts
-    ceiling = own.load.highest(spare / own.units.receipts, None) if own else None
+    spare = _rate(budget) * everything.units.receipts / own.units.receipts if own else 0
+    ceiling = own.load.highest(spare, None) if own else None
 
     def is_enough(times: float) -> bool:
         if not (own and budget.delta) or proven or ceiling is None:
@@ -154,7 +169,7 @@ def _class_ways_out(tested: Selector, budget: Budget, name: str, looser: float |
         _capacity_needed(everything, budget) if proven else None,
         looser,
         _more_receipts(everything.units.receipts, is_enough),
-        own is not None and _out_of_reach(own, limits[name], ceiling),
+        own is not None and _out_of_reach(own, limits[name], spare),
     )
 
 

@@ -35,7 +35,7 @@ CHOOSING = (
 
 def _action(key: str, value: Any) -> str:
     if key == "policy.reviews_per_100":
-        return f"add reviewers, for {10 * value:,.0f} reviews in every 1,000 receipts"
+        return f"raise the capacity to {10 * value:,.0f} reviews in every 1,000 receipts"
     if key == "policy.max_risk":
         return f"allow {100 * value:g}% of the accepted answers to be wrong"
     if key == "policy.guard":
@@ -82,10 +82,16 @@ def _suggestion(found: Findings, offer: Offer, gain: str = "") -> Suggestion:
         offer.selective_risk,
         policy.budget.max_risk is not None and "policy.fuse" in settings,
     )
+    reviews = offer.reviews.b if offer.all_reviews is None else offer.all_reviews
+    capacity = settings.get("policy.reviews_per_100")
+    idle = isinstance(capacity, float) and reviews < capacity / 2
     sentences = [
         f"{what[0].upper()}{what[1:]}{'' if policy.budget_met else ', which meets the budget'}.",
         gain,
         figures,
+        f"With the unlabelled receipts, reviews are {reviews:.1f}."
+        * (offer.all_reviews is not None),
+        "So most of that capacity is only a margin for having few receipts." * idle,
         "" if risk is None else f"Then {risk:.1%} of the accepted {unit}s are wrong.",
         "That is partly since a fused receipt is wrong only if its one answer is." * laxer,
     ]
@@ -156,6 +162,8 @@ def _why(found: Findings, part: str, ways: WaysOut) -> str:
     )
     if not (more := ways.more_validation_receipts):
         return f"{said} It is too close a call for any practical number of labels."
+    if part == "The budget" and found.bundle.policy.budget.max_risk is None:
+        return f"{said} It would take at least about {more:,} more receipts, which need no labels."
     in_all = float(f"{more * sum(each.receipts for each in sides.values()) / receipts:.2g}")
     return (
         f"{said} It would take at least about {in_all:,.0f} more labelled receipts, of which "
@@ -172,7 +180,8 @@ def why_missed(found: Findings) -> Iterator[str]:
         else:
             yield _why(found, f"The limit on '{shown(name)}'", own)
     if ways and any(found.plan.holds.values()):
-        yield f"Per 100 validation receipts, the holds are {holds_text(found, found.plan.holds)}."
+        which = "validation and unlabelled" if found.plan.unlabelled else "validation"
+        yield f"Per 100 {which} receipts, the holds are {holds_text(found, found.plan.holds)}."
 
 
 @dataclass(frozen=True)

@@ -144,6 +144,13 @@ def _beside_validation(
     if "split" in rows.column_names:
         trained |= flags(pc.is_in(pc.utf8_lower(rows["split"]), pa.array(TRAINING)))
     own = np.full(len(rows), VALIDATION)
+    if column_key(config.group) != "receipt_id":
+        # Most large groups have labels on another side, so small ones must stay out as often.
+        groups = categories(joined)
+        drawn = sides(groups.names, config.salt, config.calibration, config.validation)[
+            groups.codes
+        ]
+        own[(drawn != VALIDATION) & ~np.isin(code, code[:first][side == VALIDATION])] = ELSEWHERE
     own[np.isin(code, code[:first][(side != VALIDATION) & (side != LEFT_OUT)])] = ELSEWHERE
     own[np.isin(copies, copies[trained])] = LEFT_OUT
     # A group that validation has keeps the name that it has there.
@@ -174,8 +181,8 @@ def split(data: Dataset, config: SplitConfig, out: Path) -> SplitSummary:
         )
     if elsewhere.receipts:
         notes.append(
-            f"{elsewhere.receipts:,} unlabelled receipts share a group or a picture with the "
-            "calibration or test split, and were left out."
+            f"{elsewhere.receipts:,} unlabelled receipts belong by their group or a picture to "
+            "the calibration or test split, and were left out."
         )
     internal = [name for name in ("_digest", "_trained") if name in rows.column_names]
     rows = rows.drop_columns(internal).append_column("_cluster", cluster)

@@ -152,4 +152,7 @@ class Study:
         if not ((trial := self.trial(settings)) and trial.usable):
             return None
         change = self.change(self.now, trial)
-        return Offer(settings, change.wrong, change.reviews, trial.risk)
+        chooser, score = trial.chosen.selection.chooser, trial.chosen.selection.score
+        reviews = 100 * chooser.load.reviewed(score) / chooser.traffic.receipts
+        every = reviews if self.validation.unlabelled else None
+        return Offer(settings, change.wrong, change.reviews, trial.risk, every)
