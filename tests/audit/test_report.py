@@ -1,3 +1,5 @@
+import re
+
 import pandas as pd
 import pytest
 
@@ -82,6 +84,18 @@ LEGIBILITY = """() => {
       || (e.matches("td, th") && e.scrollWidth > e.clientWidth + 1)).map(e => e.textContent),
   ];
 }"""
+# The words of ordinary length that are broken over two lines.
+BROKEN = r"""() => {
+  const texts = document.createTreeWalker(document.body, NodeFilter.SHOW_TEXT), broken = [];
+  for (let node; node = texts.nextNode();)
+    for (const word of node.data.matchAll(/\b[a-z]{2,12}\b/g)) {
+      const range = new Range();
+      range.setStart(node, word.index);
+      range.setEnd(node, word.index + word[0].length);
+      if (range.getClientRects().length > 1) broken.push(word[0]);
+    }
+  return broken;
+}"""
 LONG = [
     "Restaurants, cafés and other places to eat out",
     "WHOLESALE_MARKET_AND_WAREHOUSE_MEMBERSHIP_CLUB",
@@ -101,6 +115,29 @@ def test_long_names_stay_whole_and_legible_on_a_desk_a_phone_and_paper(tmp_path,
         smallest, cut_off = page.evaluate(LEGIBILITY)
         assert (width, cut_off) == (width, [])
         assert smallest >= 10, width
+        assert (width, page.evaluate(BROKEN)) == (width, [])
+        matrix = page.inner_text(".confusion")
+        assert (width, "true class" in matrix, "predicted class" in matrix) == (width, True, True)
+
+
+@pytest.mark.parametrize("budget", ["policy.reviews_per_100=10", "policy.max_risk=0.35"])
+def test_an_unsure_model_has_its_row_and_its_mistakes_explained(tmp_path, page, budget):
+    audit(tmp_path, predictions(noise=2), budget)
+    text, metrics = opened(page, tmp_path), read_json(tmp_path / "metrics.json")
+    here, top = (f"{metrics[split]['selective_risk']:.2%}" for split in ("validation", "test"))
+    (row,) = page.locator("#marked + table tr.chosen").all_inner_texts()
+    reviews = read_json(tmp_path / "plan.json")["staff_for"]
+    assert re.search(f"(?s)this policy.*{here}.*\\s{reviews}\\s+{-(-reviews // 400)} pe", row)
+    assert re.search(f"{here} wrong here, on the validation .* {top} at the top", text)
+    assert "staff" not in page.inner_text("#marked + table")
+
+    rows = pd.read_parquet(tmp_path / "predictions.parquet")
+    wrong = rows.query("split == 'test' and accepted and label != predicted")
+    above = read_json(tmp_path / "audit.json")["mistakes"]
+    assert above["count"] == len(above["worst"]) == (wrong.confidence > 0.99).sum() < 24
+    listed = re.findall(r"photos/\S+", page.inner_text(".mistakes"))
+    assert listed == wrong.nlargest(24, "confidence").image.tolist()
+    assert "no pictures, since saved predictions" in text
 
 
 def test_the_first_screen_tells_a_good_policy_from_a_poor_one(tmp_path, page):

@@ -205,11 +205,19 @@ class Mistake:
 
 @dataclass(frozen=True)
 class ConfidentMistakes:
-    """Images accepted and wrong above `level`: all counted, the worst listed."""
+    """Images accepted and wrong above `level`: all counted, the worst listed.
+
+    `below` lists the most confident of the other wrong accepts, where `worst` is short.
+    """
 
     level: float
     count: int
     worst: list[Mistake]
+    below: list[Mistake] = field(default_factory=list)
+
+    @property
+    def surest(self) -> list[Mistake]:
+        return self.worst + self.below
 
 
 @dataclass(frozen=True)

@@ -2,6 +2,8 @@
 
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
+from itertools import zip_longest
+from textwrap import wrap
 from typing import Any
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
@@ -9,6 +11,12 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 from demur.files import csv_lines
 from demur.reporting import text
 from demur.statistics.intervals import Estimate
+
+GAP = "  "
+
+
+def _wrapped(line: str, width: int | None) -> list[str]:
+    return wrap(line, width, break_on_hyphens=False) if width and len(line) > width else [line]
 
 
 @dataclass(frozen=True)
@@ -41,6 +49,7 @@ class Grid:
     rows: Sequence[Row]
     file: str = ""
     left_out: int = 0  # rows that only `file` has
+    across: str = ""  # in a matrix, the heading over all the columns
 
     @classmethod
     def of(cls, headings: Sequence[str], lines: Iterable[Iterable[object]]) -> "Grid":
@@ -55,10 +64,16 @@ class Grid:
         body = ([row.name, *row.cells] for row in self.rows)
         return [*filter(None, [self.headings]), *body]
 
-    def as_text(self) -> str:
+    def as_text(self, width: int | None = None) -> str:
+        """To fit `width`, the widest columns give way, and their cells take several lines."""
         cells = [[text.shown(str(c)) if str(c) else "" for c in line] for line in self._lines]
         widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
-        return "\n".join("  ".join(map(str.ljust, line, widths)).rstrip() for line in cells)
+        while width and sum(widths) + len(GAP) * (len(widths) - 1) > width:
+            widths[widths.index(max(widths))] -= 1
+        lines = (
+            line for row in cells for line in zip_longest(*map(_wrapped, row, widths), fillvalue="")
+        )
+        return "\n".join(GAP.join(map(str.ljust, line, widths)).rstrip() for line in lines)
 
     def as_markdown(self) -> str:
         head, *body = ([text.markdown(str(cell)) for cell in line] for line in self._lines)
@@ -73,10 +88,22 @@ def figure(value: Estimate | float | None, style: str, *more: str) -> Cell:
     return Cell(text.number(value, style), [*interval, *more])
 
 
-def document(blocks: Iterable[str | Grid], *, as_markdown: bool) -> str:
-    """Paragraphs and tables, for a terminal or as Markdown."""
-    line, table = (text.markdown, Grid.as_markdown) if as_markdown else (text.shown, Grid.as_text)
-    return "\n\n".join(line(b) if isinstance(b, str) else table(b) for b in blocks) + "\n"
+# A list is a paragraph whose sentences each start a line in a terminal.
+Block = str | list[str] | Grid
+
+
+def document(blocks: Iterable[Block], *, as_markdown: bool, width: int | None = None) -> str:
+    """Paragraphs and tables, as Markdown or for a terminal, which may be `width` wide."""
+
+    def written(block: Block) -> str:
+        if isinstance(block, Grid):
+            return block.as_markdown() if as_markdown else block.as_text(width)
+        lines = [block] if isinstance(block, str) else block
+        if as_markdown:
+            return "\n\n".join(map(text.markdown, lines))
+        return "\n".join(part for line in lines for part in _wrapped(text.shown(line), width))
+
+    return "\n\n".join(map(written, blocks)) + "\n"
 
 
 def render_page(template: str, **values: object) -> str:

@@ -29,6 +29,11 @@ def counted(count: int, noun: str) -> str:
     return f"{count:,} {noun}{'s' * (count != 1)}"
 
 
+def people(reviews: int, reviews_per_person: int) -> str:
+    count = math.ceil(reviews / reviews_per_person)
+    return f"{count:,} {'person' if count == 1 else 'people'}"
+
+
 def in_words(items: Sequence[str]) -> str:
     """Such as "a, b and c"."""
     return " and ".join(filter(None, [", ".join(items[:-1]), items[-1]]))

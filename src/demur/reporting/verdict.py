@@ -19,6 +19,7 @@ from demur.reporting.text import (
     broken_text,
     budget_text,
     in_words,
+    people,
     shown,
     threshold_text,
     with_interval,
@@ -57,11 +58,6 @@ class Verdict:
     notes: list[str]
 
 
-def _people(found: Findings, reviews_per_person: int) -> str:
-    people = math.ceil(found.plan.staff_for / reviews_per_person)
-    return f"{people:,} {'person' if people == 1 else 'people'}"
-
-
 def _headline(found: Findings, ruled: Standing, reviews_per_person: int) -> str:
     own, unit, risk = ruled.own, found.bundle.policy.unit, found.scored.policy.selective_risk
     rate = f"{risk.value:.1%} of the accepted {unit}s are wrong" if risk else "nothing is accepted"
@@ -79,7 +75,8 @@ def _headline(found: Findings, ruled: Standing, reviews_per_person: int) -> str:
     if ruled.questions:
         which = in_words([QUESTIONS[each] for each in ruled.questions])
         return f"{ruled.word}: {which}. {rate.capitalize()}."
-    return f"{ruled.word}: {rate}, and the reviews take {_people(found, reviews_per_person)}."
+    team = people(found.plan.staff_for, reviews_per_person)
+    return f"{ruled.word}: {rate}, and the reviews take {team}."
 
 
 def _budget(found: Findings, own: Fitness) -> str:
@@ -121,7 +118,7 @@ def _staffing(found: Findings, reviews_per_person: int) -> str:
     said = (
         f"Staff for {plan.staff_for:,} reviews in a batch of {plan.batch_receipts:,} receipts"
         f"{checks}: there is a 95% chance that it needs no more. That takes "
-        f"{_people(found, reviews_per_person)}, if one person does {reviews_per_person:,} "
+        f"{people(plan.staff_for, reviews_per_person)}, if one person does {reviews_per_person:,} "
         "reviews while a batch comes in (`reviews_per_person` under report)."
     )
     if round(measured.value) <= (planned := plan.staff_for - plan.spot_checks):

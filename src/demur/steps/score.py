@@ -42,7 +42,7 @@ from demur.steps.exports import prediction_rows, write_predictions, write_record
 from demur.steps.results import FORMAT_VERSION, Results
 from demur.steps.split import named_column
 
-MOST_LISTED = 1000
+FEWEST_LISTED, MOST_LISTED = 24, 1000
 
 
 def _slice_columns(data: Dataset, decisions: Decisions, names: list[str]) -> dict[str, Categories]:
@@ -60,12 +60,12 @@ def _slice_columns(data: Dataset, decisions: Decisions, names: list[str]) -> dic
 
 
 def _mistakes(rows: Any, outcomes: Outcomes, level: float) -> ConfidentMistakes:
-    found = rows.filter(
-        outcomes.wrong & outcomes.accepted & (np.asarray(rows["confidence"]) > level)
-    )
-    worst = found.sort_by([("confidence", "descending"), ("image", "ascending")])[:MOST_LISTED]
-    listed = worst.select(list(Mistake.__annotations__)).to_pylist()
-    return ConfidentMistakes(level, len(found), [Mistake(**row) for row in listed])
+    found = rows.filter(outcomes.wrong & outcomes.accepted).select(list(Mistake.__annotations__))
+    count = int(np.count_nonzero(np.asarray(found["confidence"]) > level))
+    ordered = found.sort_by([("confidence", "descending"), ("image", "ascending")])
+    most = min(max(count, FEWEST_LISTED), MOST_LISTED)
+    listed = [Mistake(**row) for row in ordered[:most].to_pylist()]
+    return ConfidentMistakes(level, count, listed[:count], listed[count:])
 
 
 def _lacking(data: Dataset) -> dict[str, int]:
