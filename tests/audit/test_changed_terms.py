@@ -96,7 +96,7 @@ def test_a_renamed_class_is_named_and_once_mapped_is_judged_as_if_it_had_kept_it
     kept = demur_says("compare", runs / "v1", runs / "fooled")
     mapped = demur_says("compare", runs / "v1", runs / "renamed", "--label-map", "petrol=fuel")
     assert (mapped.status, mapped.out[-6:]) == (1, "worse\n")
-    assert mapped.out.split("\n\n")[1:] == kept.out.split("\n\n")[1:]
+    assert mapped.out.split("\n\n")[2:] == kept.out.split("\n\n")[2:]
     assert ruling(runs / "v1", runs / "renamed", label_map={"petrol": "fuel"}) is Ruling.WORSE
     ranked = demur_says("rank", runs / "v1", runs / "renamed", "--label-map", "fuel=petrol")
     assert ranked.out.endswith("v1 is the best, by more than chance explains.\n")

@@ -1,3 +1,5 @@
+import re
+
 import pandas as pd
 import pytest
 from pytest import approx
@@ -58,7 +60,19 @@ def test_verdicts(runs, champion, challenger, status, phrase, ending):
     assert said.status == status
     assert phrase in said.out
     assert said.out.endswith(f"{ending}\n")
-    assert "| selective risk |" in (runs / "c.md").read_text()
+    lines, written = said.out.splitlines(), (runs / "c.md").read_text()
+    assert lines[0] == lines[-1] == written.splitlines()[0]
+    assert max(map(len, lines)) <= 100
+    assert "| selective risk |" in written
+
+
+def test_a_terminal_gets_the_slices_that_changed_and_long_names_fit_it(runs, tmp_path):
+    assert "None of the 5 slices" in demur_says("compare", runs / "good", runs / "good").out
+    assert "label: fuel" in demur_says("compare", runs / "good", runs / "good", "--all").out
+    audit(tmp_path, POOR.assign(image="a/very/deep/folder/" * 8 + POOR.image, source="till " * 30))
+    said = demur_says("compare", runs / "good", tmp_path, "--all").out
+    assert re.search(r"\nlabel: fuel .* worse\n", said)
+    assert max(map(len, said.splitlines())) <= 100
 
 
 @pytest.mark.parametrize(

@@ -51,7 +51,7 @@ def test_a_budget_that_the_test_split_shows_broken(tmp_path, table, budget, word
     assert (headline[:31], words in headline) == ("BUDGET BROKEN on the test split", True)
     assert read_json(tmp_path / "bad/metrics.json")["budget_met"]
     said = demur_says("compare", tmp_path / "good", tmp_path / "bad", "--margin", "0.1")
-    assert (said.status, words in said.out) == (1, True)
+    assert (said.status, words in " ".join(said.out.split())) == (1, True)
     assert said.out.endswith("Verdict: unfit to promote\n")
     (tmp_path / "bad/audit.json").unlink()
     assert demur_says("compare", tmp_path / "good", tmp_path / "bad", "--margin", "0.1") == said

@@ -8,9 +8,10 @@ import numpy as np
 import pytest
 from pytest import approx
 
-from demur.evaluation.compare import compare, rank
+from demur.evaluation.compare import compare
 from demur.evaluation.findings import Findings
 from demur.evaluation.gate import Terms
+from demur.evaluation.rank import rank
 from demur.statistics.best import standings
 from demur.statistics.paired import difference, growth_needed, ratio
 from tests.samples import audit, demur_says, predictions, read_json
@@ -121,7 +122,7 @@ def test_a_margin_passes_what_is_shown_to_be_no_worse_than_that(runs):
     def said(challenger, *margin):
         return demur_says("compare", runs / "good", runs / challenger, *margin)
 
-    assert re.search(r"About [\d,]+ more test receipts .* cannot tell\n$", said("near").out)
+    assert re.search(r"(?s)About [\d,]+ more test receipts .* cannot tell\n$", said("near").out)
     assert "no practical number" in said("good").out
     result = compare(Findings(runs / "good"), Findings(runs / "poor|*"), Terms())
     highest = result.judgement.change.high

@@ -81,10 +81,15 @@ def test_the_report_shows_degraded_images_and_thumbnails_and_is_not_logged_twice
     pictures = "[...document.querySelectorAll('.mistakes img')].map(i => i.naturalWidth)"
     assert set(page.evaluate(pictures)) == {96}
     picture = page.locator(".mistakes img").first
-    picture.click()
-    assert picture.bounding_box()["height"] > 800
-    picture.click()
-    assert picture.bounding_box()["height"] < 200
+    for close in (
+        lambda: page.mouse.click(700, 450),
+        lambda: page.keyboard.press("Escape"),
+        lambda: page.emulate_media(media="print"),
+    ):
+        picture.click()
+        assert picture.bounding_box()["height"] > 800
+        close()
+        assert picture.bounding_box()["height"] < 200
     workload = r"\d reviews? per 100 receipts\. The workload is highest"
     assert re.search(workload, page.inner_text(".warnings"))
     demo.edit("conf/config.yaml", "thumbnails: true", "thumbnails: false")
@@ -169,8 +174,7 @@ def test_the_ui_lines_the_runs_up(second_model, page):
         page.set_default_timeout(60_000)
         page.goto(link)  # at once, since the link is printed only when the server answers
         assert "cannot be used (Address already in use)" in demo.sh(f"demur ui --port {port}", 2)
-        for run in runs:
-            page.get_by_text(f"{run.data.metrics['test.selective_risk']}"[:6]).first.wait_for()
+        page.get_by_text(runs[0].data.tags["verdict"], exact=True).first.wait_for()
         page.reload()
         for run in runs:
             assert page.get_by_text(run.info.run_name).first.bounding_box()["x"] < 500

@@ -1,7 +1,7 @@
 """Compare a challenger with the champion on the same test receipts.
 
-Each is a results folder, an MLflow run's id or name, or @champion. Exits 1 when the challenger is
-worse by more than chance explains, misses or breaks its budget, or is wrong more often than right.
+Each is a results folder, an MLflow run's id, name or closing hash, or @champion. Exits 1 when the
+challenger is worse by more than chance explains, or when its own verdict is "Do not use".
 """
 
 from argparse import ArgumentParser, Namespace

@@ -17,7 +17,10 @@ EXAMPLE = "dvc repro && demur promote --margin 0.005"
 def add_arguments(parser: ArgumentParser) -> None:
     what = parser.add_mutually_exclusive_group()
     what.add_argument(
-        "reference", nargs="?", metavar="RUN", help="an id or name (default: that of results/)"
+        "reference",
+        nargs="?",
+        metavar="RUN",
+        help="an id, name or hash (default: that of results/)",
     )
     what.add_argument("--rollback", action="store_true", help="go back to the previous champion")
     add_margin(parser)
@@ -30,8 +33,8 @@ def add_arguments(parser: ArgumentParser) -> None:
     parser.add_argument(
         "--force",
         action="store_true",
-        help="let pass a budget that the test split shows broken, or a policy that is wrong more "
-        "often than right; the version records this",
+        help="let pass a budget that the test split shows broken, or a policy that is too often "
+        "wrong to be of use; the version records this",
     )
     parser.add_argument(
         "--model", type=Path, metavar="DIR", help="the run's model folder, if it has moved since"

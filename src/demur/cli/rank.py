@@ -1,7 +1,7 @@
 """Rank several runs on the test receipts that they share.
 
-Each is a results folder, an MLflow run's id or name, or @champion. Exits 1 when none of them is
-fit to promote.
+Each is a results folder, an MLflow run's id, name or closing hash, or @champion. Exits 1 when none
+of them is fit to promote.
 """
 
 from argparse import ArgumentParser, Namespace
@@ -20,9 +20,9 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 
 def run(arguments: Namespace) -> bool:
-    from demur.evaluation.compare import rank
     from demur.evaluation.gate import fitness
-    from demur.reporting.comparison import render_ranking
+    from demur.evaluation.rank import rank
+    from demur.reporting.ranking import render_ranking
 
     runs = [load_run(reference) for reference in arguments.runs]
     ranking = rank(runs, dict(arguments.label_map))

@@ -9,6 +9,7 @@ import time
 from argparse import ArgumentParser, Namespace
 from contextlib import closing, suppress
 from http.client import HTTPConnection, HTTPException
+from tempfile import TemporaryFile
 
 from demur.errors import InputError, require_extra
 from demur.secrets import MASK, masked
@@ -16,6 +17,7 @@ from demur.secrets import MASK, masked
 EXAMPLE = "demur ui --port 5000"
 KEEP_VIEW = "To keep its columns after a reload, click 'Override saved view' once."
 HOST = "127.0.0.1"
+LAST_LINES = 5
 
 
 def add_arguments(parser: ArgumentParser) -> None:
@@ -39,21 +41,30 @@ def _answers(port: int) -> bool:
     return False
 
 
-def _serve(port: int, link: str, environment: dict[str, str]) -> None:
-    """Until Ctrl+C. The link is printed only once it leads somewhere."""
+def _serve(port: int, link: str, environment: dict[str, str]) -> list[str] | None:
+    """Until Ctrl+C, or else the last lines of a server that failed.
+
+    The link is printed only once it leads somewhere. The server's own output is kept back, since
+    it logs an error for each feature that the UI asks for and the store lacks.
+    """
     command = [sys.executable, "-m", "mlflow", "server", "--host", HOST, "--port", str(port)]
     command += ["--workers", "1", "--uvicorn-opts", "--log-level warning"]
     signal.signal(signal.SIGTERM, signal.default_int_handler)  # so that the server ends with demur
-    with subprocess.Popen(command, env=environment) as server:
+    with (
+        TemporaryFile("w+", encoding="utf-8", errors="replace") as log,
+        subprocess.Popen(command, env=environment, stdout=log, stderr=log) as server,
+    ):
         try:
             while server.poll() is None and not _answers(port):
                 time.sleep(0.2)
             if server.poll() is None:
                 print(f"Open {link}\n{KEEP_VIEW} Ctrl+C stops the server.", flush=True)
             if server.wait():
-                raise InputError("The MLflow server stopped. Its own message is above.")
+                log.seek(0)
+                return log.readlines()[-LAST_LINES:]
         except KeyboardInterrupt:
             server.terminate()
+    return None
 
 
 def run(arguments: Namespace) -> bool:
@@ -65,7 +76,8 @@ def run(arguments: Namespace) -> bool:
     port = arguments.port
     with open_store(tracking_config()) as store:
         address, experiment = store.address, store.experiment_id()
-        for name, value in experiment_tags().items():  # an earlier demur saved other columns
+        earlier = any("verdict" not in run.data.tags for run in store.results())
+        for name, value in experiment_tags(earlier).items():  # they may be out of date
             store.client.set_experiment_tag(experiment, name, value)
     if address.tracking.startswith("http"):
         server = masked(address.tracking).replace(f"{MASK}@", "")
@@ -80,5 +92,7 @@ def run(arguments: Namespace) -> bool:
         "MLFLOW_BACKEND_STORE_URI": address.tracking,
         "MLFLOW_REGISTRY_STORE_URI": address.registry,
     }
-    _serve(port, runs_page(f"http://{HOST}:{port}", experiment), quiet | os.environ | stores)
+    link = runs_page(f"http://{HOST}:{port}", experiment)
+    if (last := _serve(port, link, quiet | os.environ | stores)) is not None:
+        raise InputError(f"The MLflow server stopped.\n{address.redact(''.join(last))}".strip())
     return True

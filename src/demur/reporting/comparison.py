@@ -1,10 +1,10 @@
-"""A comparison or a ranking of runs, as text for a terminal or Markdown for a pull request."""
+"""A comparison of two runs, as text for a terminal or Markdown for a pull request."""
 
-from demur.evaluation.compare import Cause, Challenge, Comparison, Ranked, Ranking, wrong_accepts
+from demur.evaluation.compare import Challenge, Comparison, wrong_accepts
 from demur.evaluation.findings import Findings
 from demur.evaluation.gate import Obstacle, Ruling, fitness
 from demur.reporting import text
-from demur.reporting.grid import Grid, document
+from demur.reporting.grid import Block, Grid, document
 from demur.statistics.paired import Difference
 
 FIGURES = {
@@ -24,14 +24,13 @@ OBSTACLES = {
         "the classes differ, so put the runs on common classes with --label-map OLD=NEW"
     ),
     Obstacle.RELABELLING: (
-        "some images labelled `none of these` may be of a class that a run has gained, so "
-        "relabel those in its tables/to_relabel.csv"
+        "some images labelled `none of these` may be of a new class: see tables/to_relabel.csv"
     ),
     Obstacle.TRADE: (
-        "with an error budget, adding costs trades reviews against cost, and that is yours to weigh"
+        "with an error budget, adding costs trades reviews against cost, which you must weigh"
     ),
 }
-BESIDE = ("selective_risk", "reviews_per_100", "coverage", "accuracy")  # in a ranking
+COLUMNS = 100
 MOST_SLICES = 40
 MOST_UNITS = 20
 TERMS = (
@@ -44,20 +43,21 @@ def _change(change: Difference | None, style: str) -> str:
     return text.gap(change.change, change.low, change.high, style) if change else "undefined"
 
 
-def _terms(run: Findings) -> str:
+def terms_text(run: Findings) -> str:
     budget = run.bundle.policy.budget
     assurance = "no" if budget.assurance is None else f"{100 * budget.assurance:g}%"
     return f"{text.budget_text(budget)}, by {run.bundle.policy.unit}, {assurance} assurance"
 
 
-def _obstacles(obstacles: list[Obstacle]) -> str:
+def obstacles_text(obstacles: list[Obstacle]) -> str:
     return f"{'; '.join(OBSTACLES[each] for each in obstacles)}."
 
 
 def _who(role: str, run: Findings) -> list[str]:
     own = fitness(run)
-    met = "NO" if own.missed else "BROKEN ON TEST" if own.broken else "yes"
-    return [role, run.name, _terms(run), met]
+    met = "NOT MET" if own.missed else "BROKEN ON TEST" if own.broken else "met"
+    untested = ["It was scored on validation only."] * (run.measured.split != "test")
+    return [f"{role}: {run.name}", f"Its budget is {met}: {terms_text(run)}.", *untested]
 
 
 def _next_steps(result: Comparison) -> list[str]:
@@ -88,44 +88,60 @@ def _next_steps(result: Comparison) -> list[str]:
     return lines
 
 
-def _conclusion(result: Comparison, unfit: list[str]) -> str:
-    """It ends with the verdict."""
+def _verdict(result: Comparison, unfit: list[str]) -> list[str]:
+    """Each line fits a terminal, since scripts read the last."""
+    judged = result.judgement
+    if judged.verdict is None:
+        return [f"No verdict: {obstacles_text([each])}" for each in judged.obstacles]
+    verdict = "within the margin" if judged.within_margin and judged.verdict != "better" else None
+    return [f"Verdict: {'unfit to promote' if unfit else verdict or judged.verdict}"]
+
+
+def _reasons(result: Comparison, unfit: list[str]) -> list[str]:
     judged, lines = result.judgement, [*unfit]
     if worse := [each.name for each in result.degraded if each.worse]:
         lines.append(f"The challenger accepts more wrong answers under {', '.join(worse)}.")
     if judged.verdict is None:
-        return " ".join([*lines, f"No verdict: {_obstacles(judged.obstacles)}"])
+        return lines
     name, style = FIGURES[judged.deciding]
     lines.append(f"The challenger's change in {name} is {_change(judged.change, style)}.")
-    if unfit:
-        return " ".join([*lines, "Verdict: unfit to promote"])
-    verdict = "within the margin" if judged.within_margin and judged.verdict != "better" else None
-    return " ".join([*lines, *_next_steps(result), f"Verdict: {verdict or judged.verdict}"])
+    return lines if unfit else lines + _next_steps(result)
 
 
-def promotion_reason(challenge: Challenge) -> str:
-    """Why the challenger was or was not made the champion."""
+def promotion_reason(challenge: Challenge, champion: str | None) -> str:
+    """Why the challenger was or was not made the champion in place of the version `champion`."""
     ruling, outcome = challenge.ruling, challenge.outcome
-    own = _faults(challenge.challenger, "It")
+    own = faults(challenge.challenger, "It")
     if ruling is Ruling.MISSED:
         return own[0]
     if ruling is Ruling.NEEDS_FORCE:
         return " ".join([*own, "Add --force to overrule this."])
     lines = [*own, "That was overruled by --force."] if own else []
     if isinstance(outcome, Comparison):
-        lines += [*outcome.notes, f"{_conclusion(outcome, []).removesuffix('.')}."]
+        lines.append(f"It was compared with version {champion} ('{outcome.champion.name}').")
+        lines += [*outcome.notes, *_reasons(outcome, [])]
+        lines += [f"{line.removesuffix('.')}." for line in _verdict(outcome, [])]
+    elif outcome:
+        lines += [f"It could not be compared with version {champion}.", str(outcome)]
     else:
-        lines.append(str(outcome or "It is the first to meet its budget."))
+        lines.append("It is the first to meet its budget.")
+        lines += [f"Version {champion} missed its own."] * bool(champion)
     lines += ["Promoted by --allow-unclear."] * (ruling is Ruling.ALLOWED)
     lines += ["Add --allow-unclear to promote it anyway."] * (ruling is Ruling.NEEDS_ALLOWING)
     return " ".join(lines)
 
 
-def _slices(result: Comparison, most: int | None) -> list[str | Grid]:
-    ordered = sorted(result.slices, key=lambda part: part.verdict == "cannot tell")[:most]
-    if not ordered:
-        return []
-    shown = {key: FIGURES[key] for key in result.figures}
+def _slices(result: Comparison, *, markdown: bool, everything: bool) -> list[Block]:
+    """A terminal has room for two figures, and for the slices that tell something."""
+    deciding, every = result.judgement.deciding, result.slices
+    ordered = sorted(every, key=lambda part: part.verdict == "cannot tell")
+    if not (everything or markdown):
+        ordered = [part for part in ordered if part.verdict != "cannot tell"]
+    if not (ordered := ordered[: None if everything else MOST_SLICES]):
+        quiet = f"None of the {len(every)} slices, by source or class, is shown to have changed."
+        return [[quiet, "--all lists them."]] if every else []
+    other = "selective_risk" if deciding == "reviews_per_100" else "reviews_per_100"
+    shown = {key: FIGURES[key] for key in (result.figures if markdown else (deciding, other))}
     rows = [["slice", "receipts", *(name for name, _ in shown.values()), "advice"]]
     for part in ordered:
         changes = (_change(part.figures[key], style) for key, (_, style) in shown.items())
@@ -133,8 +149,10 @@ def _slices(result: Comparison, most: int | None) -> list[str | Grid]:
         rows.append([name, f"{part.receipts:,}", *changes, part.verdict])
     return [
         f"These are the changes in {len(ordered)} of {len(result.slices)} slices, counted in "
-        f"images. The advice is on {FIGURES[result.judgement.deciding][0]}. It allows for the "
-        "number of slices, and does not affect the verdict.",
+        f"images. The advice is on {FIGURES[deciding][0]}. It allows for the "
+        "number of slices, and does not affect the verdict."
+        + " --all lists every slice."
+        * (len(ordered) < len(every)),
         Grid.of(rows[0], rows[1:]),
     ]
 
@@ -176,18 +194,20 @@ def render(result: Comparison, *, markdown: bool, everything: bool) -> str:
         name, style = FIGURES[key]
         values = (text.number(value, style) for value in result.alone[key])
         overall.append([name, *values, _change(result.figures[key], style) if paired else ""])
-    runs = (_who("champion", result.champion), _who("challenger", result.challenger))
-    blocks: list[str | Grid] = [
-        Grid.of(["", "run", "budget", "met"], runs),
+    unfit = faults(result.challenger, "The challenger")
+    verdict = _verdict(result, unfit)
+    blocks: list[Block] = [
+        [*verdict, *_reasons(result, unfit)],
+        [*_who("Champion", result.champion), *_who("Challenger", result.challenger)],
         *result.notes,
         f"The figures are on the same {result.receipts:,} {result.split} receipts. {TERMS}",
         Grid.of(overall[0], overall[1:]),
-        *_slices(result, None if everything else MOST_SLICES),
+        *_slices(result, markdown=markdown, everything=everything),
         *_degraded(result),
         *_regressions(result, None if everything else MOST_UNITS),
-        _conclusion(result, _faults(result.challenger, "The challenger")),
+        verdict,
     ]
-    return document(blocks, as_markdown=markdown)
+    return document(blocks, as_markdown=markdown, width=COLUMNS)
 
 
 def no_better_than_commonest(run: Findings) -> str:
@@ -195,7 +215,7 @@ def no_better_than_commonest(run: Findings) -> str:
     return f"which cannot be shown to beat always naming the commonest class ({usual} wrong)"
 
 
-def _faults(run: Findings, subject: str) -> list[str]:
+def faults(run: Findings, subject: str) -> list[str]:
     """Whole sentences about `subject`, such as "The challenger"."""
     own, unit = fitness(run), run.bundle.policy.unit
     lines = [f"{subject} misses its budget."] * own.missed
@@ -211,56 +231,3 @@ def _faults(run: Findings, subject: str) -> list[str]:
     elif own.useless:
         lines.append(f"{subject} is of no use: {rate}, {no_better_than_commonest(run)}.")
     return lines
-
-
-def _place(entry: Ranked, ranking: Ranking) -> str:
-    if not entry.standing:
-        return "accepts nothing" if fitness(entry.run).fit else "unfit to promote"
-    if len(ranking.entries) == 1:
-        return "alone"
-    if entry is ranking.entries[0]:
-        return "best here"
-    return "cannot be told from the best" if entry.standing.could_be_best else "worse than the best"
-
-
-def _apart(run: Findings, cause: Cause) -> str:
-    why = f": {_obstacles(cause)}" if isinstance(cause, list) else f". {cause}"
-    return f"{run.name} ({_terms(run)}) is not ranked{why}"
-
-
-def _outcome(ranking: Ranking) -> str:
-    if ranking.apart and len(ranking.entries) == 1:
-        return "No ranking: no two of the runs can be set side by side."
-    close = [e.run.name for e in ranking.entries if e.standing and e.standing.could_be_best]
-    if not close:
-        return f"No {'ranked ' * bool(ranking.apart)}run is fit to promote."
-    first, *others = close
-    if others:
-        return f"{first} did best here, but these cannot be told from it: {'; '.join(others)}."
-    if sum(bool(entry.standing) for entry in ranking.entries) == 1:
-        return f"{first} is the only {'ranked ' * bool(ranking.apart)}run that is fit to promote."
-    return f"{first} is the best, by more than chance explains."
-
-
-def render_ranking(ranking: Ranking, *, markdown: bool) -> str:
-    name, style = FIGURES[ranking.deciding]
-    beside = [key for key in BESIDE if key != ranking.deciding]
-    rows = [["run", name, "behind the best", *(FIGURES[key][0] for key in beside), "standing"]]
-    for entry in ranking.entries:
-        gap = entry.standing.behind if entry.standing else None
-        behind = text.gap(gap.value, gap.low, gap.high, style) if gap else ""
-        deciding = text.with_interval(entry.deciding, style)
-        others = (text.number(entry.figures[key], FIGURES[key][1]) for key in beside)
-        rows.append([entry.run.name, deciding, behind, *others, _place(entry, ranking)])
-    runs = [*(entry.run for entry in ranking.entries), *(run for run, _ in ranking.apart)]
-    blocks: list[str | Grid] = [
-        *ranking.notes,
-        f"The figures are on the same {ranking.receipts:,} {ranking.split} receipts. {TERMS} The "
-        f"intervals in a column hold together with a chance of 95%, which allows for picking the "
-        f"best of {text.counted(len(ranking.entries), 'run')}.",
-        Grid.of(rows[0], rows[1:]),
-        *(_apart(run, cause) for run, cause in ranking.apart),
-        *(line for run in runs for line in _faults(run, run.name)),
-        _outcome(ranking),
-    ]
-    return document(blocks, as_markdown=markdown)

@@ -7,9 +7,10 @@ from typing import Any
 from demur.config_base import flatten
 from demur.evaluation.figures import PolicyFigures
 from demur.evaluation.findings import Findings
+from demur.evaluation.rank import one_answer_risk
 from demur.files import digest
 from demur.statistics.intervals import Estimate
-from demur.tracking.view import HEADLINE
+from demur.tracking.view import ANY_PHOTO, BY_IMAGE, HEADLINE, ONE_ANSWER
 
 MOST_SLICES = 30
 Point = tuple[str, float, int]
@@ -49,6 +50,17 @@ def _curves(found: Findings) -> Iterator[Point]:
         yield from ((f"curves/{split}.{name}", value, step) for step, value in points.items())
 
 
+def own_risk(found: Findings, split: str) -> dict[str, float | None]:
+    """Under the name of the way in which this run counts it."""
+    policy, own = found.bundle.policy, found.audit.splits[split].policy
+    risk = own.selective_risk.value if own.selective_risk else None
+    if policy.unit == "image":
+        return {BY_IMAGE: risk}
+    return {
+        ONE_ANSWER if policy.screening.fusion or own.images == own.receipts else ANY_PHOTO: risk
+    }
+
+
 def points(metrics: Mapping[str, Any], found: Findings) -> Iterator[Point]:
     """Headline keys are those of metrics.json. The rest sit behind a slash, in groups."""
     yield from ((key, float(v), 0) for key, v in flatten(metrics).items() if v is not None)
@@ -63,6 +75,11 @@ def points(metrics: Mapping[str, Any], found: Findings) -> Iterator[Point]:
             yield f"with_intervals/{scored}.{name}.low", estimate.low, 0
             yield f"with_intervals/{scored}.{name}.high", estimate.high, 0
     for side, split in found.audit.splits.items():
+        if ANY_PHOTO in (risks := own_risk(found, side)):
+            risks[ONE_ANSWER] = one_answer_risk(found, side)
+        for name, risk in risks.items():
+            if risk is not None:
+                yield f"{side}.{name}", round(100 * risk, 4), 0
         if cost := split.cost_per_100:
             yield f"{side}.cost_per_100", cost.value, 0
             yield f"with_intervals/{side}.cost_per_100.low", cost.low, 0

@@ -171,7 +171,7 @@ def promote(store: Store, run: Run, terms: Terms, model: Path | None = None) -> 
         notes = _keep_classifier(store, champion, run, model) + _describe(store, champion, run)
         return Promotion(str(champion.version), True, "It was the champion already.", notes)
     ruled = challenge(partial(_findings, store, champion), store.findings(run), terms)
-    reason = promotion_reason(ruled)
+    reason = promotion_reason(ruled, str(champion.version) if champion else None)
     version = version_of(store, run) or _register(store, run)
     notes = _describe(store, version, run)
     if not ruled.ruling.promotes:

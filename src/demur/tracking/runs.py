@@ -13,16 +13,14 @@ from mlflow.tracking.context.registry import resolve_tags
 from demur.config_base import flatten
 from demur.errors import InputError
 from demur.evaluation.findings import Findings
-from demur.evaluation.gate import basis
 from demur.files import digest
-from demur.reporting.option_notes import option_words
 from demur.reporting.text import markdown, shown
-from demur.reporting.verdict import verdict
 from demur.secrets import holds_secret, redact
 from demur.source import code_digest
 from demur.steps.config import Config, ReportConfig
 from demur.steps.results import FORMAT_VERSION, Results
 from demur.steps.typed_names import NAMED_KEYS
+from demur.tracking.captions import column_tags, description, run_name
 from demur.tracking.connection import STORE_ERRORS
 from demur.tracking.history import COMMIT_TAG, commit_holding, origin_tags
 from demur.tracking.identity import policy_digest
@@ -45,30 +43,6 @@ Tags = dict[str, str]
 def _origin() -> Tags:
     tags = {"demur.version": __version__, "demur.code": code_digest(), **origin_tags()}
     return tags | ({"dvc.experiment": name} if (name := environ.get("DVC_EXP_NAME")) else {})
-
-
-def _deciding_figure(found: Findings) -> str:
-    """It leads the run's name, the one column that the UI shows under every view."""
-    policy, cost = found.scored.policy, found.scored.cost_per_100
-    if basis([found.bundle.policy]).deciding == "reviews_per_100" or not policy.selective_risk:
-        return f"{policy.reviews_per_100.value:.1f} reviews"
-    return f"cost {cost.value:.1f}" if cost else f"{policy.selective_risk.value:.2%} wrong"
-
-
-def _name(found: Findings, identity: str) -> str:
-    bundle, budget = found.bundle, found.bundle.policy.budget
-    parts = [
-        shown(found.provenance.model_name)[:60],
-        "" if budget.reviews_per_100 is None else f"{budget.reviews_per_100:g} per 100",
-        "" if budget.max_risk is None else f"risk {100 * budget.max_risk:g}%",
-        "by image" if bundle.policy.unit == "image" else "",
-        "empirical" if budget.assurance is None else "",
-        "by source" if found.calibrated.by_source else "",
-        *option_words(found),
-        "" if found.audit.test_set else "validation only",
-        identity[:6],
-    ]
-    return f"{_deciding_figure(found)}: {', '.join(filter(None, parts))}"
 
 
 def _policy_of(store: Store, run: Run) -> str:
@@ -143,11 +117,9 @@ def _log(store: Store, results: Results, result: str) -> tuple[str, list[str]]:
     tags[COMMIT_TAG] = commit_holding(result, 1) or ""
     tags["mlflow.runColor"] = colour_after(store.latest_tags().get("mlflow.runColor"))
     params = {"model": provenance.model_name, **hashes, **flatten(config, whole=NAMED_KEYS)}
-    said = verdict(found, results.section(ReportConfig).reviews_per_person)
-    paragraphs = [said.headline, said.budget, said.outcome, said.staffing, *warnings]
-    paragraphs += ["The artifact report.html has it all."]
-    tags["mlflow.note.content"] = "\n\n".join(map(markdown, paragraphs))[:4000]
-    name, now = _name(found, digest([result, tags["demur.code"]])), int(time.time() * 1000)
+    per_person = results.section(ReportConfig).reviews_per_person
+    tags |= column_tags(found) | {"mlflow.note.content": description(found, per_person, warnings)}
+    name, now = run_name(found, digest([result, tags["demur.code"]])), int(time.time() * 1000)
     resolved = yaml.safe_dump(config, allow_unicode=True, sort_keys=False)
     # start_run would resume the caller's run, such as the one in MLFLOW_RUN_ID.
     client = store.client

@@ -34,6 +34,10 @@ from demur.tracking.view import experiment_tags
 T = TypeVar("T")
 HOLDS_RESULT = "tags.`demur.format` LIKE '%'"
 QUIET_SECONDS = 5
+NOT_SHARED = (
+    "Neither git nor DVC carries a store, so a teammate's runs and champion need a shared one: set "
+    "MLFLOW_TRACKING_URI to the team's MLflow server, where they are logged and promoted."
+)
 
 
 def every_page(search: Callable[..., PagedList[T]]) -> list[T]:
@@ -50,6 +54,14 @@ def unless_absent(get: Callable[..., T], *key: str) -> T | None:
         if error.error_code != "RESOURCE_DOES_NOT_EXIST":
             raise
         return None
+
+
+def _goes_by(run: Run, reference: str) -> bool:
+    """Its name, the hash that ends its name, or the start of its id."""
+    name = str(run.info.run_name)
+    if re.fullmatch("[0-9a-f]{6,}", reference):
+        return name.endswith(reference) or run.info.run_id.startswith(reference)
+    return name == reference
 
 
 @dataclass(frozen=True)
@@ -91,6 +103,9 @@ class Store:
         """Newest first. `everywhere` adds other experiments and deleted runs."""
         return self._search(f"tags.`{tag}` = '{value}'", everywhere)
 
+    def results(self) -> list[Run]:
+        return self._search(HOLDS_RESULT)
+
     def latest_tags(self) -> dict[str, str]:
         """Of the newest run that holds a result, if there is one."""
         newest = self.client.search_runs([self.experiment_id()], HOLDS_RESULT, max_results=1)
@@ -118,6 +133,8 @@ class Store:
         return InputError(
             f"No version of {self.config.registered_model!r} is @{alias}: none was promoted yet, "
             "or it was deleted. Run `demur promote`, or `demur promote RUN` for an earlier run."
+            + f" {NOT_SHARED}"
+            * bool(sqlite_file(self.address.registry))
         )
 
     def run_of(self, version: ModelVersion) -> Run | None:
@@ -165,17 +182,20 @@ class Store:
             )
         if re.fullmatch("[0-9a-f]{32}", run_id := reference.removeprefix("runs:/").strip("/")):
             return [unless_absent(self.client.get_run, run_id)]
-        return [run for run in self._search(HOLDS_RESULT) if run.info.run_name == reference]
+        return [run for run in self.results() if _goes_by(run, reference)]
 
     def run(self, reference: str) -> Run:
-        """A finished run by its id, its name, or @alias of the registered model."""
+        """A finished run by its id, its name or hash, or @alias of the registered model."""
         runs = [
             run for run in self._referred_to(reference) if run and run.info.status == "FINISHED"
         ]
-        if len(runs) != 1 or "demur.format" not in runs[0].data.tags:
+        if len(runs) > 1:
+            ids = ", ".join(run.info.run_id for run in runs)
+            raise InputError(f"{reference!r} fits {len(runs)} runs. Give one of their ids: {ids}.")
+        if not runs or "demur.format" not in runs[0].data.tags:
             raise InputError(
                 f"{reference!r} is not one finished demur run in {self.address}. "
-                "Give a run id, a run name or @champion."
+                "Give a run id, a run name, the hash that ends it, or @champion."
             )
         if int(stored := runs[0].data.tags["demur.format"]) > FORMAT_VERSION:
             raise InputError(f"The run {reference!r} has the newer format {stored}. Upgrade demur.")
@@ -233,7 +253,8 @@ def open_store(
     file = sqlite_file(address.tracking)
     if file and not create and not file.is_file():
         raise InputError(
-            f"There is no MLflow store at {file}. Run `dvc repro` in the project first."
+            f"There is no MLflow store at {file}. {NOT_SHARED} Or start a store of your own in the "
+            "project, with `dvc repro` and `demur promote`."
         )
     with _take_turn(), connection.settings(address):
         try:

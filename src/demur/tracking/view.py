@@ -10,6 +10,13 @@ HEADLINE = {
     "reviews_per_100": ("2 reviews per 100", 1),
     "coverage": ("3 accepted percent", 100),
 }
+# A run's own risk is counted by its unit and by whether it fuses. These are each counted one way:
+# by one answer a receipt, by any photo of a receipt, and by image.
+RISKS = ONE_ANSWER, ANY_PHOTO, BY_IMAGE = (
+    "wrong_percent",
+    "any_wrong_percent",
+    "image_wrong_percent",
+)
 GROUPS = (
     *(group for group, _ in HEADLINE.values()),
     *("curves", "with_degraded", "with_intervals"),
@@ -25,17 +32,38 @@ def colour_after(last: str | None) -> str:
     return COLOURS[(COLOURS.index(last) + 1) % len(COLOURS) if last in COLOURS else 0]
 
 
-def experiment_tags() -> dict[str, str]:
-    """A saved view with the headline figures as its columns, and charts as wide as the page."""
-    figures = [f"{split}.{name}" for split in ("test", "validation") for name in HEADLINE]
-    keys = (*figures[:3], "test.cost_per_100", "budget_met", "staff_for", *figures[3:])
-    columns = [f"metrics.`{key}`" for key in keys]
+def _columns(earlier_runs: bool) -> dict[str, int]:
+    """Each with its width in pixels. The UI leaves out a column that no run has."""
+
+    def figures(split: str) -> dict[str, int]:
+        keys = [*RISKS, "reviews_per_100", "cost_per_100", *["selective_risk"] * earlier_runs]
+        return {f"metrics.`{split}.{key}`": 30 + 7 * len(split + key) for key in keys}
+
+    return {
+        "tags.`verdict`": 125,
+        "params.`model`": 80,
+        "tags.`budget`": 115,
+        "tags.`assurance`": 85,
+        "tags.`options`": 100,
+        **figures("test"),
+        "metrics.`staff_for`": 90,
+        **figures("validation"),
+    }
+
+
+def experiment_tags(earlier_runs: bool = False) -> dict[str, str]:
+    """A saved view with the headline figures as its columns, and charts as wide as the page.
+
+    `earlier_runs`: some were logged without RISKS, so that their own risk is shown too.
+    """
+    columns = _columns(earlier_runs)
+    widths = {"attributes.`Run Name`": 260, **columns}
     sections = [
         {"uuid": name, "name": name, "display": True, "columns": 1, "cardHeight": 240}
         | {"isReordered": False, "deleted": False, "isGenerated": True}
         for name in GROUPS
     ]
-    state = {"selectedColumns": columns, "columnOrder": columns}
+    state = {"selectedColumns": [*columns], "columnOrder": [*widths], "columnWidths": widths}
     state_of_charts = {"compareRunCharts": [], "compareRunSections": sections}
     view = {"name": "Headline", "createdAt": 0, "state": json.dumps({**state, **state_of_charts})}
     return {**KIND, f"mlflow.sharedViewState.{VIEW}": json.dumps(view)}
