@@ -286,3 +286,41 @@ def test_the_study_keeps_its_own_names_and_gets_its_blanks_filled(policy, tmp_pa
     collect(batch, with_labels(answers, {c.image: "unsure", a.image: "travel"}), "--correct")
     assert as_text(path).set_index("image").label[c.image] == ""
     assert in_study(path, a.image) == ["travel"]
+
+
+def test_a_sorted_column_is_stopped_though_each_of_its_batches_is_small(policy, study, tmp_path):
+    (tmp_path / "days").mkdir()
+    sheets = []
+    for seed in range(8):
+        day = day_of(f"d{seed}-", 25, seed=seed + 10)
+        decided(policy, day, folder := tmp_path / f"days/{seed}")
+        sheets.append(filled(folder, day).drop_duplicates("receipt_id")[:14])
+    sheet = pd.concat(sheets)
+    said = collect(tmp_path / "days", sheet.assign(label=np.sort(sheet.label)))
+    assert (said.status, "only by chance" in said.err) == (2, True)
+    assert collect(tmp_path / "days", sheet).status == 0
+
+
+def contradicted(batch, first_reviewer, steps):
+    """One right answer of the sample is contradicted, and rechecked as `steps` classes on."""
+    (image, right), queue = lone_sample(batch)[["image", "predicted"]].iloc[0], filled(batch, DAY)
+    first = queue[queue.image == image].assign(label=other(right))
+    collect(batch, first, "--reviewer", first_reviewer)
+    collect(batch, as_text(batch / "recheck.csv").assign(label=other(right, steps)))
+    return first, right
+
+
+def test_an_unnamed_first_answer_that_comes_again_does_not_undo_its_second_opinion(batch, study):
+    first, right = contradicted(batch, "", 0)
+    assert collect(batch, first, "--correct").status == 0
+    assert in_study(study, first.image.item()) == [right]
+
+
+def test_the_first_reviewer_may_settle_a_dispute_and_is_told_to_add_the_flag(batch):
+    contradicted(batch, "ana", 2)
+    sheet = as_text(batch / "disputed.csv")
+    sheet = sheet.assign(label=sheet.first_answer)
+    said = collect(batch, sheet, "--reviewer", "ana")
+    assert (said.status, "add --correct" in said.err) == (2, True)
+    assert collect(batch, sheet, "--reviewer", "ana", "--correct").status == 0
+    assert not (batch / "disputed.csv").exists()

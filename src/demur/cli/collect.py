@@ -34,7 +34,7 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 def run(arguments: Namespace) -> bool:
     from demur.live.collect.collecting import collect
-    from demur.live.collect.merging import merge
+    from demur.live.collect.merging import come_apart, merge
     from demur.live.collect.replies import read_replies, refuse_unsettled
     from demur.live.decide.batch_folder import load_batches
     from demur.pipeline.editing import editing_receipts
@@ -51,13 +51,13 @@ def run(arguments: Namespace) -> bool:
                 f"({arguments.batch}). Give that batch, or the folder that holds it."
             )
         merges = [
-            merge(
-                batch, replies.of_batch.get(batch.label.id, []), arguments.correct, arguments.insist
-            )
+            merge(batch, replies.of_batch.get(batch.label.id, []), arguments.correct)
             for batch in batches
             if alone or batch.label.id in replies.of_batch
         ]
-        refuse_unsettled(files, [*replies.problems, *(p for each in merges for p in each.problems)])
+        apart = [] if arguments.insist else come_apart(merges, replies)
+        problems = [*replies.problems, *apart, *(p for each in merges for p in each.problems)]
+        refuse_unsettled(files, problems)
         for merged in merges:
             said = collected_text(
                 collect(merged, config.inputs, config.split), config.inputs.receipts

@@ -1,15 +1,16 @@
 """New answers beside those that a batch has: which are first, second, repeats or corrections."""
 
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from enum import Enum, auto
+from pathlib import Path
 
 import numpy as np
 
 from demur.live.collect.answers import Answer, ReviewAnswers, ReviewedBatch, Standing
 from demur.live.collect.chance import only_by_chance
-from demur.live.collect.replies import Reply
+from demur.live.collect.replies import Replies, Reply
 from demur.live.collect.sample import disagreeing
 from demur.live.decide.batch_folder import DecidedBatch, item
 from demur.serving.reading import plain
@@ -70,7 +71,7 @@ def effect_of(
     """`new.kind` says whether it answers the queue or a recheck.
 
     Exports repeat old answers, and those must not undo a second opinion even under `correct`. So
-    they count only if another person gives them in a file that is no `copy` of an earlier one.
+    they count only if given under another name, in a file that is no `copy` of an earlier one.
     """
     if new.kind == "second" and not (standing and standing.second):
         return _on_recheck(new, earlier, standing)
@@ -78,7 +79,7 @@ def effect_of(
         return Effect.FIRST
     present, alike = standing.present, [each for each in earlier if each.says_as(new)]
     own = [each for each in alike if each.kind == new.kind]
-    repeated = bool(own) and (copy or any(_same_person(new, each) for each in own))
+    repeated = bool(own) and (copy or any(plain(new.reviewer) == plain(e.reviewer) for e in own))
     insists = correct and not (standing.second and repeated)
     if new.says_as(present):
         return Effect.SETTLED if insists and standing.awaits == "lead" else Effect.NOTHING
@@ -116,6 +117,10 @@ def _merge_round(
     for reply in replies:
         row, new, was = reply.row, reply.answer, standings.get(reply.row)
         effect = effect_of(new, recorded.of(images[row]), was, correct, reply.file in copies)
+        if reply.settles and was and was.awaits == "lead" and new.label:
+            effect = Effect.SETTLED
+            if not correct:
+                merged.problems.append(f"{reply.file} settles disputes; add --correct to do that")
         if correct or (was and was.present.kind == "second") or effect == Effect.SECOND:
             merged.renewed.add(row)
         merged.items.add(item(batch.label.id, row, recheck=new.kind == "second"))
@@ -155,32 +160,35 @@ def _merge_round(
     return ReviewedBatch(batch, answers)
 
 
-def _come_apart(merged: Merged, replies: Sequence[Reply]) -> Iterator[str]:
-    """Each file is tested by itself, and only if it says something new."""
-    batch = merged.reviewed.batch
-    index = {name: at for at, name in enumerate(batch.bundle.contract.classes)}
-    predicted, confidence = batch.column("predicted"), batch.column("confidence")
-    for file in dict.fromkeys(each.file for each in replies if each.row in merged.fresh):
-        own = [r for r in replies if r.file == file and r.answer.kind == "first"]
-        own = [r for r in own if r.answer.label in index and predicted[r.row] is not None]
-        own = [*{batch.receipt[reply.row]: reply for reply in own}.values()]
-        rows = [reply.row for reply in own]
-        labels = np.array([index[str(reply.answer.label)] for reply in own], np.intp)
-        model = np.array([index[name] for name in predicted[rows]], np.intp)
-        if only_by_chance(labels, model, confidence[rows]):
+def come_apart(merges: Sequence[Merged], replies: Replies) -> Iterator[str]:
+    """Each file is tested whole, whichever batches it holds, and only if it says something new."""
+    pairs, new = defaultdict[Path, dict[object, tuple[str, str, float]]](dict), set[Path]()
+    for merged in merges:
+        batch = merged.reviewed.batch
+        predicted, confidence = batch.column("predicted"), batch.column("confidence")
+        classes = {*batch.bundle.contract.classes}
+        for reply in replies.of_batch.get(batch.label.id, []):
+            row, label = reply.row, reply.answer.label
+            new.update([reply.file] * (row in merged.fresh))
+            if reply.answer.kind == "first" and label in classes and predicted[row] is not None:
+                receipt = batch.label.id, batch.receipt[row]
+                pairs[reply.file][receipt] = str(label), predicted[row], confidence[row]
+    for file in sorted(new & pairs.keys()):
+        given, said, sure = zip(*pairs[file].values(), strict=True)
+        labels, model = np.split(np.unique([*given, *said], return_inverse=True)[1], 2)
+        if only_by_chance(labels, model, np.array(sure)):
             yield (
-                f"the answers in {file} to {batch.folder} agree with the model only by chance "
-                f"({int((labels == model).sum()):,} of {len(rows):,} receipts). Was the column "
+                f"the answers in {file} agree with the model only by chance "
+                f"({int((labels == model).sum()):,} of {len(labels):,} receipts). Was the column "
                 "'label' sorted by itself? Undo that, or add --insist if the answers are right"
             )
 
 
-def merge(batch: DecidedBatch, replies: Sequence[Reply], correct: bool, insist: bool) -> Merged:
+def merge(batch: DecidedBatch, replies: Sequence[Reply], correct: bool) -> Merged:
     """Nothing is written."""
     merged = Merged(reviewed := ReviewedBatch(batch, ReviewAnswers.load(batch)))
     for kind in ("first", "second"):
         own = [reply for reply in replies if reply.answer.kind == kind]
         reviewed = _merge_round(reviewed, own, correct, merged)
-    merged.problems.extend([] if insist else _come_apart(merged, replies))
     merged.problems.extend(disagreeing(batch, reviewed.label))
     return replace(merged, reviewed=reviewed)

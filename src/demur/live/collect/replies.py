@@ -40,12 +40,16 @@ class Line:
 
 @dataclass(frozen=True)
 class Reply:
-    """An answer to one row of a batch. Its `kind` says whether to the queue or to a recheck."""
+    """An answer to one row of a batch. Its `kind` says whether to the queue or to a recheck.
+
+    A row of the sheet of disputes `settles` one.
+    """
 
     row: int
     answer: Answer
     file: Path
     place: str
+    settles: bool = False
 
 
 @dataclass(frozen=True)
@@ -213,7 +217,7 @@ def read_replies(
                 who, when = given.reviewer or reviewer, given.answered_at or collected_at
                 answer = replace(answer, reviewer=who, answered_at=when)
                 answer = replace(answer, kind="second") if recheck else answer
-                own += [Reply(row, answer, path, place) for row in rows]
+                own += [Reply(row, answer, path, place, DISPUTED[0] in line.others) for row in rows]
             else:
                 known = f"{listing(queue.classes, 12)}, '{NONE_OF_THESE}' or 'unsure'"
                 replies.problems.append(f"{place}: the label {given.label!r:.80} is not {known}")
@@ -221,7 +225,7 @@ def read_replies(
 
 
 def refuse_unsettled(paths: Sequence[Path], problems: Sequence[str]) -> None:
-    if problems:
+    if problems := [*dict.fromkeys(problems)]:
         more = [f"and {len(problems) - MOST_LISTED:,} more"] * (len(problems) > MOST_LISTED)
         lines = "".join(f"\n  {line}" for line in [*problems[:MOST_LISTED], *more])
         files = ", ".join(map(str, paths))
