@@ -65,6 +65,16 @@ def test_one_odd_run_does_not_stop_the_others_from_being_ranked(runs, odd, why):
         assert re.match(f"{runs / odd} .* is not ranked.*{why}", apart)
 
 
+def test_unfit_runs_do_not_crowd_out_the_fit_one(runs, tmp_path):
+    for name, noise in (("a", 0), ("b", 0.5)):
+        audit(tmp_path / name, predictions(3000, noise=noise), "policy.max_risk=0.0001")
+    said = demur_says("rank", tmp_path / "a", tmp_path / "b", runs / "good")
+    assert (said.status, "good is the only run that is fit" in " ".join(said.out.split())) == (
+        0,
+        True,
+    )
+
+
 def test_a_run_that_is_named_twice_is_listed_once_and_a_lone_run_is_no_error(runs, tmp_path):
     good, copy = runs / "good", shutil.copytree(runs / "good", tmp_path / "copy")
     once = demur_says("rank", good, runs / "poor|*").out

@@ -77,14 +77,18 @@ def _cause(run: Findings, anchor: Findings, label_map: LabelMap) -> Cause:
 def _largest_group(
     runs: Sequence[Findings], label_map: LabelMap
 ) -> tuple[list[Findings], list[tuple[Findings, Cause]]]:
-    """The most runs that can be judged on the terms of one of them, which comes last; the rest."""
+    """The most fit runs that can be judged on the terms of one, which comes last; and the rest."""
+
+    def size(group: list[Findings]) -> tuple[int, int]:
+        return sum(gate.fitness(run).fit for run in group), len(group)
+
     best: list[Findings] = []
     for anchor in reversed(runs):
         # A run of the best group gathers no more, unless it has costs that others would adopt.
         if anchor in best and anchor.bundle.policy.costs == best[-1].bundle.policy.costs:
             continue
         causes = [(run, _cause(run, anchor, label_map)) for run in runs if run is not anchor]
-        if len(group := [*(run for run, cause in causes if not cause), anchor]) > len(best):
+        if size(group := [*(run for run, cause in causes if not cause), anchor]) > size(best):
             best, apart = group, [(run, cause) for run, cause in causes if cause]
     return best, apart
 

@@ -26,16 +26,17 @@ def _apart(run: Findings, cause: Cause) -> str:
 
 
 def _outcome(ranking: Ranking) -> str:
-    if ranking.apart and len(ranking.entries) == 1:
-        return "No ranking: no two of the runs can be set side by side."
+    others_fit = any(fitness(run).fit for run, _ in ranking.apart)
+    if others_fit and len(ranking.entries) == 1:
+        return "No ranking: no two fit runs can be set side by side."
     close = [e.run.name for e in ranking.entries if e.standing and e.standing.could_be_best]
     if not close:
-        return f"No {'ranked ' * bool(ranking.apart)}run is fit to promote."
+        return "No run is fit to promote."
     first, *others = close
     if others:
         return f"{first} did best here, but these cannot be told from it: {'; '.join(others)}."
     if sum(bool(entry.standing) for entry in ranking.entries) == 1:
-        return f"{first} is the only {'ranked ' * bool(ranking.apart)}run that is fit to promote."
+        return f"{first} is the only {'ranked ' * others_fit}run that is fit to promote."
     return f"{first} is the best, by more than chance explains."
 
 

@@ -99,8 +99,7 @@ def _complete_move(store: Store) -> str | None:
         _tag(store, champion, {PREVIOUS: replaced})
     elif replaced and (dropped := store.version(replaced)):
         _record(store, dropped, reason)
-    latest, gap, earlier = (champion.description or "").partition("\n\n")
-    history = latest.replace(move, DONE[move], 1) + gap + earlier
+    history = (champion.description or "").replace(move, DONE[move], 1)  # the latest comes first
     store.client.update_model_version(champion.name, champion.version, history)
     _tag(store, champion, {REASON: reason})
     return reason
