@@ -4,7 +4,7 @@ import pandas as pd
 import pytest
 import yaml
 
-from tests.live.loop import STUDY, collect, day_of, decided, filled, project_on
+from tests.live.loop import STUDY, as_text, collect, day_of, decided, filled, policy_in, project_on
 from tests.live.month import Month
 from tests.live.test_trends import monitored
 from tests.samples import audit, demur_says, predictions
@@ -86,3 +86,72 @@ def test_a_source_with_no_labels_in_the_study_is_held_to_the_whole(tmp_path, mon
     day.assign(label=day.label.mask(day.receipt_id.str[-1] < "3", "x")).to_csv("day.csv")
     alarms = monitored(policy, ["day.csv"])[1]["alarms"]
     assert ("risk", "kiosk") in {(each["kind"], each["source"]) for each in alarms}
+
+
+@pytest.fixture(scope="module")
+def policy(tmp_path_factory):
+    return policy_in(tmp_path_factory.mktemp("policy"), "policy.reviews_per_100=15")
+
+
+@pytest.fixture
+def project(tmp_path, monkeypatch):
+    STUDY.to_csv(tmp_path / "saved.csv", index=False)
+    project_on(tmp_path / "saved.csv", monkeypatch)
+    return tmp_path
+
+
+def beside_the_truth(policy, days):
+    wrong = 0
+    for name, day in days.items():
+        final = as_text(f"{name}/labels.csv")
+        through = final.by.isin(["model", "overflow"]) & (final.label != day.label)
+        wrong += final.receipt_id[through].nunique()
+    return monitored(policy, days)[1]["account"]["total"]["through"], wrong
+
+
+def test_an_unanswered_busy_day_borrows_from_the_equally_doubtful(policy, project):
+    days = {"quiet": day_of("quiet", 2000), "busy": day_of("busy", 2000, seed=2)}
+    for (name, day), capacity in zip(days.items(), (1400, 400), strict=True):
+        decided(policy, day, project / name, "--capacity", capacity, "--overflow", "accept")
+    queue = filled(project / "quiet", days["quiet"])
+    rows = pd.read_parquet("quiet/decisions.parquet")
+    sure = rows.groupby("receipt_id").confidence.min()[queue.receipt_id].to_numpy() > 0.99
+    collect(project / "quiet", queue[sure])
+    assert beside_the_truth(policy, days)[0]["unknown"] > 300
+    collect(project / "quiet", queue)
+    through, truth = beside_the_truth(policy, days)
+    assert through["assumed"] > 1000 and not through["unknown"]
+    assert truth / 2 < through["wrong"]["low"] <= truth <= through["wrong"]["high"] < 2 * truth
+
+
+@pytest.mark.parametrize("done", [slice(None, 450), slice(450, None)], ids=["top", "bottom"])
+def test_half_done_spare_capacity_is_judged_by_what_is_left(done, policy, project):
+    decided(policy, day := day_of("mon", 2000), project / "mon", "--capacity", 1700)
+    queue = filled(project / "mon", day)
+    spare = queue.receipt_id[queue.reason == "spare_capacity"].unique()
+    collect(project / "mon", queue[~queue.receipt_id.isin({*spare} - {*spare[done]})])
+    through, truth = beside_the_truth(policy, {"mon": day})
+    assert through["wrong"]["low"] <= truth <= through["wrong"]["high"] < 2 * truth + 20
+
+
+def test_a_reviewer_has_one_row_however_the_name_is_typed(policy, project):
+    for name, typed in {"mon": "Ben", "tue": "ben"}.items():
+        decided(policy, day := day_of(name, 40), project / name)
+        collect(project / name, filled(project / name, day), "--reviewer", typed)
+    everybody, *people = monitored(policy, ["mon", "tue"])[1]["account"]["reviewers"]
+    assert people == [everybody | {"name": "Ben"}]
+
+
+def test_no_batches_yet_is_no_failure_but_a_mistyped_path_is(policy, project):
+    (project / "empty").mkdir()
+    (project / "kept").mkdir()
+    (project / "kept/.gitignore").touch()
+    for given in ("b/*", "b/2026-03-*", "empty", "empty/*", "empty/day?", "kept", "batches"):
+        assert "no batches yet" in monitored(policy, [given])[0], given
+    for name in ("empty/day1", "empty/other"):
+        decided(policy, day_of(name[-3:], 5), project / name)
+    assert len(monitored(policy, ["empty/day?", "b/*"])[1]["batches"]) == 1
+    assert "the folder emtpy does not exist" in monitored(policy, ["emtpy/*"])[0]
+    for given in (["emtpy"], ["empty/day2"], ["empty/day1", "day2"], ["x", "y"], ["day.csv"]):
+        said = demur_says("monitor", policy, *given)
+        assert said.status == 2 and "does not exist" in said.err, given

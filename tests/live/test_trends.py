@@ -102,7 +102,8 @@ def test_what_is_no_batch_is_passed_over(policy, days, tmp_path):
         assert [Path(each).name for each in found["batches"]] == ["day0", "day1"]
         assert re.search("Passed over.*an export.json.*exports", out)
     Path("batches/day1/batch.json").unlink()
-    for given in (["batches"], ["batches/exports"], ["batches/day0", "batches/mistyped"]):
+    Path("batches/exports/monday.json").write_text("[]")
+    for given in (["batches"], ["batches/exports"]):
         assert "not a whole decided batch" in demur_says("monitor", policy, *given).err
 
 

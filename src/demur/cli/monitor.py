@@ -5,6 +5,8 @@ collected answers. Or give one file of predictions, whose `label` column is fill
 checks. Exits 1 on an alarm.
 """
 
+import glob
+import re
 from argparse import ArgumentParser, Namespace
 from pathlib import Path
 
@@ -16,6 +18,8 @@ from demur.live.monitor.watches import TOLERATED_SHARE
 
 EXAMPLE = """demur monitor @champion batches/*
   demur monitor results/bundle.json results/records.parquet --json monitor.json"""
+USUAL_FOLDER = Path("batches")  # the first `decide --out` makes it
+WILD = re.compile(r"[*?[]")
 
 
 def add_arguments(parser: ArgumentParser) -> None:
@@ -37,19 +41,37 @@ def add_arguments(parser: ArgumentParser) -> None:
     )
 
 
-def _paths(arguments: Namespace) -> list[Path] | None:
-    """The batches that were named, or None for a file of predictions.
+def _may_match_nothing(path: Path) -> bool:
+    """A shell leaves `batches/*` as it is where nothing matches, and Windows always does."""
+    return not path.exists() and (path == USUAL_FOLDER or bool(WILD.search(str(path))))
 
-    A shell leaves `batches/*` as it is where nothing matches, and Windows always does.
-    """
-    paths = [arguments.records, *map(Path, arguments.overrides)]
-    if len(paths) == 1 and paths[0].name == "*" and paths[0].parent.is_dir():
-        return sorted(paths[0].parent.glob("[!.]*"))
-    if not any(path.is_dir() for path in paths):
+
+def _matches(pattern: Path) -> list[Path]:
+    if not (found := sorted(map(Path, glob.glob(str(pattern))))):
+        folder = next(each for each in (pattern, *pattern.parents) if not WILD.search(str(each)))
+        absent = f", since the folder {folder} does not exist" * (not folder.exists())
+        print(f"Nothing matches '{pattern}'{absent}.")
+    return found
+
+
+def _paths(arguments: Namespace) -> list[Path] | None:
+    """The batches that were named, or None for a file of predictions."""
+    first = arguments.records
+    settings = [w for w in arguments.overrides if "=" in w and not Path(w).exists()]
+    paths = [first, *(Path(word) for word in arguments.overrides if word not in settings)]
+    over_time = any(path.is_dir() or _may_match_nothing(path) for path in paths)
+    for path in paths if over_time else [first]:
+        if not (path.exists() or _may_match_nothing(path)):
+            raise InputError(f"{path} does not exist. Check the path.")
+    if not over_time:
         return None
-    if setting := next((p for p in paths if str(p).startswith("inputs.") and not p.exists()), None):
-        raise InputError(f"Batch folders are decided already, so {setting} cannot apply to them.")
-    return paths
+    if settings:
+        raise InputError(
+            f"Batch folders are decided already, so {settings[0]} cannot apply to them."
+        )
+    return [
+        each for path in paths for each in (_matches(path) if _may_match_nothing(path) else [path])
+    ]
 
 
 def _over_time(policy: NamedPolicy, paths: list[Path], arguments: Namespace) -> bool:

@@ -105,12 +105,13 @@ def _wrong_notes(account: Account) -> Iterator[str]:
     if through.assumed:
         yield (
             f"For {counted(through.assumed, unit)} of the work saved, the batch has no answered "
-            "sample to go by. The estimate takes those to be like their version's other batches."
+            "sample to go by. The estimate takes those to be like the equally doubtful ones in "
+            "their version's sample."
         )
     if through.unknown:
         yield (
             f"Nothing shows how much is wrong in {counted(through.unknown, unit)} of the work "
-            "saved, since their version has no answered sample like them."
+            "saved, since their version has no answered sample that is as doubtful."
         )
 
 

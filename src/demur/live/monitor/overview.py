@@ -38,6 +38,8 @@ def _opened(paths: Sequence[Path]) -> Iterator[Path]:
 def overview(bundle: Bundle, paths: Sequence[Path], tolerated: float) -> Overview:
     """The batches are taken in the order given."""
     paths, left_out, ledger = [*_opened(paths)], [], Ledger()
+    if all(path.is_dir() and not any(path.glob("[!.]*")) for path in paths):
+        paths = []
     # Where nothing is a batch, loading the first says what is wrong.
     strays = [path for path in paths if path.exists() and not _is_batch(path)]
     strays = strays if len(strays) < len(paths) else []

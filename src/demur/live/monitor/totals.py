@@ -10,12 +10,16 @@ from demur.files import digest
 from demur.live.collect.answers import UNSURE, ReviewedBatch
 from demur.live.collect.sample import whole_receipts
 from demur.live.monitor.history import predicted_of
+from demur.policy.costs import class_costs
+from demur.policy.hold import Reason
 from demur.policy.wrong import are_wrong
 from demur.serving.bundle import Bundle
-from demur.statistics.arrays import Bools, Floats, recode
-from demur.statistics.extrapolation import total_of, unseen_events
-from demur.statistics.intervals import Estimate, Mean
-from demur.statistics.sequential import Series
+from demur.serving.reading import plain
+from demur.statistics.arrays import Bools, sum_by
+from demur.statistics.extrapolation import Extrapolation, Rows, total_of
+from demur.statistics.intervals import Estimate
+
+NO_HOLD = {Reason.LOW_CONFIDENCE, Reason.OTHER_IMAGE_IN_REVIEW, Reason.SPOT_CHECK}
 
 
 @dataclass(frozen=True)
@@ -45,7 +49,7 @@ class Through:
     """How many of the saved units are `wrong`, by the `checked` units of the fair sample.
 
     `unrechecked` wrong ones await a second opinion. The estimate takes `assumed` units to be
-    like those of their version's other batches, and leaves out `unknown` ones.
+    like their version's equally doubtful ones in other batches, and leaves out `unknown` ones.
     """
 
     wrong: Estimate | None
@@ -91,15 +95,6 @@ class Account:
     reviewers: list[Reviewer]
 
 
-@dataclass(frozen=True)
-class _Stratum:
-    """A batch's saved units of one kind, and the sums of the sample's units of that kind."""
-
-    unseen: int
-    sums: Floats
-    unrechecked: int
-
-
 def _work(reviewed: ReviewedBatch, saved: Bools) -> Work:
     batch, by = reviewed.batch, reviewed.by
     units, pending = batch.units(np.ones_like(saved)), batch.units(by == "pending")
@@ -117,38 +112,33 @@ def _work(reviewed: ReviewedBatch, saved: Bools) -> Work:
     )
 
 
-def _stratum(reviewed: ReviewedBatch, saved: Bools, kind: Bools) -> _Stratum:
-    batch = reviewed.batch
-    checked = whole_receipts(batch.unit, kind & batch.column("sample") & (reviewed.label >= 0))
-    receipt = recode(batch.receipt[checked])
-    wrong = are_wrong(predicted_of(batch)[checked], reviewed.label[checked])
-    rows = np.bincount(receipt)
-    events = np.bincount(receipt[wrong], minlength=len(rows))
-    if batch.bundle.policy.unit == "receipt":
-        events, rows = np.minimum(events, 1), np.ones_like(rows)
-    sums = Series(events, rows, np.zeros_like(rows), 1).daily_sums()
-    unrechecked = batch.units(checked & (reviewed.awaits == "recheck"))
-    return _Stratum(batch.units(saved & kind), sums, unrechecked)
+def _units(reviewed: ReviewedBatch, saved: Bools) -> Rows:
+    """Without rejects and holds, which are never saved and say nothing of the rest."""
+    batch, bundle, unit = reviewed.batch, reviewed.batch.bundle, reviewed.batch.unit
+    predicted, drawn = predicted_of(batch), batch.column("sample")
+    let_through, accepted = batch.column("let_through"), batch.column("decision") == "accept"
+    unheld, reasons = let_through | accepted, batch.column("reason")
+    unheld[~unheld] = [NO_HOLD.issuperset(each.split("; ")) for each in reasons[~unheld]]
+    kept = np.flatnonzero(whole_receipts(unit, unheld))
+    costs = class_costs(bundle.policy.costs or {}, bundle.contract.classes)
+    doubt = costs[predicted] / costs.max() * (1 - batch.column("confidence"))
+    kept = kept[np.argsort(-doubt[kept])]
+    worst = kept[np.unique(unit[kept], return_index=True)[1]]  # each unit's most doubtful row
 
+    def anywhere(rows: Bools) -> Bools:
+        return sum_by(unit, rows)[unit[worst]] > 0
 
-def _through(series: Sequence[Sequence[_Stratum]]) -> Through:
-    """Each series has one kind of unit of one version, batch by batch."""
-    parts: list[Mean] = []
-    checked = unrechecked = assumed = unknown = saved = 0
-    for days in series:
-        unseen, sums = np.array([day.unseen for day in days]), np.hstack([d.sums for d in days])
-        if not unseen.any():
-            continue
-        if part := unseen_events(unseen, sums):
-            parts.append(part)
-            saved += int(unseen.sum())
-            checked += int(sums[1].sum())
-            unrechecked += sum(day.unrechecked for day in days)
-            assumed += int(unseen[sums[1] == 0].sum())
-        else:
-            unknown += int(unseen.sum())
-    wrong = total_of(parts, saved) if parts else None if unknown else Estimate(0, 0, 0)
-    return Through(wrong, checked, unrechecked, assumed, unknown)
+    return Rows(
+        day=np.zeros_like(worst),
+        cluster=batch.receipt[worst],
+        kind=np.select([let_through, accepted], [0, 1], 2)[worst],  # 1 is spare capacity
+        doubt=doubt[worst],
+        unseen=saved[worst],
+        drawn=drawn[worst],
+        checked=~anywhere(~drawn | (reviewed.label < 0)),
+        event=anywhere(are_wrong(predicted, reviewed.label)),
+        disputed=anywhere(reviewed.awaits == "recheck"),
+    )
 
 
 @dataclass
@@ -156,16 +146,26 @@ class _Version:
     bundle: Bundle
     name: str
     work: list[Work]
-    let_through: list[_Stratum]
-    spare: list[_Stratum]
+    saved: Extrapolation
+
+
+def _through(versions: Sequence[_Version]) -> Through:
+    found = [version.saved.result() for version in versions]
+    parts, unknown = [f.events for f in found if f.events], sum(f.unknown for f in found)
+    covered = sum(each.covered for each in found)
+    return Through(
+        wrong=total_of(parts, covered) if parts else None if unknown else Estimate(0, 0, 0),
+        checked=sum(each.checked for each in found),
+        unrechecked=sum(each.disputed for each in found),
+        assumed=sum(each.assumed for each in found),
+        unknown=unknown,
+    )
 
 
 def _entry(name: str, versions: Sequence[_Version]) -> Entry:
     units, days = {v.bundle.policy.unit for v in versions}, [w for v in versions for w in v.work]
-    through = _through([each for v in versions for each in (v.let_through, v.spare)])
-    return Entry(
-        name, units.pop() if len(units) == 1 else None, len(days), sum(days, Work()), through
-    )
+    unit = units.pop() if len(units) == 1 else None
+    return Entry(name, unit, len(days), sum(days, Work()), _through(versions))
 
 
 class Ledger:
@@ -175,6 +175,7 @@ class Ledger:
         self._versions: list[_Version] = []
         self._batches: list[tuple[str, _Version, Work]] = []
         self._answers: dict[str, Counter[str]] = defaultdict(Counter)
+        self._spellings: dict[str, str] = {}
 
     def _version_of(self, reviewed: ReviewedBatch) -> _Version:
         label, bundle = reviewed.batch.label, reviewed.batch.bundle
@@ -182,24 +183,22 @@ class Ledger:
         if own is None:
             # A file's name and an alias both come to mean other policies.
             name = f"{label.policy} ({digest(repr(bundle))[:6]})"
-            self._versions.append(own := _Version(bundle, name, [], [], []))
+            self._versions.append(own := _Version(bundle, name, [], Extrapolation()))
         own.name = f"version {label.version}" if label.version else own.name
         return own
 
     def add(self, reviewed: ReviewedBatch) -> None:
         batch, version = reviewed.batch, self._version_of(reviewed)
         final = whole_receipts(batch.unit, reviewed.by != "pending")
-        saved, let_through = final & (reviewed.by != "reviewer"), batch.column("let_through")
+        saved = final & (reviewed.by != "reviewer")
         version.work.append(work := _work(reviewed, saved))
         self._batches.append((str(batch.folder), version, work))
-        version.let_through.append(_stratum(reviewed, saved, let_through))
-        # Spare capacity that nobody used keeps the model's answers, which are the more doubtful.
-        spare = (batch.column("decision") == "accept") & ~let_through
-        version.spare.append(_stratum(reviewed, saved, spare))
+        version.saved.add(_units(reviewed, saved))
         first = batch.column("sample") & (reviewed.first_label >= 0)
         again, overturned = first & reviewed.rechecked, first & reviewed.overturned
         for key, rows in {"answers": first, "rechecked": again, "overturned": overturned}.items():
-            self._answers[key].update(reviewed.first_reviewer[rows].tolist())
+            names = reviewed.first_reviewer[rows]
+            self._answers[key].update(self._spellings.setdefault(plain(n), n) for n in names)
 
     def account(self) -> Account:
         counts = [self._answers[key] for key in ("answers", "rechecked", "overturned")]
