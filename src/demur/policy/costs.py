@@ -9,11 +9,20 @@ from collections.abc import Mapping, Sequence
 
 import numpy as np
 
-from demur.statistics.arrays import Floats
+from demur.statistics.arrays import Floats, Ints
 
 
 def class_costs(costs: Mapping[str, float] | None, classes: Sequence[str]) -> Floats:
     return np.array([(costs or {}).get(name, 1.0) for name in classes], np.float64)
+
+
+def doubt_of(
+    costs: Mapping[str, float] | None, classes: Sequence[str], predicted: Ints, confidence: Floats
+) -> Floats:
+    """From 0 to 1, over the highest cost."""
+    prices = class_costs(costs, classes)
+    doubt: Floats = prices[predicted] / prices.max() * (1 - confidence)
+    return doubt
 
 
 def scores(confidence: Floats, weight: Floats) -> Floats:

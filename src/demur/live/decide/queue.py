@@ -6,7 +6,7 @@ from typing import Literal
 
 import numpy as np
 
-from demur.policy.costs import class_costs
+from demur.policy.costs import doubt_of
 from demur.serving.bundle import Bundle
 from demur.serving.decisions import Decisions, screened_behind
 from demur.statistics.arrays import Array, Bools, Floats, Ints, members, recode, sum_by
@@ -62,8 +62,8 @@ class Plan:
 
 def doubts(bundle: Bundle, decisions: Decisions) -> Floats:
     """A reject is the most doubtful, and a hold comes before any low confidence."""
-    costs = class_costs(bundle.policy.costs or {}, bundle.contract.classes)
-    doubt = costs[decisions.predicted_index] / costs.max() * (1 - decisions.confidence)
+    answers = decisions.predicted_index, decisions.confidence
+    doubt = doubt_of(bundle.policy.costs, bundle.contract.classes, *answers)
     return np.where(decisions.rejected, 3.0, doubt + screened_behind(decisions).held)
 
 

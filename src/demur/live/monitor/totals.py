@@ -10,7 +10,7 @@ from demur.files import digest
 from demur.live.collect.answers import UNSURE, ReviewedBatch
 from demur.live.collect.sample import whole_receipts
 from demur.live.monitor.history import predicted_of
-from demur.policy.costs import class_costs
+from demur.policy.costs import doubt_of
 from demur.policy.hold import Reason
 from demur.policy.wrong import are_wrong
 from demur.serving.bundle import Bundle
@@ -120,8 +120,8 @@ def _units(reviewed: ReviewedBatch, saved: Bools) -> Rows:
     unheld, reasons = let_through | accepted, batch.column("reason")
     unheld[~unheld] = [NO_HOLD.issuperset(each.split("; ")) for each in reasons[~unheld]]
     kept = np.flatnonzero(whole_receipts(unit, unheld))
-    costs = class_costs(bundle.policy.costs or {}, bundle.contract.classes)
-    doubt = costs[predicted] / costs.max() * (1 - batch.column("confidence"))
+    confidence = batch.column("confidence")
+    doubt = doubt_of(bundle.policy.costs, bundle.contract.classes, predicted, confidence)
     kept = kept[np.argsort(-doubt[kept])]
     worst = kept[np.unique(unit[kept], return_index=True)[1]]  # each unit's most doubtful row
 
