@@ -222,6 +222,53 @@ def test_a_kill_leaves_the_old_receipts_and_a_second_try_finishes(batch, tmp_pat
     assert len(pd.read_csv(tmp_path / "saved.csv")) == len(STUDY) + len(sample_of(batch))
 
 
+def test_a_hand_edit_stands_until_the_answer_changes(batch, tmp_path, monkeypatch):
+    answers, saved = filled(batch, DAY), tmp_path / "saved.csv"
+    alone = sample_of(batch).drop_duplicates("receipt_id", keep=False).set_index("image")
+    model = alone[LOGITS].idxmax(axis=1).str.removeprefix("logit_")
+    model = model[model != "food"][:2]
+    (agreed, overturned), gone = model.index, alone.drop(model.index).receipt_id.iloc[0]
+    collect(
+        batch, answers.assign(label=answers.label.mask(answers.image.isin(model.index), "food"))
+    )
+    second = as_text(batch / "recheck.csv")
+    second["label"] = second.image.map({agreed: "food", overturned: model[overturned]})
+
+    def labels(*by_hand):
+        rows = as_text(saved).set_index("receipt_id")
+        if by_hand:
+            rows.loc[alone.receipt_id[model.index], "label"] = by_hand
+            rows.drop(gone).to_csv(saved)
+        return rows.label[alone.receipt_id[model.index]].tolist()
+
+    def killed(*_):
+        raise KeyboardInterrupt
+
+    labels(model[agreed], "food")
+    with monkeypatch.context() as patched:
+        patched.setattr(study, "write_edited", killed)
+        assert collect(batch, second).status == 130
+    assert " 1 in the study had a label corrected" in collect(batch, second).out
+    assert labels() == model.tolist()
+    labels(model[agreed], "food")
+    said = collect(batch, second).out
+    assert labels() == [model[agreed], "food"] and "label corrected" not in said
+    assert f"got back, 1 receipt: {gone!r}." in said
+    assert "got back" not in collect(batch, second, "--correct").out
+    assert labels() == ["food", model[overturned]]
+
+
+def test_a_day_that_the_study_holds_unlabelled_is_kept_for_training(batch, tmp_path):
+    pd.concat([STUDY, DAY.assign(label="")]).to_csv(tmp_path / "saved.csv", index=False)
+    with (tmp_path / "params.yaml").open("a") as params:
+        params.write("inputs: {unlabelled: true}\n")
+    said, sample = collect(batch, answers := filled(batch, DAY)).out, {*sample_of(batch).image}
+    assert "went nowhere" not in said
+    assert {*as_text(batch / "training/manifest.csv").image} == {*answers.image} - sample
+    rows = as_text(tmp_path / "saved.csv")[len(STUDY) :]
+    assert {*rows.image[rows.label != ""]} == sample
+
+
 def by_receipt(bundle, table):
     """Whether each receipt is reviewed, and whether it is wrong."""
     made = bundle.decide_batch(table[LOGITS], receipt_ids=table.receipt_id)

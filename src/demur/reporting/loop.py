@@ -188,6 +188,11 @@ def collected_text(done: Collected, receipts: str) -> str:
         *(text.format(f"{n:,}") for each, text in EFFECTS.items() if (n := done.effects[each])),
         *map(_uneven, done.uneven),
     ]
+    if done.restored.any():
+        lines.append(
+            f"Note: The study had lost, and has got back, {_receipts(batch, done.restored)}. "
+            "To keep one out, answer it `unsure` and collect that with --correct."
+        )
     if blank and not done.effects:
         lines.append("Warning: No answer was found. Only the column `label` is read.")
     if done.known and done.by_id_alone:

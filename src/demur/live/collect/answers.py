@@ -46,13 +46,15 @@ class ReviewAnswers:
     """answers.json. `labels` has each answered image's present label, and `history` its answers.
 
     `joined` lists the receipts that were sent to the project's study, and `filled` those that it
-    had without a label. Format 1 has no history.
+    had without a label. The `unwritten` are on their way there, and stay listed after a kill.
+    Format 1 has no history.
     """
 
     labels: dict[str, str | None] = field(default_factory=dict)
     joined: list[str] = field(default_factory=list)
     history: dict[str, list[Answer]] = field(default_factory=dict)
     filled: list[str] = field(default_factory=list)
+    unwritten: list[str] = field(default_factory=list)
 
     @classmethod
     def load(cls, batch: DecidedBatch) -> "ReviewAnswers":

@@ -31,6 +31,7 @@ class Collected:
     """`effects` counts answers, and the numbers count receipts. `apart` is the `Study`'s.
 
     `by_id_alone` says that no pictures could show whether the `known` are the study's receipts.
+    `restored` marks the rows that the study had lost, and has got back.
     """
 
     reviewed: ReviewedBatch
@@ -40,6 +41,7 @@ class Collected:
     filled: int
     corrected: int
     withdrawn: int
+    restored: Bools
     there_already: int
     incomplete: int
     known: int
@@ -114,7 +116,9 @@ def _stale(merged: Merged, matched: Matched, study: Study, fair: Bools) -> Itera
     """The receipts of this batch whose labels in the study are to be replaced or withdrawn."""
     standings, filled = merged.reviewed.standings, {*study.spelt(merged.reviewed.answers.filled)}
     ours = matched.present | among(matched.ids, filled)
-    for name in {matched.ids[row] for row in merged.renewed if ours[row]}:
+    unwritten = {*study.spelt(merged.reviewed.answers.unwritten)}
+    asked = unwritten.union(matched.ids[[*merged.changed, *merged.insisted]])
+    for name in asked.intersection(matched.ids[ours]):
         rows = np.flatnonzero(matched.ids == name).tolist()
         theirs = [matched.fills.get(row, -1) for row in rows]
         if matched.present[rows[0]]:
@@ -122,7 +126,8 @@ def _stale(merged: Merged, matched: Matched, study: Study, fair: Bools) -> Itera
         elif -1 in theirs:
             continue
         wanted = [study.name_for(standings[row].present) if fair[row] else None for row in rows]
-        if [*map(study.name_at, theirs)] != wanted or merged.respelt.intersection(rows):
+        differs = [*map(study.name_at, theirs)] != wanted or merged.respelt.intersection(rows)
+        if differs or name in unwritten:
             yield name
 
 
@@ -165,7 +170,11 @@ def _collect(merged: Merged, study: Study, split: SplitConfig) -> Collected:
     kept = [study.row(fills[row]) for row in relabelled.tolist()]
     _with_sides([*records, *(row for row in kept if not row.get("split"))], study, split)
     joined, filled = {*answers.joined, *ids[rows]}, {*answers.filled, *ids[relabelled]}
-    _write_batch(merged, replace(answers, joined=sorted(joined), filled=sorted(filled)))
+    lost = {*study.spelt([*answers.joined, *answers.filled])} - {*ids[[*merged.changed]]}
+    restored = (new | (fair & blank)) & among(ids, lost)
+    unwritten = sorted({*answers.unwritten, *ids[renewed]})
+    answers = replace(answers, joined=sorted(joined), filled=sorted(filled), unwritten=unwritten)
+    _write_batch(merged, answers)
     _export(reviewed, np.flatnonzero(training & ~known), ids)
     named = zip((record["image"] for record in records), images[rows], strict=True)
     pictures = {name: partial(batch.read_picture, image) for name, image in named if study.pictured}
@@ -174,6 +183,8 @@ def _collect(merged: Merged, study: Study, split: SplitConfig) -> Collected:
         said = [reviewed.standings[row].present if fair[row] else None for row in edited]
         dropped = {*ids[renewed], *ids[relabelled]}
         study.edit(dropped, [*study.rows_for(records), *kept], said, pictures)
+    if not study.apart:
+        replace(answers, unwritten=[]).save(batch)
     inside = present | (fillable & ~blank)
     return Collected(
         reviewed=reviewed,
@@ -183,6 +194,7 @@ def _collect(merged: Merged, study: Study, split: SplitConfig) -> Collected:
         filled=batch.count(fair & blank),
         corrected=batch.count(renewed & fair),
         withdrawn=batch.count(renewed & ~fair),
+        restored=restored,
         there_already=batch.count(inside & ~renewed),
         incomplete=0 if study.apart else batch.count(sample & ~fair & ~inside),
         known=batch.count((fair | training) & known & ~present),

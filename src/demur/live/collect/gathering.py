@@ -162,7 +162,11 @@ def gather(folders: Sequence[Path], out: Path) -> Gathered:
         raise InputError("These batches were decided without pictures, so none can be gathered.")
     pictures = _merged(batches, done)
     if not (pictures or (out / MARK).exists()):
-        raise InputError("These batches keep no answers for training. Run `demur collect` first.")
+        raise InputError(
+            "These batches keep no answers for training. Those are the answers outside the fair "
+            "sample, to receipts that the study has no label for. Run `demur collect` first, if "
+            "you have not."
+        )
     out.mkdir(parents=True, exist_ok=True)
     with locked(out / ".gather.lock"):
         _write(pictures, out)

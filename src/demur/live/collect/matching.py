@@ -27,7 +27,8 @@ class Matched:
     """An entry an image. `ids` are as the study has or will have them.
 
     `present` receipts joined from this batch. `known` ones are in the study from elsewhere, and a
-    copy could move their split. `renamed` ones only share an id with a receipt of the study.
+    copy could move their split, or outside the fair sample put a labelled receipt into training.
+    `renamed` ones only share an id with a receipt of the study.
     `fills` has, by row, the study's row of the same image if that came without a label.
     """
 
@@ -80,14 +81,17 @@ def match(batch: DecidedBatch, answers: ReviewAnswers, study: Study, wanted: Boo
     rows_of: dict[str, list[int]] = defaultdict(list)
     for row in np.flatnonzero(taken & batch.column("sample")).tolist():
         rows_of[ids[row]].append(row)
+    labelled = {n for n, at in study.rows_of.items() if (study.labels[at] != UNLABELLED).any()}
+    copies_labelled = np.zeros(len(ids), np.bool_)
     copied, hashes, own = np.zeros(len(ids), np.bool_), [], {}
     if study.pictured and batch.label.has_pictures and (wanted.any() or filled):
         hashes = _study_hashes(study)
         elsewhere = {hashes[at] for n in study.rows_of.keys() - ours for at in study.rows_of[n]}
+        with_label = {hashes[at] for n in labelled - ours for at in study.rows_of[n]}
         for row in np.flatnonzero(wanted | among(ids, filled)).tolist():
             with suppress(Unreadable):
                 own[row] = content_digest(batch.read_picture(images[row]))
-                copied[row] = own[row] in elsewhere
+                copied[row], copies_labelled[row] = own[row] in elsewhere, own[row] in with_label
         unseen = {n for n in ids[taken] if not all(hashes[at] for at in study.rows_of[n])}
         alike = ~whole_receipts(batch.receipt, ~copied)
         others = taken & ~alike & ~among(ids, unseen) & ~whole_receipts(batch.receipt, ~wanted)
@@ -101,6 +105,8 @@ def match(batch: DecidedBatch, answers: ReviewAnswers, study: Study, wanted: Boo
             paired = paired or _pair_by_scores(batch, study, rows, theirs)
             if len(paired) == len(rows) and sorted(paired) == theirs:
                 fills |= dict(zip(rows, paired, strict=True))
-    known = ~whole_receipts(batch.receipt, ~(taken | copied))
+    has_label = (taken & among(ids, labelled)) | copies_labelled
+    clashes = np.where(batch.column("sample"), taken | copied, has_label)
+    known = ~whole_receipts(batch.receipt, ~clashes)
     known[list(fills)] = False
     return Matched(ids, among(ids, ours), known, renamed, fills)

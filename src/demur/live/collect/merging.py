@@ -38,15 +38,17 @@ class Effect(Enum):
 class Merged:
     """`items` are those that were answered. The other sets hold rows.
 
-    The labels of the `renewed` may replace the study's. The `respelt` have another of the study's
-    own labels than before, and the `fresh` a new answer to the queue.
+    Only the labels of the `changed`, and of the `insisted` under --correct, may replace the
+    study's. The `respelt` have another of the study's own labels than before, and the `fresh` a
+    new answer to the queue.
     """
 
     reviewed: ReviewedBatch
     effects: Counter[Effect] = field(default_factory=Counter)
     problems: list[str] = field(default_factory=list)
     items: set[str] = field(default_factory=set)
-    renewed: set[int] = field(default_factory=set)
+    changed: set[int] = field(default_factory=set)
+    insisted: set[int] = field(default_factory=set)
     respelt: set[int] = field(default_factory=set)
     fresh: set[int] = field(default_factory=set)
 
@@ -121,8 +123,8 @@ def _merge_round(
             effect = Effect.SETTLED
             if not correct:
                 merged.problems.append(f"{reply.file} settles disputes; add --correct to do that")
-        if correct or (was and was.present.kind == "second") or effect == Effect.SECOND:
-            merged.renewed.add(row)
+        if correct:
+            merged.insisted.add(row)
         merged.items.add(item(batch.label.id, row, recheck=new.kind == "second"))
         rival = chosen[row][0] if row in chosen else None
         if effect == Effect.CLASH and was:
@@ -190,5 +192,11 @@ def merge(batch: DecidedBatch, replies: Sequence[Reply], correct: bool) -> Merge
     for kind in ("first", "second"):
         own = [reply for reply in replies if reply.answer.kind == kind]
         reviewed = _merge_round(reviewed, own, correct, merged)
+    before = merged.reviewed.standings
+    merged.changed.update(
+        row
+        for row, now in reviewed.standings.items()
+        if row not in before or not now.present.says_as(before[row].present)
+    )
     merged.problems.extend(disagreeing(batch, reviewed.label))
     return replace(merged, reviewed=reviewed)
