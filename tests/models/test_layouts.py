@@ -221,6 +221,18 @@ def test_a_bare_day_joins_a_study_under_its_own_ids(model, tmp_path, monkeypatch
     collected(queue, {"one": B, "two": CLASSES[2], "scan": "unsure", "seen": B}, "--correct")
     holds({"one": B, "two": CLASSES[2], "seen": B})
     assert not [*study.glob(f"**/{A}/receipt_id=*")]
+    if layout in ("folders", "parts"):
+        for photo in [*study.glob(f"**/{CLASSES[2]}/receipt_id=*/*")]:
+            stray = photo.rename(study / part / A / photo.name)
+        with pytest.raises(InputError, match=r"collected-1-a.png.*left.*delete them"):
+            holds({})
+        for photo in [*stray.parent.glob("collected-*")]:
+            photo.unlink()
+        collected(queue, {"two": CLASSES[2]})
+        (home := study / part / CLASSES[2] / f"receipt_id={ids['two']}").rename(
+            study / part / A / home.name
+        )
+        holds({"one": B, "two": A, "seen": B})
 
 
 def test_a_day_without_receipts_is_an_empty_batch(model, tmp_path, monkeypatch):

@@ -24,6 +24,8 @@ METADATA = ("metadata.csv", "metadata.jsonl", "metadata.parquet")
 UNLABELLED_FOLDERS = ("unlabelled", "unlabeled")
 PARTS = (*SIDE_SPELLINGS, *TRAINING, "dev", "eval", "evaluation", "testing")
 OWN_ID = "receipt_id="
+# How `collect` names the pictures that it puts in such a folder.
+COLLECTED = re.compile(r"collected-[1-9]\d{0,2}-.*", re.DOTALL)
 ID_LENGTH = 16
 OFFERED_FILE = f"{OFFERED}.json"
 # What some system does not allow in a name, or would hide.
@@ -163,6 +165,16 @@ class Folder:
                     "but lie in different classes. Delete the wrong one."
                 )
 
+    def _refuse_strays(self, images: Sequence[str]) -> None:
+        """Each would be a new receipt, so the pages of one could land in different splits."""
+        collected = (name for name in images if COLLECTED.fullmatch(posixpath.basename(name)))
+        if strays := [name for name in collected if not _own_id(name)]:
+            raise InputError(
+                f"{self.path}: {listing(strays)} came from `demur collect`, but left the folder "
+                f"{OWN_ID}... that says which receipt they are. Move them back, or delete them and "
+                "collect their batch again. To correct a label, move that whole folder."
+            )
+
     def _offered(self, images: Sequence[str], files: Sequence[str]) -> list[str]:
         """What `collect` has noted beside the photos of a receipt that was none of the classes."""
         try:
@@ -193,6 +205,7 @@ class Folder:
             texts["label"] = ["" if n.casefold() in UNLABELLED_FOLDERS else n for n in labels]
         texts["receipt_id"] = self._receipt_ids(images, [*map(bool, steps)])
         if labelled:
+            self._refuse_strays(images)
             self._require_one_class(texts)
             texts |= {OFFERED: self._offered(images, offers)} if offers else {}
         places = [str(self.path / name) for name in images]
@@ -233,6 +246,7 @@ class Folder:
         if given is None:
             texts["receipt_id"] = [_own_id(name) or self._content_id(name) for name in images]
         if "label" in required:
+            self._refuse_strays(images if given is None else [])
             self._with_parts(texts, notes)
         return Manifest.of_texts(
             self.path, texts, notes=notes, layout="metadata", places=places, has_ids=bool(given)

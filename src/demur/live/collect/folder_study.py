@@ -2,7 +2,6 @@
 
 import json
 import posixpath
-import re
 import shutil
 from collections import defaultdict
 from collections.abc import Callable, Collection, Mapping, Sequence
@@ -14,6 +13,7 @@ from demur.errors import InputError
 from demur.files import copy_picture, replacing, write_text, writing
 from demur.inputs.cells import cell_text, read_utf8
 from demur.inputs.folders import (
+    COLLECTED,
     OFFERED_FILE,
     UNLABELLED_FOLDERS,
     Folder,
@@ -33,7 +33,6 @@ from demur.statistics.splitting import SIDE_SPELLINGS, TRAINING
 Row = Mapping[str, Any]
 # What reads each new picture, by its name in its row. Other rows are of files in the study.
 Pictures = Mapping[str, Callable[[], bytes]]
-COLLECTED = re.compile(r"collected-\d+-.*", re.DOTALL)
 UNFINISHED = ".unfinished"
 
 
