@@ -8,7 +8,8 @@ from demur.demo.cnn import SmallCNN
 from demur.demo.paper import CLASSES
 from demur.models import load_model
 from demur.models.card import read_card
-from demur.models.drafting.facts import facts_of
+from demur.models.drafting.card_text import draft
+from demur.models.drafting.facts import Facts, facts_of
 from demur.models.drafting.next_card import next_card
 from demur.pipeline.copying import copy_files
 from demur.pipeline.init import init
@@ -40,6 +41,24 @@ def test_other_classes_are_read_or_asked_for(model, tmp_path):
     torch.save(state, bare := tmp_path / "bare.pt")
     with pytest.raises(InputError, match=r"\?\?\? for classes \(line \d+\)\. "):
         load_model(drafted(model, bare))
+
+
+def test_probabilities_are_carried_over_aloud(model, tmp_path):
+    model_folder(model, outputs="probabilities")
+    torch.save(network(1).state_dict(), weights := tmp_path / "second.pt")
+    card = next_card(facts_of(weights, []), weights, read_card(model), model)
+    assert 'outputs: "probabilities"' in card.text
+    assert any("`outputs: probabilities`" in note for note in card.notes)
+
+
+@pytest.mark.parametrize(("outputs", "labels", "fit"), [(3, 4, 0), (3, 2, 0), (3, 3, 1), (1, 2, 1)])
+def test_a_draft_suggests_only_as_many_classes_as_the_model_has(outputs, labels, fit):
+    text = draft(Facts("onnx", outputs), ["m.onnx"], CLASSES[:labels])
+    assert (text.count("ImageFolder"), text.count("inputs.label_map")) == (
+        fit,
+        labels > outputs > 1,
+    )
+    assert text.count("outputs: probabilities") == 1
 
 
 def test_a_refusal_changes_nothing_and_a_folder_stays_put(model, receipts, tmp_path, monkeypatch):

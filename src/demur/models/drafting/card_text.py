@@ -22,7 +22,14 @@ def _line(text: str, comment: str) -> str:
 def _classes(facts: Facts, labels: Sequence[str]) -> Iterator[str]:
     count = f"{facts.outputs} " if facts.outputs and facts.outputs > 1 else ""
     yield _line(f"classes: {_value(facts.classes)}", f"in the order of the model's {count}outputs")
-    if not facts.classes and 1 < len(labels) <= MOST_SUGGESTED:
+    if facts.classes or not 1 < len(labels) <= MOST_SUGGESTED:
+        return
+    width = max(facts.outputs or len(labels), 2)  # one sigmoid stands for two classes
+    if width != len(labels):
+        yield f"# The model has {width} classes, but the receipts have {len(labels)} labels."
+        if width < len(labels):
+            yield "# Those that are no class need inputs.label_map; see docs/labels.md."
+    else:
         yield "# If training sorted the classes by name, as ImageFolder does, that is:"
         yield f"#   {_value(list(labels))}"
 
@@ -74,7 +81,6 @@ def draft(facts: Facts, weights: Sequence[str], labels: Sequence[str]) -> str:
         *_classes(facts, labels),
         *(_module(facts) if facts.format in ("torch", None) else ()),
         *_preprocessing(facts),
-        _line("# outputs: probabilities", "if the model ends in a softmax, or in one sigmoid"),
         _line("# outputs: probabilities", "if the model ends in a softmax, or in one sigmoid"),
         _line("# expected_accuracy: 0.95", "from training; a dump far below it gets a warning"),
         _line("# trained_on: trained_on.txt", "receipt ids to leave out, one a line"),

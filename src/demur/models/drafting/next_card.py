@@ -70,6 +70,11 @@ def next_card(facts: Facts, weights: Path, earlier: Card, folder: Path) -> NextC
     notes = [f"Took the {taken} from {folder / 'model.yaml'}."]
     if not classes:
         notes.append(f"The new model has {facts.outputs} outputs, and that one had {len(known)}.")
+    if earlier.outputs == "probabilities":
+        notes.append(
+            "Kept its `outputs: probabilities`. Delete that line unless the new model ends in a "
+            "softmax or a sigmoid too."
+        )
     if trained_receipts(folder, earlier):
         notes.append("Kept its trained_on too. Add the receipts that only the new model has seen.")
     if isinstance(earlier.trained_on, str):
