@@ -42,14 +42,14 @@ def saved(table, path):
 
 
 @pytest.mark.parametrize("name", LAYOUTS)
-def test_the_rest_get_the_floor_in_the_study_and_when_serving(tmp_path, name):
+def test_the_rest_share_what_is_left_in_the_study_and_when_serving(tmp_path, name):
     path = saved(LAYOUTS[name], tmp_path / name)
     with pytest.raises(InputError, match=r"inputs\.probability_floor=1e-4"):
         read_predictions(path, INPUTS)
     data = read_predictions(path, FLOORED)
-    shares = np.array(
-        [[np.exp(t[c]) if c in t else 1e-4 for c in data.signature.classes] for t in TOP]
-    )
+    rest = [np.log((1 - np.exp([*t.values()]).sum()) / 3) for t in TOP]
+    logs = [[t.get(c, r) for c in data.signature.classes] for t, r in zip(TOP, rest, strict=True)]
+    shares = np.exp(logs)
     shares /= shares.sum(axis=1, keepdims=True)
     np.testing.assert_allclose(softmax(data.logits, axis=1), shares, rtol=1e-3)
     bundle = replace(bundle_of(classes=CLASSES), contract=data.signature.contract([]))
@@ -59,6 +59,18 @@ def test_the_rest_get_the_floor_in_the_study_and_when_serving(tmp_path, name):
     decisions = bundle.decide_records(records)
     assert decisions.rejected.tolist() == [False, True, True]
     assert decisions.confidence[0] == pytest.approx(expected[0])
+
+
+def test_a_row_that_lists_little_is_not_confident(tmp_path):
+    data = read_predictions(saved(LAYOUTS["mappings.jsonl"], tmp_path / "top.jsonl"), FLOORED)
+    contract = data.signature.contract([])
+    bundle = replace(bundle_of(classes=CLASSES, temperature=1.0), contract=contract)
+    rows = [{"f": -3, "b": -7, "c": -8}, {"f": -0.9}, {"f": np.log(0.8), "b": np.log(0.2)}]
+    decisions = bundle.decide_records([{"logits": row} for row in [*rows, {"f": -20}]])
+    expected = [1 / 4, np.exp(-0.9), 0.8 / 1.0004, 1 / 6]
+    np.testing.assert_allclose(decisions.confidence, expected, rtol=0.01)
+    assert decisions.confidence[2] == pytest.approx(expected[2])
+    assert decisions.predicted_index.tolist() == [5] * 4
 
 
 def test_the_largest_raw_logits_are_refused_even_with_a_floor(tmp_path):

@@ -5,6 +5,8 @@ import numpy as np
 from demur.statistics.arrays import Array, Bools, Floats
 from demur.statistics.misreading import SUM_TOLERANCE, Kind
 
+JUST_BELOW = 0.999
+
 
 @np.errstate(over="ignore")
 def _probabilities(scores: Array, kind: Kind) -> Floats:
@@ -25,8 +27,16 @@ def are_likeliest(scores: Array, kind: Kind) -> Bools:
 
 
 def completed(scores: Array, kind: Kind, floor: float) -> Floats:
-    """In such rows the rest get `floor`, and no class gets less. Other rows stay as they are."""
+    """In such rows the rest share what is left, and no class gets less than `floor`.
+
+    They stay below the row's answer. Other rows stay as they are.
+    """
     rows, whole = are_likeliest(scores, kind), scores.astype(np.float64)
-    shares = np.fmax(_probabilities(scores[rows], kind), floor)
+    listed = _probabilities(scores[rows], kind)
+    absent = np.isnan(listed)
+    left = (1 - np.nansum(listed, axis=1)) / absent.sum(axis=1)
+    top = np.maximum(np.nanmax(listed, axis=1), floor / JUST_BELOW)
+    shares = np.fmax(np.where(absent, np.minimum(left, JUST_BELOW * top)[:, None], listed), floor)
+    shares[np.arange(len(listed)), np.nan_to_num(listed).argmax(axis=1)] = top
     whole[rows] = np.log(shares) if kind == "logit" else shares / shares.sum(axis=1, keepdims=True)
     return whole
