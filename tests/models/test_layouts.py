@@ -16,6 +16,7 @@ from demur.inputs.image_store import ImageStore
 from demur.inputs.images import decode
 from demur.inputs.receipts import read_manifest
 from demur.models import load_model
+from demur.pipeline.model_folder import check_receipts, with_inputs
 from demur.pipeline.template import template_root
 from demur.serving.reading import Columns
 from demur.steps.preflight import check_study, read_study
@@ -132,10 +133,106 @@ def test_one_picture_in_two_classes_is_refused(tmp_path):
         read(fill(fill(tmp_path, f"{A}/1.png"), f"{B}/copy.png"))
 
 
+def listed(folder, labels, first=0):
+    fill(folder, *labels, first=first)
+    table = pd.DataFrame({"file_name": [*labels], "label": [*labels.values()]})
+    table.to_csv(folder / "metadata.csv", index=False)
+
+
+def unseen(folder, classes=CLASSES):
+    study = read_study(inputs_of("model", folder), classes)
+    return sorted(study.rows["image"].filter(study.unseen).to_pylist())
+
+
+@pytest.mark.parametrize(
+    "parts",
+    [("data/train", "data/test"), ("train_set", "test_set"), ("Train2017", "holdout", "other")],
+)
+def test_training_folders_are_left_out_under_any_name_and_at_any_depth(tmp_path, parts):
+    every = {f"{part}/{label}.png": label for part in parts for label in (A, B)}
+    listed(tmp_path / "one", every)
+    for at, part in enumerate(parts):
+        listed(tmp_path / "each" / part, {f"{A}.png": A, f"{B}.png": B}, 2 * at)
+    assert unseen(tmp_path / "one") == unseen(tmp_path / "each") == sorted([*every][2:])
+
+
+def test_a_class_may_be_called_train(tmp_path):
+    listed(tmp_path, names := {"bus/1.png": 0, "train/1.png": 1, "train/2.png": 1})
+    assert unseen(tmp_path, ["bus", "train"]) == [*names]
+    (tmp_path / "metadata.csv").unlink()
+    assert unseen(tmp_path, ["bus", "train"]) == [*names]
+
+
+@pytest.mark.parametrize("parts", [["train"], ["train", "validation"]])
+def test_class_folders_beside_metadata_are_refused(tmp_path, parts):
+    fill(tmp_path, f"test/{A}/1.png", f"test/{B}/1.png", first=9)
+    for at, part in enumerate(parts):
+        listed(tmp_path / part, {"a.png": A, "b.png": B}, 2 * at)
+    with pytest.raises(InputError, match=r"no metadata file lists.*test/"):
+        unseen(tmp_path)
+    listed(tmp_path / "test", {f"{A}/1.png": A, f"{B}/1.png": B}, 9)
+    assert len(unseen(tmp_path)) == 2 * len(parts)
+
+
+def test_folders_for_the_three_splits_are_kept(tmp_path):
+    fill(tmp_path, *(f"{part}/{A}/1.png" for part in ("calibration", "dev", "test_set", "train2")))
+    assert read(tmp_path).split.tolist() == ["calibration", "validation", "test", "train"]
+
+
+@pytest.mark.parametrize("copy", ["receipt_id=41/1.png", "long/2.png", "listed.png"])
+def test_a_copy_in_another_class_is_refused_wherever_it_lies(tmp_path, copy):
+    if copy == "listed.png":
+        listed(tmp_path, {f"{A}/1.png": A, f"{B}/{copy}": B})
+    fill(fill(tmp_path, f"{A}/1.png", f"{B}/long/1.png"), f"{B}/{copy}")
+    with pytest.raises(InputError, match="are the same picture"):
+        unseen(tmp_path)
+    fill(tmp_path, f"{B}/{copy}", first=5)
+    assert unseen(tmp_path)
+
+
+def test_a_manifest_with_such_a_copy_or_a_training_folder_runs_with_warnings(model, tmp_path):
+    study = fill(fill(tmp_path / "study", "train/1.png", "train/2.png"), "test/1.png")
+    images = ["train/1.png", "train/2.png", "test/1.png"]
+    table = pd.DataFrame({"image": images, "receipt_id": [*"xyz"], "label": [A, B, B]})
+    table.to_csv(study / "manifest.csv")
+    dumped(model, study, tmp_path / "out")
+    warnings = " ".join(read_json(tmp_path / "out/provenance.json")["warnings"])
+    assert "are the same picture" in warnings
+    assert "2 images, such as 'train/1.png'" in warnings
+
+
+@pytest.mark.parametrize(("photos", "beside"), [(3, []), (12, ["one.png"])])
+def test_an_outer_folder_in_a_day_is_warned_of(tmp_path, photos, beside):
+    fill(tmp_path, *beside, *(f"scans/{n}.png" for n in range(photos)))
+    assert "'scans'" in read_manifest(tmp_path, Columns(), ["image"]).notes[0]
+    for file in [*tmp_path.glob("scans/*")]:
+        file.rename(tmp_path / file.name)
+    assert not read_manifest(tmp_path, Columns(), ["image"]).notes
+
+
 def document(path, *greys):
     first, *rest = (Image.new("L", (32, 48), grey) for grey in greys)
     path.parent.mkdir(parents=True, exist_ok=True)
     first.save(path, save_all=True, append_images=rest)
+
+
+@pytest.mark.parametrize(("name", "cause"), [("x.jpg", "empty"), ("x.pdf", "50 pages")])
+def test_files_that_cannot_be_opened_are_refused_at_once(model, tmp_path, name, cause):
+    study = fill(tmp_path / "study", f"{A}/1.png", f"{B}/1.png")
+    document(study / A / name, *range(56)) if "pdf" in name else (study / A / name).touch()
+    with pytest.raises(InputError, match=f"{name}: .*({cause}|not an image)"):
+        check(model, study)
+    check(model, study, "inputs.skip_unreadable=true")
+
+
+@pytest.mark.parametrize("override", ["split.group=merchant", "audit.slices=[merchant]"])
+def test_a_column_that_the_study_lacks_is_refused_at_once(model, tmp_path, override):
+    study = fill(tmp_path / "study", f"{A}/1.png", f"{B}/1.png")
+    with pytest.raises(InputError, match="names 'merchant'"):
+        check_receipts(with_inputs(config_of(override), model, study), None)
+    check_receipts(
+        with_inputs(config_of(override.replace("merchant", "source")), model, study), None
+    )
 
 
 def test_a_document_is_one_receipt_with_an_image_a_page(model, tmp_path):

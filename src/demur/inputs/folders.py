@@ -15,14 +15,16 @@ from demur.errors import InputError, listing
 from demur.inputs.image_store import ImageStore
 from demur.inputs.images import SUFFIXES, Unreadable, content_digest, looks_like_picture
 from demur.inputs.manifest import PART, Manifest
+from demur.inputs.parts import TRAIN, in_training_folder, kind_of
 from demur.inputs.table import Table, read_table
 from demur.policy.wrong import OFFERED
 from demur.serving.reading import Columns, Reading
-from demur.statistics.splitting import SIDE_SPELLINGS, SIDES, TRAINING, composed
+from demur.statistics.splitting import SIDES, composed
 
 METADATA = ("metadata.csv", "metadata.jsonl", "metadata.parquet")
 UNLABELLED_FOLDERS = ("unlabelled", "unlabeled")
-PARTS = (*SIDE_SPELLINGS, *TRAINING, "dev", "eval", "evaluation", "testing")
+# More photos than this in a subfolder are seldom of one receipt.
+MANY_PHOTOS = 8
 OWN_ID = "receipt_id="
 # How `collect` names the pictures that it puts in such a folder.
 COLLECTED = re.compile(r"collected-[1-9]\d{0,2}-.*", re.DOTALL)
@@ -47,10 +49,36 @@ def _natural(name: str) -> list[str]:
     return [re.sub(r"\d+", lambda number: number[0].zfill(20), stem), name]
 
 
+def _with_parts(texts: dict[str, list[str]], parts: list[str], notes: list[str]) -> None:
+    if not parts:
+        return
+    texts[PART], kinds = parts, [kind_of(part) or part for part in parts]
+    if {*kinds} >= {*SIDES}:
+        texts.setdefault("split", kinds)
+    elif "split" not in texts and (pooled := sorted(filter(kind_of, {*parts} - {TRAIN}))):
+        notes.append(
+            f"The receipts in {listing(pooled)} were split afresh into calibration, "
+            "validation and test."
+        )
+
+
 def _own_id(image: str) -> str:
     """From a folder named as in receipt_id=0041, or else empty."""
     folder = posixpath.basename(posixpath.dirname(image))
     return unquote(folder.removeprefix(OWN_ID)) if folder.startswith(OWN_ID) else ""
+
+
+def _crowded(in_subfolders: Sequence[str], images: Sequence[str]) -> list[str]:
+    """Of subfolders that look like a folder of receipts: very full, or all that there is."""
+    sizes = Counter(posixpath.dirname(name) for name in in_subfolders if not _own_id(name))
+    odd = [home for home, size in sizes.items() if size > MANY_PHOTOS or size == len(images) > 1]
+    if not odd:
+        return []
+    return [
+        f"A subfolder counts as one receipt, and so do the {sum(sizes[home] for home in odd):,} "
+        f"pictures in {listing(odd)}{', one for each folder' * (len(odd) > 1)}. If they show "
+        "different receipts, move them up a level and run this again."
+    ]
 
 
 @dataclass(frozen=True)
@@ -104,27 +132,37 @@ class Folder:
         """The folders on the way to a file, less the one that zipping a folder adds."""
         return name.removeprefix(self._store.wrapper).split("/")[:-1]
 
-    def _parts(self, names: Sequence[str]) -> list[str] | None:
-        """Each file's outer folder, if they are named like train and test.
-
-        A class may be called train too, but its folder has no metadata file of its own.
-        """
+    def _outer_parts(self, names: Sequence[str]) -> list[str]:
+        """Each file's outer folder, if all are named like train and test, and so are no classes."""
         outer = [(self._steps(name) or [""])[0].casefold() for name in names]
         named = {*outer} - {"", *UNLABELLED_FOLDERS}
-        trained = any(posixpath.dirname(file).casefold() in TRAINING for file in self.metadata)
-        return outer if trained or (named and named <= {*PARTS}) else None
+        if not (named and all(map(kind_of, named))):
+            return []
+        return [TRAIN if kind_of(name) == TRAIN else name for name in outer]
 
-    def _with_parts(self, texts: dict[str, list[str]], notes: list[str]) -> None:
-        if not (parts := self._parts(texts["image"])):
-            return
-        texts[PART] = parts
-        if {SIDE_SPELLINGS.get(part) for part in parts} >= {*SIDES}:
-            texts.setdefault("split", parts)
-        elif "split" not in texts and (pooled := sorted({*parts} & {*PARTS} - {*TRAINING})):
-            notes.append(
-                f"The receipts in {listing(pooled)} were split afresh into calibration, "
-                "validation and test."
-            )
+    def _listed_parts(self, images: Sequence[str], labels: Sequence[str]) -> list[str]:
+        """Where a table gives the labels, such folders may lie at any depth."""
+        trained = in_training_folder(images, labels, {*map(posixpath.dirname, self.metadata)})
+        named = ([s for s in self._steps(n) if kind_of(s) not in (None, TRAIN)] for n in images)
+        parts = [
+            TRAIN if seen else (steps or [""])[0].casefold()
+            for seen, steps in zip(trained, named, strict=True)
+        ]
+        placed = all(part for part, label in zip(parts, labels, strict=True) if label)
+        return parts if any(trained) or (placed and any(parts)) else []
+
+    def _require_listed(self, parts: Sequence[str]) -> None:
+        """A whole split must not drop out because it is laid out in another way."""
+        homes = [posixpath.join(posixpath.dirname(file), "") for file in self.metadata]
+        only_trained = {*parts} == {TRAIN}
+        for name in self._files:
+            kinds = {*map(kind_of, self._steps(name))}
+            wanted = kinds and TRAIN not in kinds and (only_trained or any(kinds))
+            if wanted and not name.startswith(tuple(homes)) and self._is_picture(name):
+                raise InputError(
+                    f"{self.path} has {self.metadata[0]}, but no metadata file lists {name!r}. "
+                    "Give every split a metadata file, or none of them and one folder a class."
+                )
 
     def _left_out(self, used: Sequence[str], why: str) -> list[str]:
         known = {*map(composed, used)}
@@ -156,7 +194,7 @@ class Folder:
         first: dict[tuple[str, str], int] = {}
         images, labels, parts = texts["image"], texts["label"], texts.get(PART)
         for row, receipt in enumerate(texts["receipt_id"]):
-            if parts and parts[row] in TRAINING:
+            if parts and parts[row] == TRAIN:
                 continue
             photo = _own_id(images[row]) and posixpath.basename(images[row])
             if labels[other := first.setdefault((receipt, photo), row)] != labels[row]:
@@ -196,14 +234,13 @@ class Folder:
                 "list them in a table named manifest; see docs/inputs.md."
             )
         if labelled:
-            self._with_parts(texts, notes)
-            if PART in texts:
-                steps = [
-                    each[part in PARTS :] for each, part in zip(steps, texts[PART], strict=True)
-                ]
+            _with_parts(texts, parts := self._outer_parts(images), notes)
+            if parts:
+                steps = [each[bool(kind_of(p)) :] for each, p in zip(steps, parts, strict=True)]
             labels = [unquote(each.pop(0)).strip() if each else "" for each in steps]
             texts["label"] = ["" if n.casefold() in UNLABELLED_FOLDERS else n for n in labels]
         texts["receipt_id"] = self._receipt_ids(images, [*map(bool, steps)])
+        notes += _crowded([name for name, each in zip(images, steps, strict=True) if each], images)
         if labelled:
             self._refuse_strays(images)
             self._require_one_class(texts)
@@ -247,7 +284,8 @@ class Folder:
             texts["receipt_id"] = [_own_id(name) or self._content_id(name) for name in images]
         if "label" in required:
             self._refuse_strays(images if given is None else [])
-            self._with_parts(texts, notes)
+            self._require_listed(parts := self._listed_parts(images, texts["label"]))
+            _with_parts(texts, parts, notes)
         return Manifest.of_texts(
             self.path, texts, notes=notes, layout="metadata", places=places, has_ids=bool(given)
         )

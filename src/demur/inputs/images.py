@@ -187,6 +187,14 @@ def count_pages(content: bytes) -> int:
         return len(_pages(content))
 
 
+def check_header(content: bytes) -> None:
+    """Refuse what `decode` would, as far as that shows without the pixels."""
+    with _or_unreadable():
+        _pages(content)
+        if not pdf.is_pdf(content):
+            _check_pixels(*_open(content).size)
+
+
 def page_as_png(content: bytes, page: int) -> bytes:
     """It names its file, so that a page of terms which many receipts share is no copy."""
     image, origin, png = decode(content, page), PngInfo(), io.BytesIO()

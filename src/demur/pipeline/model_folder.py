@@ -112,12 +112,12 @@ def plan_model_folder(project: Path, inputs: InputsConfig, copy: bool) -> Draft 
 def check_receipts(config: Config, drafted: Draft | None) -> None:
     """Refuse now what the first run would, as far as that can be known from a draft."""
     if not drafted:
-        check_study(config.inputs)
+        check_study(config.inputs, config=config)
         check_options(config)
     elif drafted.classes:
-        check_study(config.inputs, drafted.classes)
+        check_study(config.inputs, drafted.classes, config)
     elif drafted.labels:
-        check_study(config.inputs.model_copy(update={"labels": "name"}), drafted.labels)
+        check_study(config.inputs.model_copy(update={"labels": "name"}), drafted.labels, config)
 
 
 def with_inputs(config: Config, model: Path, receipts: Path) -> Config:

@@ -3,6 +3,7 @@
 import sys
 from collections.abc import Iterator
 from dataclasses import replace
+from itertools import compress
 from pathlib import Path
 from typing import Any
 
@@ -14,6 +15,7 @@ from demur.evaluation.outputs import Provenance
 from demur.files import digest
 from demur.inputs.dataset import Signature, write_dataset
 from demur.inputs.labels import Labels, reading_of
+from demur.inputs.parts import in_training_folder
 from demur.inputs.plausibility import (
     floored_rows,
     misplaced_classes,
@@ -32,12 +34,12 @@ from demur.models.config import EngineConfig
 from demur.models.inference import Inferred
 from demur.models.loading import Model, load_model
 from demur.models.reuse import open_inference
-from demur.policy.wrong import in_classes
+from demur.policy.wrong import UNLABELLED, in_classes
 from demur.statistics.agreement import association
 from demur.statistics.arrays import Array, Bools, Ints
 from demur.statistics.blocks import Subset, spans
 from demur.steps.config import InputsConfig
-from demur.steps.preflight import read_study
+from demur.steps.preflight import PicturedStudy, in_two_classes, read_study
 
 NO_IDS = (
     "There are no receipt ids, so demur took them from the files' content. Two photos of one "
@@ -70,10 +72,27 @@ def _training_note(model: Model, trained: Any) -> list[str]:
     return []
 
 
+def _manifest_warnings(study: PicturedStudy, model: Model, digests: list[str]) -> list[str]:
+    """What is refused or left out in a folder without a manifest."""
+    if study.manifest.layout != "manifest":
+        return []
+    names, unseen = study.rows["image"].to_pylist(), study.unseen
+    labels = np.where(unseen, study.labels.indices, UNLABELLED)
+    warnings = [*filter(None, [in_two_classes(names, digests, labels)])]
+    suspect = unseen & in_training_folder(names, study.manifest.text("label").to_pylist())
+    if not model.trained_on and (seen := [*compress(names, suspect)]):
+        warnings.append(
+            f"{len(seen):,} images, such as {seen[0]!r}, lie in a folder named like a training "
+            "set. If the model has seen them, every figure is too good: take them out of the "
+            "manifest, or list them in the model's trained_on."
+        )
+    return warnings
+
+
 def _judge(
     found: Inferred, model: Model, manifest: Table, labels: Labels, studied: Bools
 ) -> list[str]:
-    """Hold the logits against the labels. The warnings are also printed, as the dump ends."""
+    """Hold the logits against the labels."""
     run = np.flatnonzero(studied)
     judged = in_classes(labels.indices[run], len(model.network.classes))
     judged &= np.array(found.errors) == ""
@@ -92,8 +111,6 @@ def _judge(
     warnings += floored_rows(logits, truth) if model.gives_probabilities else []
     if association(logits, truth, receipt).refuted:
         warnings.append(UNRELATED_OUTPUTS)
-    for warning in warnings:
-        print(f"Warning: {warning}", file=sys.stderr)
     return warnings
 
 
@@ -119,6 +136,10 @@ def dump_images(config: InputsConfig, engine: EngineConfig, out: Path, cache: Pa
         refuse_unreadable(receipts, skipped)
     refuse_squashed(found.logits, model)
     warnings = _judge(found, model, manifest, labels, studied)
+    sound = ["" if error else content for content, error in read]
+    warnings += _manifest_warnings(study, model, sound)
+    for warning in warnings:
+        print(f"Warning: {warning}", file=sys.stderr)
     rows = rows.append_column("_digest", pa.array(digests)).append_column("_trained", trained)
     quality = np.concatenate([*_blocks(found.quality, places)])
     for name, column in zip(MEASURES, quality.T, strict=True):

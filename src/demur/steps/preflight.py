@@ -2,7 +2,9 @@
 
 import json
 from collections.abc import Collection, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
+from itertools import compress
 from pathlib import Path, PurePosixPath
 from typing import Any
 
@@ -17,15 +19,20 @@ from demur.inputs.cells import flags
 from demur.inputs.config import InputsConfig
 from demur.inputs.dataset import categories, codes
 from demur.inputs.image_store import ImageStore
+from demur.inputs.images import Unreadable, check_header, content_digest
 from demur.inputs.labels import Labels, study_labels
 from demur.inputs.manifest import PART, Manifest
 from demur.inputs.predictions import read_predictions
+from demur.inputs.quality import MEASURES
 from demur.inputs.receipts import labelled_rows, read_manifest
 from demur.models.card import read_card, trained_receipts
-from demur.statistics.arrays import Bools
+from demur.policy.wrong import UNLABELLED
+from demur.serving.reading import column_key
+from demur.statistics.arrays import Bools, Ints
 from demur.statistics.splitting import TRAINING
 from demur.steps.applying import check_names, check_rows, require_few_images, require_one_label
 from demur.steps.config import Config
+from demur.steps.split import named_column
 
 
 def _classes(model: Path) -> list[str]:
@@ -66,6 +73,29 @@ def _says_train(rows: Any, column: str) -> Any:
     return pc.is_in(pc.utf8_lower(rows[column]), pa.array(TRAINING))
 
 
+def in_two_classes(names: Sequence[str], digests: Sequence[str], labels: Ints) -> str | None:
+    """What to say of the first picture that has two labels. An empty digest is passed over."""
+    first: dict[str, int] = {}
+    for row, content in enumerate(digests):
+        if not content or labels[row] == UNLABELLED:
+            continue
+        if labels[other := first.setdefault(content, row)] != labels[row]:
+            return (
+                f"{names[other]!r} and {names[row]!r} are the same picture, but have different "
+                "classes. Delete the wrong one."
+            )
+    return None
+
+
+def _require_one_class(store: ImageStore, names: list[str], labels: Ints, receipts: Path) -> None:
+    files, digests = [*map(store.stored, names)], {}
+    for file in {*files}:
+        with suppress(Unreadable):
+            digests[file] = content_digest(content) if (content := store.file(file)) else ""
+    if problem := in_two_classes(files, [digests.get(file, "") for file in files], labels):
+        raise InputError(f"{receipts}: {problem}")
+
+
 def read_study(
     inputs: InputsConfig, classes: Sequence[str], trained_on: Collection[str] = ()
 ) -> PicturedStudy:
@@ -95,24 +125,53 @@ def read_study(
             f"neither the image {names[0]!r} nor any other is in {receipts} or its zip. "
             "Give paths relative to the receipts folder.",
         )
+    if manifest.layout != "manifest":  # for which the dump warns
+        _require_one_class(store, [*compress(names, unseen)], labels.indices[unseen], receipts)
     return PicturedStudy(manifest, labels, rows, trained, unseen)
 
 
-def check_study(inputs: InputsConfig, classes: Sequence[str] | None = None) -> list[str]:
+def _unopened(store: ImageStore, names: list[str], unseen: Bools) -> dict[str, str]:
+    """Why images cannot be read. A training image need only be there."""
+    causes = {name: "missing" for name in names if name not in store}
+    for file in dict.fromkeys(map(store.stored, compress(names, unseen))):
+        try:
+            check_header(store.file(file))
+        except Unreadable as error:
+            causes[file] = str(error)
+    return causes
+
+
+def _require_columns(config: Config, rows: Any, measured: Collection[str] = ()) -> None:
+    if column_key(config.split.group) not in measured:
+        named_column(rows, config.split.group, "split.group")
+    for name in config.audit.slices:
+        if column_key(name) not in (*measured, "label", "predicted"):
+            named_column(rows, name, "audit.slices")
+
+
+def check_study(
+    inputs: InputsConfig, classes: Sequence[str] | None = None, config: Config | None = None
+) -> list[str]:
     """Refuse the layout, columns and labels that `dump` would, and give its notes on them.
 
-    `classes` stand in for those of a model folder that cannot be read yet.
+    `classes` stand in for those of a model folder that cannot be read yet. The columns that a
+    `config` names must be there.
     """
     receipts, model = Path(inputs.receipts), Path(inputs.model)
     if receipts.is_file():
-        return read_predictions(receipts, inputs).notes
+        saved = read_predictions(receipts, inputs)
+        if config:
+            _require_columns(config, saved.rows)
+        return saved.notes
     from demur.models.checks import refuse_unreadable
 
     trained_on = () if classes else trained_receipts(model, read_card(model))
     study = read_study(inputs, classes or _classes(model), trained_on)
+    if config:
+        _require_columns(config, study.rows, MEASURES)
     if not inputs.skip_unreadable:
-        store, names = ImageStore(receipts), study.rows["image"].to_pylist()
-        refuse_unreadable(receipts, {name: "missing" for name in names if name not in store})
+        names = study.rows["image"].to_pylist()
+        refuse_unreadable(receipts, _unopened(ImageStore(receipts), names, study.unseen))
     return study.manifest.notes
 
 

@@ -24,6 +24,7 @@ from demur.inputs.folders import (
 from demur.inputs.formats import JSON_LINES
 from demur.inputs.image_store import ImageStore
 from demur.inputs.manifest import PART
+from demur.inputs.parts import kind_of
 from demur.inputs.table import Table, read_table
 from demur.live.collect.appending import write_edited
 from demur.policy.wrong import OFFERED
@@ -42,7 +43,7 @@ def _labelled_image(table: Table, row: Row) -> tuple[str, str]:
     parts = table.text(PART).to_pylist() if PART in table.columns else [""] * len(table)
     side = SIDE_SPELLINGS.get(cell_text(row.get("split")).casefold())
     usable = [at for at, part in enumerate(parts) if cells["label"][at] and part not in TRAINING]
-    at = max(usable or [0], key=lambda at: SIDE_SPELLINGS.get(parts[at]) == side)
+    at = max(usable or [0], key=lambda at: kind_of(parts[at]) == side)
     steps = cells["image"][at].split("/")
     return cells["image"][at], next((step for step in steps if step.casefold() == parts[at]), "")
 
