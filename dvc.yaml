@@ -131,6 +131,7 @@ stages:
       - results/metrics.json
       - results/report.html
       - results/summary.txt
+      - results/advice.json
       - results/tables
       - results/figures
       - results/plots

@@ -9,6 +9,7 @@ import pandas as pd
 import pytest
 
 from demur import Bundle
+from demur.live.collect.answers import read_batch
 from demur.live.monitor import history, over_time
 from demur.live.monitor.over_time import History
 from demur.statistics.sequential import Series
@@ -219,9 +220,9 @@ def test_real_lines_at_250_reviews_on_a_capacity_of_200_raise_an_alarm_in_three_
     assert alarm["began"] == "00" and int(alarm["caught"]) < 3
 
     Path("scratch").mkdir()
-    (watch, levels), *_ = with_levels(
-        over_time, listed(History(bundle, batches[:1], Path("scratch")).latest)
-    )
+    first = History(bundle, Path("scratch"))
+    first.add(read_batch(batches[0]))
+    (watch, levels), *_ = with_levels(over_time, listed(first.latest))
 
     def raises_alarm(chances, days, receipts):
         day, watcher = np.arange(days).repeat(receipts), over_time.Watcher(bundle, watch, *levels)

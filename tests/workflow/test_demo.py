@@ -20,7 +20,7 @@ def test_make_run_ends_with_the_summary(first_run):
     summary = (first_run.root / "results/summary.txt").read_text()
     assert summary in said[-len(summary) - 200 :]
     for words in (
-        "Ready: ",
+        "of the accepted receipts are wrong",
         "the guard takes wrong accepts from",
         "guard: 0.015",
         "Budget met",
@@ -91,7 +91,7 @@ def test_the_report_shows_degraded_images_and_thumbnails_and_is_not_logged_twice
         close()
         assert picture.bounding_box()["height"] < 200
     workload = r"\d reviews? per 100 receipts\. The workload is highest"
-    assert re.search(workload, page.inner_text(".warnings"))
+    assert re.search(workload, page.inner_text(".weaknesses"))
     demo.edit("conf/config.yaml", "thumbnails: true", "thumbnails: false")
     assert demo.repro("report") == ["configure", "report"]
     assert "<img" not in (demo.root / "results/report.html").read_text("utf-8")
@@ -145,7 +145,7 @@ def test_a_new_model_version(second_model):
     assert " points (" in new.description
     for heading in ("Accept a retrain that is no worse", "Rank several versions"):
         demo.sh(how_to("weekly.md", heading))
-    assert "cannot be told from the best" in (demo.root / "ranking.md").read_text()
+    assert "repeats a result, which is listed once" in (demo.root / "ranking.md").read_text()
 
     refused = demo.demur(f"promote {first.info.run_id} --allow-unclear", status=1)
     assert "Version 1 of demur is registered, but not promoted" in refused
@@ -182,7 +182,8 @@ def test_the_ui_lines_the_runs_up(second_model, page):
         page.goto(where)
         assert page.get_by_text("Budget met: at most").bounding_box()["width"] < 1400
         page.goto(f"{where}/artifacts/report.html")
-        assert page.frame_locator("iframe").locator("h1").inner_text().startswith("Ready")
+        headline = page.frame_locator("iframe").locator("h1").inner_text()
+        assert headline.startswith(("Ready: ", "Needs a decision: "))
         page.goto(f"{address}/#/models/demur/versions/2")
         page.get_by_role("link", name="model", exact=True).click()
         page.get_by_text("Model versions").wait_for()

@@ -30,7 +30,7 @@ def test_every_option_is_run_tracked_verified_and_served(demo, tmp_path):
     assert limits.wrongly_accepted["blur 8%"] < 0.01 * limits.images["blur 8%"]
     assert limits.guarded["clean"] < 0.05
     run = demo.runs()[-1]
-    assert "vector, fused, guarded, costs, class limits, held sources" in run.info.run_name
+    assert "vector, fused, guarded, held sources, costs, class limits" in run.info.run_name
     assert run.data.params["policy.costs"] == str({DEAR: 20.0})
     assert run.data.metrics["test.cost_per_100"] > 0
     demo.sh("git add -A && git commit -qm options && demur verify")

@@ -13,6 +13,7 @@ import pytest
 from mlflow import MlflowClient
 from sqlalchemy import Engine, event
 
+from demur.pipeline.graph import STAGES
 from demur.pipeline.stage import RESULTS, tracking_config
 from demur.tracking import runs
 from demur.tracking.runs import log_failure, log_result
@@ -315,7 +316,7 @@ def test_changed_code_is_a_new_run_and_another_demur_says_so(project, tmp_path):
     assert "Run `demur upgrade`" in project.sh("dvc repro -sf split", **under)
     pinned = json.loads((project.root / "demur.lock").read_text())["code"]
     assert f"(code {pinned}) to demur" in project.sh("demur upgrade", **under)
-    assert project.repro(**under) == ["configure", "report", "track"]
+    assert sorted(project.repro(**under)) == sorted(STAGES)
     old, new = project.runs()
     assert old.data.tags["demur.code"] != new.data.tags["demur.code"]
     assert old.info.run_name != new.info.run_name

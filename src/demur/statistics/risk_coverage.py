@@ -56,7 +56,7 @@ def risk_coverage(confidence: Floats, wrong: Bools) -> Curve:
     errors = np.cumsum(keys.astype(np.uint8)[::-1] & 1, dtype=np.intp)
     keys >>= np.uint64(1)
     ordered = keys.view(np.float64)[::-1]
-    last = np.flatnonzero(np.append(ordered[1:] != ordered[:-1], True))
+    last = np.flatnonzero(np.append(ordered[1:] != ordered[:-1], len(ordered) > 0))
     return Curve(ordered[last], last + 1, errors[last])
 
 
