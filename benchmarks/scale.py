@@ -13,7 +13,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from benchmarks.timing import race, sklearn_fit
+from benchmarks.timing import DONE, finish, race, sklearn_fit
 from demur.inputs.dataset import Dataset
 from demur.pipeline.init import init
 from demur.pipeline.template import template_root
@@ -35,7 +35,7 @@ def watched(folder, *arguments):
         for name, size in re.findall(r"(VmHWM|RssAnon):\s+(\d+)", status):
             peaks[name] = max(peaks[name], int(size) / 1024)
         time.sleep(0.005)
-    assert process.returncode == 0
+    assert process.returncode in DONE
     return time.perf_counter() - start, *peaks.values()
 
 
@@ -54,7 +54,7 @@ def audit(folder, rows):
     print(f"audit of {rows:,} x 10: {seconds:.1f} s, peak {memory:.0f} MiB")
     if rows == 1_000_000:
         # Without the watcher, which takes a share of the cores.
-        run = partial(subprocess.check_output, [sys.executable, *command], cwd=folder)
+        run = partial(finish, [sys.executable, *command], cwd=folder)
         ours, fit = race(run, partial(sklearn_fit, logits, labels), rounds=9)
         print(f"  at best {ours:.1f} s, {ours / fit:.2f} times scikit-learn's fit ({fit:.2f} s)")
         advice(folder, seconds)
@@ -62,7 +62,7 @@ def audit(folder, rows):
 
 
 def advice(folder, audit_seconds):
-    """What the table of options costs: the threshold step with and without it."""
+    """What the adviser costs: the threshold step with and without it."""
     config = from_overrides(template_root() / "conf", [], folder / "predictions.parquet")
     results = Results(folder / "steps")
     dump_predictions(config.inputs, results / "dump")
@@ -71,7 +71,7 @@ def advice(folder, audit_seconds):
     fitted = fit_calibrator(calibration, config.calibrator)
     step = partial(threshold, fitted, validation, config.policy, folder / "b", folder / "p")
     with_table, without = race(partial(step, calibration), step, rounds=3)
-    print(f"  the table of options takes {(with_table - without) / audit_seconds:.0%} of it")
+    print(f"  the adviser takes {(with_table - without) / audit_seconds:.0%} of it")
 
 
 def many_classes(folder):
