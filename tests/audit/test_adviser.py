@@ -66,6 +66,7 @@ def follow(folder, table, overrides):
     ],
     ids=lambda value: value if isinstance(value, str) else "",
 )
+@pytest.mark.workflow
 def test_generated_sets(tmp_path, table, overrides, best):
     assert re.search(best, follow(tmp_path, table, overrides.split())[0])
 
@@ -82,6 +83,7 @@ def test_options_that_add_up_come_first_in_one_block(tmp_path):
     assert np.argmin(wrong) == 0
 
 
+@pytest.mark.workflow
 def test_what_was_found_on_a_sample_is_promised_from_the_whole_split(tmp_path, monkeypatch):
     monkeypatch.setattr(trials, "FITTING", (500, 10**6))
     monkeypatch.setattr(trials, "JUDGING", (1000, 10**6))
@@ -93,6 +95,7 @@ def test_a_good_policy_gets_no_advice(tmp_path):
     assert follow(tmp_path, predictions(2400).drop(columns="receipt_id"), []) == []
 
 
+@pytest.mark.workflow
 def test_too_few_receipts_are_told_from_a_budget_out_of_reach(tmp_path):
     few, many = predictions(300), predictions(12_000)
     reachable = ("policy.reviews_per_100=40", "policy.max_risk=0.03")
@@ -121,6 +124,7 @@ def test_real_sets(tmp_path, real, name, budget):
     assert follow(tmp_path, real / name, [*floor, *budget.split()]) or not budget
 
 
+@pytest.mark.workflow
 def test_the_coin_flip_is_not_to_be_used_and_its_best_remedy_is_the_calibrator(tmp_path, real):
     path = real / "sst2_gpt2_4shot.npz"
     said = audit(tmp_path, path)

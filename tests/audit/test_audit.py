@@ -16,6 +16,7 @@ UNEQUAL = {"phone": (0.5, 1.2), "scanner": (0.48, 3.0), "fax": (0.02, 2.0)}
 
 
 @pytest.mark.parametrize("unit", ["receipt", "image"])
+@pytest.mark.workflow
 def test_every_figure_can_be_recomputed_from_the_input(tmp_path, unit):
     said = audit(tmp_path, TABLE, f"policy.unit={unit}", "audit.slices=[Merchant]")
     assert said.status == 0
@@ -154,6 +155,7 @@ def test_the_capacity_it_names_meets_the_risk(tmp_path):
     )
 
 
+@pytest.mark.workflow
 def test_temperatures_by_source(tmp_path):
     table = predictions(6000, sources=UNEQUAL)
     said = audit(tmp_path, table)
@@ -216,6 +218,7 @@ def test_a_sweep_leaves_the_test_split_alone(tmp_path):
         (predictions(15_000), "audit.slices=[image]", "past the limit of 10,000"),
     ],
 )
+@pytest.mark.workflow
 def test_bad_input_gets_one_message_and_no_results(tmp_path, table, override, message):
     said = audit(tmp_path, table, override)
     assert (said.status, said.err.count("\n")) == (2, 1)
@@ -233,6 +236,7 @@ def test_help_has_an_example(capsys, name):
 @pytest.mark.parametrize(
     "name", ["cifar10_resnet20.npz", "sst2_gpt2_4shot.npz", "mnist_writers.npz"]
 )
+@pytest.mark.workflow
 def test_real_predictions(tmp_path, real, name):
     said = audit(tmp_path, real / name)
     assert said.status == name.startswith("sst2")  # a coin flip is not to be used

@@ -44,6 +44,7 @@ def crops():
         ),
     ],
 )
+@pytest.mark.workflow
 def test_a_budget_that_the_test_split_shows_broken(tmp_path, table, budget, words):
     good, bad = audit(tmp_path / "good", GOOD, budget), audit(tmp_path / "bad", table, budget)
     assert (good.status, bad.status, bad.out[:10]) == (0, 1, "Do not use")
@@ -59,6 +60,7 @@ def test_a_budget_that_the_test_split_shows_broken(tmp_path, table, budget, word
     assert ranked.endswith("good is the only run that is fit to promote.\n")
 
 
+@pytest.mark.workflow
 def test_a_policy_that_is_mostly_wrong_because_of_its_unit(tmp_path):
     said = audit(tmp_path, crops())
     risk = read_json(tmp_path / "metrics.json")["test"]["selective_risk"]
@@ -88,6 +90,7 @@ def test_a_policy_that_is_mostly_wrong_because_of_its_unit(tmp_path):
         (GOOD, ["policy.max_risk=0.0001"], "Do not use: the budget is not met", 1),
     ],
 )
+@pytest.mark.workflow
 def test_the_summary_starts_with_the_verdict(tmp_path, table, overrides, start, status):
     said = audit(tmp_path, table, *overrides)
     metrics = read_json(tmp_path / "metrics.json")

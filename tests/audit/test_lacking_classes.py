@@ -57,6 +57,7 @@ def test_a_lacking_class_is_wrong_in_every_figure_and_absent_from_the_likelihood
 
 
 @pytest.mark.parametrize("options", [(), ("calibrator=auto", "policy.fuse=true")])
+@pytest.mark.workflow
 def test_none_of_these_needs_no_map_and_counts_alike(tmp_path, options):
     audit(tmp_path / "mapped", STUDY, MAP, *options)
     nameless = PLAIN.assign(label=PLAIN.label.mask(NEW, "None of these"))
@@ -98,6 +99,7 @@ def test_a_map_may_swap_classes_and_the_records_still_read_back(tmp_path):
 
 
 @pytest.mark.parametrize("spelling", ["{:.18e}", "+{}", "{}.0", "np.int64({})", "{}E0"])
+@pytest.mark.workflow
 def test_a_number_is_read_in_any_spelling(tmp_path, spelling):
     table = PLAIN[:900].assign(label=PLAIN.label.map(CLASSES.index).map(spelling.format))
     audit(tmp_path, table)
@@ -112,6 +114,7 @@ def test_a_version_that_gains_the_class_is_compared_once_both_are_on_common_clas
     assert said.out.endswith("Verdict: better\n")
 
 
+@pytest.mark.workflow
 def test_none_of_these_is_about_the_classes_that_were_offered(tmp_path):
     offered = np.where(NEW, json.dumps(CLASSES), "")
     study = PLAIN.assign(label=PLAIN.label.mask(NEW, "none of these"), offered_classes=offered)

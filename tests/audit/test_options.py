@@ -204,6 +204,7 @@ def test_the_capacity_table_is_each_level_s_own_policy(runs):
         assert level.staff_for == stats.betabinom.ppf(0.95, 1000, k + 1, len(wrong) - k)
 
 
+@pytest.mark.workflow
 def test_a_missed_class_limit_is_named(tmp_path):
     strict = ("policy.reviews_per_100=3", "policy.class_max_risk={fuel: 0.03, food: 0.0001}")
     said = audit(tmp_path, PLAIN, *strict)
@@ -214,6 +215,7 @@ def test_a_missed_class_limit_is_named(tmp_path):
     assert "Budget met: at most 3% of the accepted" in alone.out
 
 
+@pytest.mark.workflow
 def test_new_and_blank_sources_count_as_reviews(tmp_path):
     number = PLAIN.receipt_id.astype(int)
     table = PLAIN.assign(source=PLAIN.source.where(number % 7 > 0, "device " + PLAIN.receipt_id))
@@ -318,6 +320,7 @@ def test_the_manual_s_python_example_meets_its_budget():
     assert names["choice"].class_thresholds[1] > names["choice"].threshold
 
 
+@pytest.mark.workflow
 def test_auto_on_the_real_sets(tmp_path, real):
     def figures(name, *overrides):
         audit(tmp_path, real / name, *overrides)

@@ -65,6 +65,7 @@ def test_the_gradient_and_the_optimum_are_scipys(form):
 
 @pytest.mark.parametrize("classes", [2, 7, 120])
 @pytest.mark.parametrize("form", FORMS)
+@pytest.mark.workflow
 def test_what_is_served_is_the_formula_and_the_same_in_any_batch(form, classes):
     logits, labels = distorted(np.random.default_rng(0), 700, classes)
     fit = demur.calibrate(logits, labels, method=form)

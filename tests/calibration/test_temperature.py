@@ -27,6 +27,7 @@ SOLVERS = ["newton", "golden", "adam"]
 
 
 @pytest.mark.parametrize("solver", SOLVERS)
+@pytest.mark.workflow
 def test_worked_examples(solver):
     fit = demur.calibrate(EIGHT, EIGHT_LABELS, solver=solver)
     assert fit.status == "converged"
@@ -130,6 +131,7 @@ def test_float32_blocks_reach_the_float64_root(rows, classes, spread):
 
 
 @given(st.integers(0, 10**6), st.integers(2, 120), st.floats(0.2, 5))
+@pytest.mark.workflow
 def test_scaling_minimises_the_nll_and_keeps_the_top_class(seed, classes, temperature):
     logits, labels = overconfident(np.random.default_rng(seed), 300, classes, temperature, spread=2)
     fitted = demur.calibrate(logits, labels).temperature

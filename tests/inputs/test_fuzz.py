@@ -30,6 +30,7 @@ LISTS = pd.DataFrame({"label": Y[:6], "logits": Z[:6].tolist(), **IDS})
         ("npz", {"logits": Z[:6], "labels": Y[:6], "receipt_id": IDS["receipt_id"]}),
     ],
 )
+@pytest.mark.workflow
 def test_any_bytes_give_a_result_or_an_input_error(tmp_path, suffix, table):
     path, chance, bundle = saved(tmp_path, table, suffix), random.Random(0), numbered_bundle()
     sound = path.read_bytes()

@@ -94,6 +94,7 @@ def monitored(folder, path, *arguments):
     return said, read_json(folder / "m") if said.status < 2 else None
 
 
+@pytest.mark.workflow
 def test_monitor_reads_labels_as_the_audit_did(twelve):
     folder, _ = twelve
     for name in ("input.csv", "records.parquet"):

@@ -109,6 +109,7 @@ def beside_the_truth(policy, days):
     return monitored(policy, days)[1]["account"]["total"]["through"], wrong
 
 
+@pytest.mark.workflow
 def test_an_unanswered_busy_day_borrows_from_the_equally_doubtful(policy, project):
     days = {"quiet": day_of("quiet", 2000), "busy": day_of("busy", 2000, seed=2)}
     for (name, day), capacity in zip(days.items(), (1400, 400), strict=True):
@@ -125,6 +126,7 @@ def test_an_unanswered_busy_day_borrows_from_the_equally_doubtful(policy, projec
 
 
 @pytest.mark.parametrize("done", [slice(None, 450), slice(450, None)], ids=["top", "bottom"])
+@pytest.mark.workflow
 def test_half_done_spare_capacity_is_judged_by_what_is_left(done, policy, project):
     decided(policy, day := day_of("mon", 2000), project / "mon", "--capacity", 1700)
     queue = filled(project / "mon", day)

@@ -100,6 +100,7 @@ SAVINGS = {
 
 
 @pytest.mark.parametrize("name", SAVINGS)
+@pytest.mark.workflow
 def test_each_kind_of_saved_predictions_grows_and_takes_a_correction(
     policy, tmp_path, monkeypatch, name
 ):

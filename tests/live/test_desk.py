@@ -108,6 +108,7 @@ def test_the_errors_to_expect_allow_for_classes_that_the_model_lacks(tmp_path):
     assert float(said.split("Expect about ")[1].split()[0]) == approx(wrong, rel=0.2)
 
 
+@pytest.mark.workflow
 def test_second_opinions_overturn_confirm_or_go_to_a_lead(batch, study):
     (a, b, c), truth = lone_sample(batch).image[:3], DAY.set_index("image").label
     first = with_labels(filled(batch, DAY), {name: other(truth[name]) for name in (a, b, c)})
@@ -246,6 +247,7 @@ def test_a_study_of_pictures_takes_reused_ids_and_outlives_its_classes(tmp_path,
 
 
 @pytest.mark.parametrize("name", SAVINGS)
+@pytest.mark.workflow
 def test_none_of_these_joins_with_the_classes_on_offer(policy, tmp_path, monkeypatch, name):
     SAVINGS[name](path := tmp_path / name)
     project_on(path, monkeypatch)

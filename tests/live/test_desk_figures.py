@@ -94,6 +94,7 @@ def test_a_sorted_column_is_stopped_and_sound_answers_are_not():
         ("receipt_lines.csv", "receipt"),
     ],
 )
+@pytest.mark.workflow
 def test_on_real_sets_the_wrong_final_labels_are_those_of_the_best_order(
     real, tmp_path, name, unit
 ):

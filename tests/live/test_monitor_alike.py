@@ -99,6 +99,7 @@ def test_a_large_day_raises_the_same_alarm_in_the_same_words(policy, change):
 
 
 @pytest.mark.parametrize("change", [new_source, many_new_sources, rejects])
+@pytest.mark.workflow
 def test_what_only_the_file_finds_in_a_small_day_is_explained_and_then_settled(policy, change):
     (_, as_file, _), (out, as_batch, found) = both_ways(policy, change(day_of("mon")))
     assert {kind for kind, _ in as_file} == {CHANGES[change]} and not as_batch
@@ -167,6 +168,7 @@ def test_a_budget_that_was_not_met_is_no_promise_but_the_capacity_stays_one():
         assert ("risk", None) not in alarms
 
 
+@pytest.mark.workflow
 def test_the_figures_do_not_depend_on_how_many_batches_are_read_at_once(monkeypatch):
     policy = policy_in(Path("policy"), "policy.unit=image", "policy.reviews_per_100=30")
     days = [day_of(f"d{n}", seed=n) for n in range(4)]
@@ -234,6 +236,7 @@ def test_real_lines_at_250_reviews_on_a_capacity_of_200_raise_an_alarm_in_three_
     assert at_most([raises_alarm(at_capacity, 200, 30) for _ in range(DRAWS)], levels[0])
 
 
+@pytest.mark.workflow
 def test_a_class_that_vanishes_among_many_is_still_watched_over_time():
     classes = [f"class {number}" for number in range(25)]
     audit(policy := Path("many"), predictions(6000, classes))

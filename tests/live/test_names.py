@@ -19,6 +19,7 @@ def in_form(form, table):
 
 
 @pytest.mark.parametrize("way", ["label-studio", "copied", "typed"])
+@pytest.mark.workflow
 def test_classes_with_control_characters_are_offered_and_come_back(tmp_path, monkeypatch, way):
     classes = ("fo\x01od", "fu\x0bel\x1b", "tra\uffffvel $")
     predictions(300, classes).to_parquet(path := tmp_path / "saved.parquet")

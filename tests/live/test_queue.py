@@ -34,6 +34,7 @@ def tasks_in(batch):
         ("policy.review_sources=[scanner]", "policy.reviews_per_100=60"),
     ],
 )
+@pytest.mark.workflow
 def test_the_queue_holds_reviews_rejects_and_a_blind_sample(tmp_path, options):
     policy, day = policy_in(tmp_path / "policy", *options), DAY.copy()
     day.loc[7, "logit_fuel"] = np.nan

@@ -77,6 +77,7 @@ def write_workbook(path):
     repack(path, parts | {SHEET: xml, "xl/drawings/drawing1.xml": TEXT_BOX})
 
 
+@pytest.mark.workflow
 def test_a_workbook_keeps_its_formulas_their_results_and_its_drawings(batch, tmp_path, monkeypatch):
     write_workbook(path := tmp_path / "study.xlsx")
     project_on(path, monkeypatch)
@@ -93,6 +94,7 @@ def test_a_workbook_keeps_its_formulas_their_results_and_its_drawings(batch, tmp
     )
 
 
+@pytest.mark.workflow
 def test_a_correction_removes_no_formula(batch, tmp_path, monkeypatch):
     write_workbook(path := tmp_path / "study.xlsx")
     project_on(path, monkeypatch)

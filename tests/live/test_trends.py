@@ -42,6 +42,7 @@ def scanner_goes_wrong(day, number):
     return day
 
 
+@pytest.mark.workflow
 def test_one_bad_device_is_named_with_its_start_and_the_next_step(policy, days):
     folders = days(7, scanner_goes_wrong)
     assert monitored(policy, folders[:4])[0].startswith("No alarm in 4 batches.")
@@ -126,6 +127,7 @@ def test_signs_that_need_no_labels(policy, days):
     ]
 
 
+@pytest.mark.workflow
 def test_batches_of_another_bundle_or_given_twice_are_not_pooled(policy, days, tmp_path):
     folders, other = days(2), policy_in(tmp_path / "other", "policy.reviews_per_100=20")
     decided(other, day_of("late"), tmp_path / "late")

@@ -61,6 +61,7 @@ def test_a_draft_suggests_only_as_many_classes_as_the_model_has(outputs, labels,
     assert text.count("outputs: probabilities") == 1
 
 
+@pytest.mark.workflow
 def test_a_refusal_changes_nothing_and_a_folder_stays_put(model, receipts, tmp_path, monkeypatch):
     init(project := tmp_path / "study", model, receipts)
     monkeypatch.chdir(project)

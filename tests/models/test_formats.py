@@ -26,6 +26,7 @@ SAVERS = {
 
 
 @pytest.mark.parametrize("saver", SAVERS)
+@pytest.mark.workflow
 def test_the_same_weights_give_the_same_logits(model, receipts, saver):
     images = [decode(ImageStore(receipts).read(name)).resize((32, 48), 2) for name in NAMES]
     expected = network()(torch.tensor(np.stack(images)[:, None] / np.float32(255))).detach()
@@ -146,6 +147,7 @@ def test_a_program_exported_while_training_is_refused(model):
         load_model(model)
 
 
+@pytest.mark.workflow
 def test_onnx_with_external_data_behind_links(model, receipts, tmp_path):
     expected = logits_of(model, receipts)
     SAVERS["onnx w.onnx"](

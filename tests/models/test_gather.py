@@ -52,6 +52,7 @@ def pictures(model, receipts, tmp_path, monkeypatch):
     return pictures
 
 
+@pytest.mark.workflow
 def test_answers_are_gathered_corrected_and_trained_on(pictures, model, tmp_path):
     command, out = how_to("retraining.md", "Gather the answers").split()[1:], tmp_path / "reviewed"
 

@@ -267,6 +267,7 @@ def collected(queue, labels, *flags):
 @pytest.mark.parametrize(
     "layout", ["folders", "parts", "manifest", "metadata.csv", "metadata.jsonl"]
 )
+@pytest.mark.workflow
 def test_a_bare_day_joins_a_study_under_its_own_ids(model, tmp_path, monkeypatch, layout):
     study, part = tmp_path / "study", "" if layout in ("folders", "manifest") else "test"
     names = [f"{A}/1.png", f"{B}/1.png", "unlabelled/1.pdf"]

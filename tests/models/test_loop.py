@@ -55,6 +55,7 @@ def test_an_unreadable_image_is_a_reject_and_other_weights_are_refused(day, mode
 
 
 @pytest.mark.parametrize("packed", [True, False])
+@pytest.mark.workflow
 def test_collected_pictures_join_the_receipts_but_copies_do_not(
     day, model, receipts, loose, tmp_path, monkeypatch, packed
 ):

@@ -87,6 +87,7 @@ def test_overrides_count_in_the_check_and_outside_files_are_named(tmp_path, save
 @pytest.mark.parametrize(
     ("limit", "message"), [(10, "File size limit exceeded"), (6000, "File too large: '")]
 )
+@pytest.mark.workflow
 def test_a_failed_write_is_named_and_undone(tmp_path, limit, message):
     done = subprocess.run(
         [sys.executable, "-B", "-m", "demur", "init", "new/study"],

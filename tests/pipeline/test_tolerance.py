@@ -6,6 +6,7 @@ from tests.samples import audit, predictions
 
 
 @pytest.mark.parametrize(("nudge", "alike"), [(1e-6, True), (1e-2, False)])
+@pytest.mark.workflow
 def test_last_bits_are_tolerated_and_more_is_not(tmp_path, nudge, alike):
     table = predictions()
     noise = nudge * np.random.default_rng(0).standard_normal(len(table))

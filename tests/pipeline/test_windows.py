@@ -46,6 +46,7 @@ def test_a_stage_prints_names_that_the_code_page_lacks(tmp_path):
     assert said.decode("cp1252").strip() == "é \\u5e97"
 
 
+@pytest.mark.workflow
 def test_a_project_is_made_and_upgraded_without_the_default_encoding(tmp_path):
     predictions(50).to_csv(saved := tmp_path / "reçus.csv", index=False)
     strict = [sys.executable, "-X", "warn_default_encoding", "-W", "error::EncodingWarning"]

@@ -78,6 +78,7 @@ def test_reference_values(real, name):
 
 
 @pytest.mark.parametrize("name", REFERENCE)
+@pytest.mark.workflow
 def test_metrics_agree_with_peers_on_real_data(real, name):
     agree_with_peers(*load(real / name))
 

@@ -31,6 +31,7 @@ def same(found, expected):
 @pytest.mark.parametrize("unit", ["image", "receipt"])
 @pytest.mark.parametrize("values", [3, 200])
 @pytest.mark.parametrize("merchants", [False, True])
+@pytest.mark.workflow
 def test_together_and_alone(unit, values, merchants):
     random, rows = np.random.default_rng(0), 900
     logits, labels = overconfident(random, rows, 4)
