@@ -3,9 +3,10 @@
 from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass, field
-from functools import cached_property
+from functools import cache, cached_property
+from itertools import compress
 from pathlib import Path
-from typing import Literal
+from typing import Literal, NamedTuple
 
 import numpy as np
 
@@ -41,6 +42,9 @@ class Answer:
         return (self.label, self.study_label) == (other.label, other.study_label)
 
 
+_unrecorded = cache(Answer)  # a month has a million answers, and few distinct ones
+
+
 @dataclass(frozen=True)
 class ReviewAnswers:
     """answers.json. `labels` has each answered image's present label, and `history` its answers.
@@ -67,12 +71,12 @@ class ReviewAnswers:
 
     def of(self, image: str) -> list[Answer]:
         """Oldest first."""
-        unrecorded = [Answer(self.labels[image])] if image in self.labels else []
-        return self.history.get(image, unrecorded)
+        if recorded := self.history.get(image):
+            return recorded
+        return [_unrecorded(self.labels[image])] if image in self.labels else []
 
 
-@dataclass(frozen=True)
-class Standing:
+class Standing(NamedTuple):
     """What an image's answers come to. `present` is the one that counts."""
 
     first: Answer
@@ -114,13 +118,17 @@ class ReviewedBatch:
     @cached_property
     def standings(self) -> dict[int, Standing]:
         """By row, for the answered images."""
-        images, answered, checked = self.batch.column("image"), self.answers.labels, self.checked
-        rows = (row for row, image in enumerate(images) if image in answered)
+        images, checked = self.batch.column("image").tolist(), self.checked
+        rows = compress(range(len(images)), map(self.answers.labels.__contains__, images))
         return {row: Standing.of(self.answers.of(images[row]), checked[row]) for row in rows}
+
+    @cached_property
+    def _answered(self) -> Ints:
+        return np.fromiter(self.standings, np.intp)
 
     def _column(self, blank: object, values: Sequence[object]) -> Array:
         column = np.full(len(self.batch.rows), blank, object if blank == "" else np.intp)
-        column[list(self.standings)] = values
+        column[self._answered] = values
         return column
 
     def _indices(self, labels: Sequence[str | None]) -> Ints:

@@ -105,8 +105,16 @@ class DecidedBatch:
         label = read_json(folder / "batch.json", Label)
         return cls(folder, label, Bundle.load(folder / "bundle.json"), rows)
 
+    @cached_property
+    def _columns(self) -> dict[str, Array]:
+        return {}
+
     def column(self, name: str) -> Array:
-        return np.asarray(self.rows[name])
+        """Made once, since text is slow to convert, and so read-only."""
+        if name not in self._columns:
+            self._columns[name] = np.asarray(self.rows[name])
+            self._columns[name].flags.writeable = False
+        return self._columns[name]
 
     @cached_property
     def receipt(self) -> Ints:
@@ -118,11 +126,11 @@ class DecidedBatch:
         return self.receipt if self.bundle.policy.unit == "receipt" else np.arange(len(self.rows))
 
     def units(self, rows: Bools) -> int:
-        return len(np.unique(self.unit[rows]))
+        return int(np.count_nonzero(np.bincount(self.unit[rows])))
 
     def count(self, rows: Bools) -> int:
         """How many receipts have one of these rows."""
-        return len(np.unique(self.receipt[rows]))
+        return int(np.count_nonzero(np.bincount(self.receipt[rows])))
 
     @property
     def queued(self) -> Bools:
