@@ -27,6 +27,7 @@ def is_score(name: str) -> bool:
     return name in PACKED or bool(SCORE_COLUMN.fullmatch(name))
 
 
+@lru_cache(maxsize=4096)  # the same few names come on every row
 def plain(name: str) -> str:
     """A column or class name without regard to case, spaces, hyphens and underscores."""
     return re.sub(r"[\s_-]+", "_", unicodedata.normalize("NFKC", name).strip()).casefold()

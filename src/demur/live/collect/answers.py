@@ -87,6 +87,8 @@ class Standing(NamedTuple):
     @classmethod
     def of(cls, answers: Sequence[Answer], checked: str | None) -> "Standing":
         """`checked` is the model's answer, for an image whose answer is rechecked if it differs."""
+        if len(answers) == 1 and answers[0].label == checked:  # as most are
+            return cls(answers[0], None, answers[0], "")
         latest: dict[str, Answer] = {answer.kind: answer for answer in answers}
         first, second = latest["first"], latest.get("second")
         if ruling := latest.get("ruling"):

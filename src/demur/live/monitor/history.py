@@ -28,6 +28,11 @@ def _append(path: Path, records: Array) -> None:
         file.write(records.tobytes())
 
 
+def _composed(batch: DecidedBatch, name: str) -> list[str]:
+    names: list[str] = batch.column(name).tolist()
+    return names if "".join(names).isascii() else [*map(composed, names)]
+
+
 def predicted_of(batch: DecidedBatch) -> Ints:
     """Each row's class index, or -1 for a reject."""
     classes = pa.array(batch.bundle.contract.classes)
@@ -69,7 +74,7 @@ class History:
             confidence=batch.column("confidence"),
             accepted=np.asarray(pc.equal(rows["decision"], "accept")),
         )
-        ids = (map(composed, batch.column(name)) for name in ("receipt_id", "image"))
+        ids = (_composed(batch, name) for name in ("receipt_id", "image"))
         hashes = map(hash, zip(*ids, strict=True))
         named = np.empty(len(images), NAMED)
         named["name"], named["at"] = list(hashes), self._starts[-1] + np.arange(len(images))
