@@ -61,3 +61,9 @@ def test_a_project_with_options_goes_on_from_its_half_answered_batch(tmp_path):
     assert flatten(read_json(root / "results/metrics.json")) == approx(unedited)
     assert "cannot tell" in old.demur("compare @champion results")
     assert "Version 1 of demur is the champion" in old.demur("promote --rollback")
+
+
+def test_results_without_advice_are_logged_to_a_new_store(tmp_path):
+    old = Project(released_project(tmp_path / "old", FORMAT_2))
+    store = f"sqlite:///{(tmp_path / 'new.db').as_posix()}"
+    assert "Logged the MLflow run" in old.sh("python stages/track.py", MLFLOW_TRACKING_URI=store)

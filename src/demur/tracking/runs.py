@@ -35,7 +35,7 @@ from demur.version import __version__
 FILES = (
     *("report.html", "summary.txt", "metrics.json", "bundle.json", "predictions.parquet"),
     *("audit.json", "calibration.json", "plan.json", "stress.json", "provenance.json"),
-    *("advice.json", "environment.json", "tables", "figures", "plots"),
+    *("environment.json", "tables", "figures", "plots"),
 )
 Tags = dict[str, str]
 
@@ -63,7 +63,8 @@ def _looks(store: Store, tags: Tags) -> tuple[int, int]:
 
 
 def _log_artifacts(store: Store, run_id: str, results: Results, found: Findings) -> None:
-    names = list(FILES)
+    # Results of earlier versions lack it, as do clones of a project that is not yet upgraded.
+    names = [*FILES, *["advice.json"] * (results / "advice.json").is_file()]
     if store.config.log_logits and found.audit.test_set:
         names += ["dump", "splits", "degraded", "records.parquet"]
     elif store.config.log_logits:
