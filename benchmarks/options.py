@@ -50,7 +50,7 @@ def of_test(results, costs=None):
     """Wrong accepts, or their cost, per 100 test units, counting one answer a unit."""
     bundle, test = demur.Bundle.load(results / "bundle.json"), results.side("test")
     declared = {"model_revision": bundle.model_revision, "preprocessing": bundle.preprocessing}
-    decided = bundle.decide_batch(test.logits, receipt_ids=test.grouping.receipt, **declared)
+    decided = bundle.decide_batch(test.scores, receipt_ids=test.grouping.receipt, **declared)
     rows = np.arange(len(test))
     if bundle.unit == "receipt":
         order = np.lexsort((decided.confidence, test.grouping.receipt))
@@ -67,21 +67,21 @@ def with_mapie(results, costs):
     """One temperature, and the highest threshold that MAPIE shows to review at most a tenth."""
     temperature = demur.Bundle.load(results / "bundle.json").temperature
     validation, test = results.side("validation"), results.side("test")
-    seen, new = (demur.confidences(each.logits, temperature) for each in (validation, test))
+    seen, new = (demur.confidences(each.scores, temperature) for each in (validation, test))
     control = BinaryClassificationController(
         lambda scores: np.c_[1 - scores, scores], REVIEWED, 0.1, 0.95, REVIEWED
     )
-    control.calibrate(seen, (validation.logits.argmax(axis=1) == validation.labels).astype(int))
+    control.calibrate(seen, (validation.scores.argmax(axis=1) == validation.labels).astype(int))
     accepted = new >= max(control.valid_predict_params)
-    return per_100(test.logits.argmax(axis=1), test.labels, accepted, costs)
+    return per_100(test.scores.argmax(axis=1), test.labels, accepted, costs)
 
 
 def with_probmetrics(results, costs):
     """Its structured matrix scaling. It chooses no threshold, so demur does."""
     fitting, validation, test = map(results.side, ("calibration", "validation", "test"))
     calibrator = get_calibrator("sms")
-    calibrator.fit(softmax(fitting.logits, axis=1), np.array(fitting.labels))
-    seen, new = (calibrator.predict_proba(softmax(s.logits, axis=1)) for s in (validation, test))
+    calibrator.fit(softmax(fitting.scores, axis=1), np.array(fitting.labels))
+    seen, new = (calibrator.predict_proba(softmax(s.scores, axis=1)) for s in (validation, test))
     choice = demur.choose_threshold(seen.max(axis=1), seen.argmax(axis=1) == validation.labels)
     return per_100(new.argmax(axis=1), test.labels, new.max(axis=1) >= choice.threshold, costs)
 

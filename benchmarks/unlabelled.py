@@ -33,7 +33,7 @@ for name, file in SETS.items():
     for more in (0, min(6000, len(data) - HELD_OUT - LABELLED)):
         with TemporaryDirectory() as scratch:
             found = [
-                on_held_out(Path(scratch), data.logits[o], data.labels[o], more) for o in orders
+                on_held_out(Path(scratch), data.scores[o], data.labels[o], more) for o in orders
             ]
         reviews, wrong = np.mean(found, axis=0)
         print(f"| {name} | {more:,} | {reviews:.1f} | {wrong:.2f} |", flush=True)

@@ -15,6 +15,12 @@ inputs:
     split: null
     logit_prefix: null     # such as score_, for the columns score_<class>
     prob_prefix: null
+    predicted: null        # these four are read only in a table without scores
+    confidence: null
+    field: null
+    correct: null
+  confidence_scale: 1      # what full confidence is written as, such as 100
+  match: loose             # ignores case, white space and Unicode form in answers; or exact
   labels: auto             # or name, or index
   label_map: null          # such as {date: other, pharmacy: null}: labels as this model knows them
   unlabelled: false        # true takes a blank label for a receipt that nobody has labelled

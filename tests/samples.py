@@ -69,6 +69,60 @@ def predictions(receipts=1200, classes=("food", "fuel", "travel"), sources=None,
     )
 
 
+def _as_written(random, chance, levels, scale):
+    """An overconfident model's confidence. `levels` are all the values that it ever gives."""
+    confidence = chance**0.4
+    if levels is not None:
+        confidence = np.array(levels)[np.abs(confidence[:, None] - levels).argmin(axis=1)]
+    return (scale * confidence).round(4), random.random(len(chance)) < chance
+
+
+def answers(receipts=3000, classes=("food", "fuel", "travel"), levels=None, scale=1, seed=0):
+    """A vendor's class and confidence, with one image a receipt."""
+    random = np.random.default_rng(seed)
+    confidence, right = _as_written(random, random.beta(4, 0.5, receipts), levels, scale)
+    label = random.integers(len(classes), size=receipts)
+    other = (label + random.integers(1, len(classes), receipts)) % len(classes)
+    return pd.DataFrame(
+        {
+            "image": [f"photos/{row:05}.jpg" for row in range(receipts)],
+            "receipt_id": [f"{row:05}" for row in range(receipts)],
+            "source": random.choice(["phone", "scanner"], receipts),
+            "predicted": np.array(classes)[np.where(right, label, other)],
+            "confidence": confidence,
+            "label": np.array(classes)[label],
+        }
+    )
+
+
+def fields(receipts=1000, levels=None, scale=1, seed=0):
+    """Four fields of text, all read from a receipt's one picture."""
+    random = np.random.default_rng(seed)
+    shops = ["Café Nord", "ACME & SONS", "=Equal Goods", "Corner Shop", "+Plus Mart"]
+    true = {
+        "total": [f"{cents / 100:.2f}" for cents in random.integers(50, 9000, receipts)],
+        "date": [f"{d:02}/{m:02}/2026" for d, m in random.integers(1, 13, (receipts, 2))],
+        "till": [f"{number:03}" for number in random.integers(1, 40, receipts)],
+        "shop": list(random.choice(shops, receipts)),
+    }
+    label = np.array([*true.values()], object).T.ravel()
+    confidence, right = _as_written(random, random.beta(6, 0.4, len(label)), levels, scale)
+    slips = (lambda v: v.replace(".", ",") if "." in v else f"{v}.", lambda v: v[:-1], lambda v: "")
+    slipped = [slips[n](v) for n, v in zip(random.integers(3, size=len(label)), label, strict=True)]
+    receipt = np.repeat(np.arange(receipts), len(true))
+    return pd.DataFrame(
+        {
+            "image": [f"photos/{number:05}.jpg" for number in receipt],
+            "receipt_id": [f"r{number:05}" for number in receipt],
+            "source": random.choice(["phone", "scanner"], receipts)[receipt],
+            "field": [*true] * receipts,
+            "predicted": np.where(right, label, slipped),
+            "confidence": confidence,
+            "label": label,
+        }
+    )
+
+
 def read_study(path, labels="auto", floor=None, **columns):
     """Saved predictions, as the dump reads them."""
     paths = {"model": str(path), "receipts": str(path), "skip_unreadable": False}

@@ -3,6 +3,7 @@
 The names below are the public interface. The subpackages are internal.
 """
 
+from demur.calibration.beta import ConfidenceMap, calibrate_confidence
 from demur.calibration.temperature import Calibration, calibrate, fit_temperature
 from demur.errors import DemurWarning, InputError
 from demur.inputs.quality import measure_quality
@@ -19,6 +20,7 @@ from demur.version import __version__
 __all__ = [
     "Bundle",
     "Calibration",
+    "ConfidenceMap",
     "Decision",
     "Decisions",
     "DemurWarning",
@@ -31,6 +33,7 @@ __all__ = [
     "__version__",
     "aurc",
     "calibrate",
+    "calibrate_confidence",
     "choose_threshold",
     "confidences",
     "ece",

@@ -37,7 +37,8 @@ def explain(error: ValidationError) -> str:
     """Pydantic's findings as one line that names each key and its value."""
     findings = []
     for found in error.errors():
-        key = ".".join(map(str, found["loc"]))
+        # A tag such as <map> says which kind of a part was read, and is no key.
+        key = ".".join(part for part in map(str, found["loc"]) if part[:1] + part[-1:] != "<>")
         message = found["msg"].removeprefix("Value error, ")
         if found["type"] == "missing":
             findings.append(f"{key} is missing")

@@ -45,7 +45,7 @@ def read(path, kind="auto", floor=None, **names):
 
 
 def assert_same(data, logits=Z, labels=Y):
-    np.testing.assert_allclose(data.logits, logits, atol=1e-6)
+    np.testing.assert_allclose(data.scores, logits, atol=1e-6)
     assert data.labels.tolist() == list(labels)
 
 

@@ -197,8 +197,8 @@ def test_a_carriage_return_in_a_name_stays_in_its_row(tmp_path):
         (frame(labels=Y + 1), "seem to count from 1"),
         (frame(labels=Y + 1, names="abc"), "seem to count from 1"),
         (frame(labels=np.where(np.arange(1500) % 9, Y, -1)), "167 rows .* look unlabelled"),
-        (pd.DataFrame({"label": Y, "pred": Y, "prob": P.max(1)}), "every class's.*choose_thr"),
-        (pd.DataFrame({"label": Y, "pred": Y, "confidence": 0.5}), "every class's.*choose_thr"),
+        (pd.DataFrame({"label": Y, "pred": Y, "prob": P.max(1)}), "inputs.columns.confidence"),
+        (pd.DataFrame({"label": Y, "pred": Y, "confidence": 0.5}), "inputs.columns.confidence"),
     ],
 )
 def test_refusals_name_the_cause(tmp_path, table, message):

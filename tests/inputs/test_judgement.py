@@ -85,7 +85,7 @@ def real_sets(real):
 def test_real_logits_pass_whole_alone_and_in_small_batches(real):
     for data in real_sets(real):
         assert not data.warnings
-        logits = data.logits[:500]
+        logits = data.scores[:500]
         for scores in (logits, logits[:, 1:2] - logits[:, :1], (logits[:, :2] / 4).round(3)):
             for size in (1, 3, 20):
                 batches = (scores[at : at + size] for at in range(0, len(scores), size))

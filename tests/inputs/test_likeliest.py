@@ -51,7 +51,7 @@ def test_the_rest_share_what_is_left_in_the_study_and_when_serving(tmp_path, nam
     logs = [[t.get(c, r) for c in data.signature.classes] for t, r in zip(TOP, rest, strict=True)]
     shares = np.exp(logs)
     shares /= shares.sum(axis=1, keepdims=True)
-    np.testing.assert_allclose(softmax(data.logits, axis=1), shares, rtol=1e-3)
+    np.testing.assert_allclose(softmax(data.scores, axis=1), shares, rtol=1e-3)
     bundle = replace(bundle_of(classes=CLASSES), contract=data.signature.contract([]))
     expected = bundle.decide_batch(np.log(shares)).confidence
     np.testing.assert_allclose(decide_file(bundle, path, Columns())[1].confidence, expected, 1e-3)

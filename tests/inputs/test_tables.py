@@ -23,7 +23,7 @@ def read(path, text=None, encoding="utf-8", kind="auto", floor=None, **names):
 
 def assert_clean(data):
     assert data.signature.classes == ["fast food", "café"]
-    assert data.logits.tolist() == [[1.5, -2.25], [0.125, 3], [4, 1]]
+    assert data.scores.tolist() == [[1.5, -2.25], [0.125, 3], [4, 1]]
     assert data.rows.select(["image", "receipt_id", "source", "_label"]).to_pydict() == {
         "image": ["a/1.jpg", "a/2.jpg", "a/3.jpg"],
         "receipt_id": ["007", "7", "#7"],
@@ -147,7 +147,7 @@ def test_a_lone_logit_is_binary(tmp_path, column, labels, classes):
         tmp_path / "p.csv", f"label,{column}\n" + "".join(f"{each},20\n" for each in labels)
     )
     assert data.signature.classes == classes
-    assert demur.calibrate(data.logits, data.labels).temperature == approx(18.2048, abs=1e-4)
+    assert demur.calibrate(data.scores, data.labels).temperature == approx(18.2048, abs=1e-4)
 
 
 def test_npz(tmp_path):
@@ -183,7 +183,7 @@ def test_zero_probabilities_need_a_floor_which_moves_the_temperature(real):
         read(real / "news20.npz")
     for floor, expected in ((1e-4, 0.54), (1e-300, 103)):
         data = read(real / "news20.npz", floor=floor)
-        assert demur.calibrate(data.logits, data.labels).temperature == approx(expected, rel=0.01)
+        assert demur.calibrate(data.scores, data.labels).temperature == approx(expected, rel=0.01)
 
 
 def test_limits_are_refused_from_the_header(tmp_path):

@@ -119,8 +119,8 @@ def test_each_kind_of_saved_predictions_grows_and_takes_a_correction(
     assert " 1 in the study had a label corrected" in collect(batch, answers, "--correct").out
     new = read_study(path)
     order = [new.signature.classes.index(each) for each in CLASSES]
-    np.testing.assert_array_equal(new.logits[: len(old)], old.logits)
-    assert softmax(new.logits[len(old) :, order], 1) == approx(softmax(sample[LOGITS], 1), abs=1e-6)
+    np.testing.assert_array_equal(new.scores[: len(old)], old.scores)
+    assert softmax(new.scores[len(old) :, order], 1) == approx(softmax(sample[LOGITS], 1), abs=1e-6)
     assert new.rows["receipt_id"].to_pylist() == [
         *old.rows["receipt_id"].to_pylist(),
         *sample.receipt_id,

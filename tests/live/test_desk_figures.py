@@ -101,7 +101,7 @@ def test_on_real_sets_the_wrong_final_labels_are_those_of_the_best_order(
     assert audit(tmp_path, real / name, f"policy.unit={unit}").status == 0
     data = read_study(real / name)
     classes = data.signature.classes
-    day = pd.DataFrame(np.asarray(data.logits), columns=[f"logit_{each}" for each in classes])
+    day = pd.DataFrame(np.asarray(data.scores), columns=[f"logit_{each}" for each in classes])
     day = day.assign(receipt_id=data.rows["receipt_id"], label=np.take(classes, data.labels))
     units = day.receipt_id if unit == "receipt" else day.index.to_series()
     for share in (0.03, 0.4):

@@ -14,7 +14,7 @@ from tests.samples import bundle_of, read_json
 
 def test_files_a_zip_and_the_helper_agree(model, receipts, loose, tmp_path):
     data = dumped(model, receipts, tmp_path / "zipped")
-    np.testing.assert_array_equal(dumped(model, loose, tmp_path / "files").logits, data.logits)
+    np.testing.assert_array_equal(dumped(model, loose, tmp_path / "files").scores, data.scores)
     declared = {name: getattr(data.signature, name) for name in ("model_revision", "preprocessing")}
     bundle = bundle_of(classes=data.signature.classes, threshold=0.0, **declared)
     ids, files = (
@@ -24,7 +24,7 @@ def test_files_a_zip_and_the_helper_agree(model, receipts, loose, tmp_path):
     decisions = decide_images(
         bundle, model, [*files, loose / "absent.jpg"], receipt_ids=[*ids, "x"]
     )
-    expected = bundle.decide_batch(data.logits, receipt_ids=ids, **declared)
+    expected = bundle.decide_batch(data.scores, receipt_ids=ids, **declared)
     np.testing.assert_allclose(decisions.confidence[:-1], expected.confidence, atol=1e-6)
     assert decisions.accepted[:-1].all()
     assert decisions[-1].reason.startswith("unreadable_image")
@@ -42,7 +42,7 @@ def test_unreadable_images_are_all_listed_or_skipped_and_counted(model, loose, t
     ):
         dumped(model, loose, tmp_path / "out", *SMALL)
     rest = dumped(model, loose, tmp_path / "out", *SMALL, "inputs.skip_unreadable=true")
-    np.testing.assert_allclose(rest.logits, whole.logits[1:-1], atol=1e-6)
+    np.testing.assert_allclose(rest.scores, whole.scores[1:-1], atol=1e-6)
     assert (
         "2 unreadable images were skipped." in read_json(tmp_path / "out/provenance.json")["notes"]
     )

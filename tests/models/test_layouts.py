@@ -86,7 +86,7 @@ def test_class_folders_give_what_their_manifest_gives(model, tmp_path):
     assert data.labels[[*map(images.index, names)]].tolist() == [0, 1, len(CLASSES), 1, -1]
     read(study).to_csv(study / "manifest.csv")
     listed = dumped(model, study, tmp_path / "listed", *keys)
-    np.testing.assert_array_equal(listed.logits, data.logits)
+    np.testing.assert_array_equal(listed.scores, data.scores)
 
 
 @pytest.mark.parametrize("suffix", ["csv", "jsonl", "parquet"])
@@ -253,7 +253,7 @@ def test_a_document_is_one_receipt_with_an_image_a_page(model, tmp_path):
     pd.DataFrame(files).to_csv(study / "manifest.csv")
     again = dumped(model, study, tmp_path / "out2", *SMALL, *threads)
     assert (again.rows["receipt_id"].to_pylist(), pictures_run(model)) == ([*"xxxyy"], 2)
-    np.testing.assert_array_equal(again.logits[:4], data.logits[:4])
+    np.testing.assert_array_equal(again.scores[:4], data.scores[:4])
     pd.DataFrame(files).image.to_csv(study / "manifest.csv")
     assert read(study, "image").receipt_id.nunique() == 2
 

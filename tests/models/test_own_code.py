@@ -62,7 +62,7 @@ def test_an_edit_of_the_same_size_and_time_runs(tmp_path, file):
 def test_the_cache_gets_the_edited_codes_logits(receipts, tmp_path):
     compileall.compile_dir(folder := marked(tmp_path / "model", "marks.py"), quiet=1)
     edit_unseen(folder / "marks.py")
-    assert set(dumped(folder, receipts, tmp_path / "dump").logits[:, 0]) == {2.5}
+    assert set(dumped(folder, receipts, tmp_path / "dump").scores[:, 0]) == {2.5}
 
 
 @pytest.mark.parametrize("file", LAYOUTS)

@@ -178,7 +178,7 @@ def test_a_trace_made_while_training_is_refused(model, layer):
 def test_a_sigmoid_on_each_class_is_refused_but_small_logits_are_not(model, receipts, tmp_path):
     with pytest.raises(InputError, match="ends in a sigmoid"):
         dumped(model_folder(model, target="net.Sigmoids"), receipts, tmp_path / "out")
-    logits = dumped(model_folder(model, target="net.Timid"), receipts, tmp_path / "out").logits
+    logits = dumped(model_folder(model, target="net.Timid"), receipts, tmp_path / "out").scores
     assert 0 < logits.min() < logits.max() < 1
 
 

@@ -31,7 +31,7 @@ def load(path):
     from tests.samples import read_study
 
     data = read_study(path)
-    return data.logits, data.labels
+    return data.scores, data.labels
 
 
 def test_one_belongs_to_the_last_bin():

@@ -7,7 +7,7 @@ from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from pydantic import ValidationError
+from pydantic import PositiveFloat, ValidationError
 
 from demur.config_base import Fraction, Section
 from demur.errors import InputError, explain
@@ -19,7 +19,8 @@ if TYPE_CHECKING:
     from demur.inputs.table import Table
 
 POLICY_HELP = "a bundle.json, a results folder, an MLflow run's id or name, or @champion"
-KEYS = "inputs.columns.<name>, inputs.labels and inputs.probability_floor"
+VALUES = ("inputs.labels", "inputs.probability_floor", "inputs.confidence_scale")
+KEYS = ", ".join(["inputs.columns.<name>", *VALUES])
 
 
 class Overrides(Section):
@@ -28,6 +29,7 @@ class Overrides(Section):
     columns: Columns
     labels: LabelKind = "auto"
     probability_floor: Fraction | None = None
+    confidence_scale: PositiveFloat | None = None
 
 
 def add_record_arguments(parser: ArgumentParser, records: str) -> None:
@@ -45,7 +47,7 @@ def add_record_arguments(parser: ArgumentParser, records: str) -> None:
         action="append",
         default=[],
         metavar="NAME=YOURS",
-        help="your name for image, receipt_id, source, label, logit_prefix or prob_prefix",
+        help=f"your name for one of {', '.join(Columns.model_fields)}",
     )
 
 
@@ -61,7 +63,7 @@ def read_overrides(column_flags: Sequence[str], words: Sequence[str]) -> Overrid
         key, equals, value = word.lstrip("+").partition("=")
         if equals and key.startswith("inputs.columns."):
             columns[key.removeprefix("inputs.columns.")] = _value(value)
-        elif equals and key in ("inputs.labels", "inputs.probability_floor"):
+        elif equals and key in VALUES:
             given[key.removeprefix("inputs.")] = _value(value)
         else:
             raise InputError(
@@ -92,4 +94,5 @@ def decide_records(bundle: Bundle, arguments: Namespace) -> tuple[Bundle, "Table
         )
         contract = replace(contract, probability_floor=overrides.probability_floor)
     bundle = replace(bundle, contract=contract)
-    return bundle, *decide_file(bundle, arguments.records, overrides.columns)
+    own = overrides.columns, overrides.confidence_scale
+    return bundle, *decide_file(bundle, arguments.records, *own)

@@ -160,7 +160,7 @@ class ConfidenceAudit:
 
     scores: ProperScores
     adaptive_ece: float
-    classwise_ece: float
+    classwise_ece: float | None
     aurc: Estimate
     augrc: float
     fixed_bins: list[Bin]

@@ -25,7 +25,7 @@ from demur.evaluation.outputs import (
 from demur.files import read_json
 from demur.inputs.dataset import codes
 from demur.inputs.table import flags
-from demur.policy.wrong import are_wrong
+from demur.policy.wrong import are_wrong, field_labels
 from demur.serving.bundle import Bundle
 from demur.statistics.arrays import Ints
 from demur.statistics.outcomes import Outcomes
@@ -127,10 +127,16 @@ class Findings:
     def _outcomes(self, split: str) -> tuple[Outcomes, Ints, Ints]:
         """With the predicted and the true classes. Those that the model lacks count as one."""
         rows, classes = self.rows(split), self.bundle.contract.classes
-        predicted, labels = (
-            np.asarray(pc.index_in(rows[name], pa.array(classes)).fill_null(len(classes)), np.intp)
-            for name in ("predicted", "label")
-        )
+
+        def places(name: str) -> Ints:
+            found = pc.index_in(rows[name], pa.array(classes)).fill_null(len(classes))
+            return np.asarray(found, np.intp)
+
+        if self.bundle.contract.has_fields:
+            predicted = places("field")
+            labels = field_labels(predicted, flags(rows["correct"]), len(classes))
+        else:
+            predicted, labels = places("predicted"), places("label")
         grouping = Grouping(codes(rows["receipt_id"]), codes(rows["group"]))
         wrong = are_wrong(predicted, labels)
         return Outcomes(wrong, flags(rows["accepted"]), grouping), predicted, labels

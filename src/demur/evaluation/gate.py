@@ -25,9 +25,12 @@ def is_mostly_wrong(risk: float | None) -> bool:
     return (risk or 0) > HALF
 
 
-def is_useless(risk: float | None, against_commonest: Callable[[], Difference | None]) -> bool:
-    """Often wrong, and not shown to beat always naming the commonest class."""
-    return (risk or 0) > HIGH_RISK and not ((change := against_commonest()) and change.high < 0)
+def is_useless(
+    risk: float | None, against_commonest: Callable[[], Difference | None], fields: bool
+) -> bool:
+    """Often wrong, and not shown to beat always naming the commonest class. Free text has none."""
+    often = (risk or 0) > HIGH_RISK and not fields
+    return often and not ((change := against_commonest()) and change.high < 0)
 
 
 @dataclass(frozen=True)
@@ -68,7 +71,11 @@ def fitness(run: Findings) -> Fitness:
             if (found := measured[promise.figure, promise.predicted]) and promise.broken_by(found)
         ],
         mostly_wrong=is_mostly_wrong(risk.value if risk else None),
-        useless=is_useless(risk.value if risk else None, lambda: run.against_commonest),
+        useless=is_useless(
+            risk.value if risk else None,
+            lambda: run.against_commonest,
+            run.bundle.contract.has_fields,
+        ),
     )
 
 

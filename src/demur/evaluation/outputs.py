@@ -3,8 +3,15 @@
 from collections.abc import Iterable
 from dataclasses import dataclass, field
 
+from demur.calibration.beta import ConfidenceFit
 from demur.calibration.by_source import SourceFit
-from demur.calibration.calibrator import Calibrator, SourceTemperature
+from demur.calibration.calibrator import (
+    AnyCalibrator,
+    Calibrator,
+    ConfidenceCalibrator,
+    SourceMap,
+    SourceTemperature,
+)
 from demur.calibration.choice import Candidate
 from demur.calibration.temperature import Calibration
 from demur.evaluation.effects import Changes, ClassFigures, Confusion
@@ -12,6 +19,7 @@ from demur.evaluation.figures import ConfidenceAudit, PolicyFigures
 from demur.evaluation.slices import Slice
 from demur.policy.planning import CapacityLevel, WaysOut
 from demur.policy.policy import Policy
+from demur.policy.ties import Ties
 from demur.statistics.intervals import Estimate
 from demur.statistics.paired import Difference
 
@@ -51,33 +59,49 @@ class Calibrated:
     """Sources are always fitted, so that the report can say when one would gain from it.
 
     `method` is what was asked for, and `candidates` are what `auto` tried. A source needs
-    `source_needs` receipts and errors for a fit of its own.
+    `source_needs` receipts and errors for a fit of its own. A model that states one confidence has
+    the method BETA.
     """
 
-    overall: Calibration
+    overall: Calibration | ConfidenceFit
     by_source: bool
     sources: dict[str, SourceFit]
     method: str = "temperature"
     candidates: list[Candidate] = field(default_factory=list)
     source_needs: tuple[int, int] = (50, 10)
 
-    def calibrator(self, also_seen: Iterable[str] = ()) -> Calibrator:
+    def _served(self, name: str, one: str) -> SourceFit:
+        """The source's fit if it is used, and otherwise an empty one that says why not."""
+        reason = (
+            "unseen in the calibration split" if self.by_source else f"one {one} serves all sources"
+        )
+        fit = self.sources.get(name) if self.by_source else None
+        return fit or SourceFit(0, 0, None, reason)
+
+    def calibrator(self, also_seen: Iterable[str] = ()) -> AnyCalibrator:
         """It lists the sources that it was fitted on, and those `also_seen` since."""
-        shared, sources = self.overall.temperature, {}
-        for name in sorted({*self.sources, *also_seen}):
-            fit = self.sources.get(name)
-            if not self.by_source:
-                sources[name] = SourceTemperature(
-                    shared, False, "one temperature serves all sources"
-                )
-            elif fit is None:
-                sources[name] = SourceTemperature(shared, False, "unseen in the calibration split")
-            else:
-                own, temperature = fit.temperature is not None, fit.temperature or shared
-                sources[name] = SourceTemperature(temperature, own, fit.reason, fit.correction)
-        return Calibrator(shared, sources, self.overall.correction)
+        names, overall = sorted({*self.sources, *also_seen}), self.overall
+        if isinstance(overall, ConfidenceFit):
+            fits = {name: self._served(name, "map") for name in names}
+            maps = {name: SourceMap(fit.map, fit.reason) for name, fit in fits.items()}
+            return ConfidenceCalibrator(overall.map, maps)
+        shared, fits = overall.temperature, {n: self._served(n, "temperature") for n in names}
+        sources = {
+            name: SourceTemperature(
+                fit.temperature or shared, fit.has_own, fit.reason, fit.correction
+            )
+            for name, fit in fits.items()
+        }
+        return Calibrator(shared, sources, overall.correction)
+
+    def shared(self) -> AnyCalibrator:
+        """The one temperature or map, with nothing on top."""
+        if isinstance(self.overall, ConfidenceFit):
+            return ConfidenceCalibrator(self.overall.map, {})
+        return Calibrator(self.overall.temperature, {})
 
 
+BETA = "beta"
 GUARD_SHARE = 0.015
 
 Value = bool | float | str | list[str] | dict[str, float] | None
@@ -163,6 +187,7 @@ class Plan:
     trials: Trials | None = None
     forgone: float = 0.0
     unlabelled: Unlabelled | None = None
+    ties: Ties | None = None
 
 
 @dataclass(frozen=True)
@@ -195,12 +220,15 @@ class SplitAudit:
 
 @dataclass(frozen=True)
 class Mistake:
+    """With a `field`, the label and the answer are its values. A judged row may have no label."""
+
     image: str
     receipt_id: str
     source: str
-    label: str
+    label: str | None
     predicted: str
     confidence: float
+    field: str | None = None
 
 
 @dataclass(frozen=True)

@@ -2,9 +2,10 @@
 
 from typing import Self
 
-from pydantic import model_validator
+from pydantic import PositiveFloat, model_validator
 
 from demur.config_base import Fraction, Section
+from demur.policy.wrong import Match
 from demur.serving.reading import Columns, LabelKind
 
 
@@ -17,6 +18,8 @@ class InputsConfig(Section):
     skip_unreadable: bool
     label_map: dict[str, str | None] | None = None
     unlabelled: bool = False
+    confidence_scale: PositiveFloat = 1.0
+    match: Match = "loose"
 
 
 class SplitConfig(Section):

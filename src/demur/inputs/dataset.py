@@ -1,4 +1,4 @@
-"""Labelled logits on disk: the form in which one stage hands data to the next."""
+"""Labelled scores on disk: the form in which one stage hands data to the next."""
 
 from collections.abc import Iterable
 from dataclasses import dataclass, field
@@ -8,19 +8,24 @@ from typing import Any
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
 from demur.files import read_json, write_json, writing
 from demur.inputs.cells import encoded, roomy
-from demur.policy.wrong import in_classes
+from demur.policy.wrong import EMPTY, in_classes
 from demur.serving.contract import Contract
 from demur.serving.reading import QUALITY_PREFIX, Reading
+from demur.serving.stated import Stated
 from demur.statistics.arrays import Array, Ints
 from demur.statistics.categories import Categories
 from demur.statistics.units import Grouping
 
 UNLABELLED_FOLDER = "unlabelled"
-REPEATING = ("source", "split", "label", "_label", "predicted", "model_revision", "preprocessing")
+REPEATING = (
+    *("source", "split", "label", "_label", "predicted", "field"),
+    *("model_revision", "preprocessing"),
+)
 
 
 def categories(column: Any) -> Categories:
@@ -35,9 +40,10 @@ def codes(column: Any) -> Ints:
 
 @dataclass(frozen=True)
 class Signature:
-    """What is known of the model behind some logits, and which columns came with them.
+    """What is known of the model behind some scores, and which columns came with them.
 
-    `lacking` are the true classes in the data that the model does not have.
+    `lacking` are the true classes in the data that the model does not have. `judged` says that
+    the study has its own judgement of the fields' values.
     """
 
     classes: list[str]
@@ -51,6 +57,12 @@ class Signature:
     label_map: dict[str, str | None] | None = None
     lacking: tuple[str, ...] = ()
     partial_scores: bool = False
+    stated: Stated | None = None
+    judged: bool = False
+
+    @property
+    def has_fields(self) -> bool:
+        return bool(self.stated and self.stated.fields)
 
     @property
     def label_names(self) -> list[str]:
@@ -64,53 +76,71 @@ class Signature:
             model_revision=self.model_revision,
             classes=self.classes,
             preprocessing=self.preprocessing,
-            required_fields=["logits", *known, *policy_needs],
+            required_fields=[
+                *(self.stated.columns if self.stated else ["logits"]),
+                *known,
+                *policy_needs,
+            ],
             lone_score=self.lone_score,
             probability_floor=self.probability_floor,
             reading=self.reading,
             sources=tuple(sources),
             label_map=self.label_map,
             partial_scores=self.partial_scores,
+            stated=self.stated,
         )
 
-    def label_column(self, labels: Ints) -> dict[str, Any]:
-        """Labels written so that this study's bundle reads them back as the same classes."""
-        reading = self.reading
-        name = reading.columns.label if "label" in reading.shadowed else None
-        written = map(str, range(len(self.classes))) if reading.labels == "index" else self.classes
+    def written_labels(self, labels: Ints) -> Any:
+        """Written so that this study's bundle reads them back as the same classes."""
+        by_index = self.reading.labels == "index"
+        written = map(str, range(len(self.classes))) if by_index else self.classes
         label_map = self.label_map or {}
         origin = {target: label for label, target in label_map.items()}
         spelt = [origin.get(each, each) if each in label_map else each for each in written]
-        return {name or "label": pa.array([*spelt, *self.lacking]).take(labels)}
+        return pa.array([*spelt, *self.lacking]).take(labels)
 
 
 @dataclass(frozen=True)
 class Dataset:
-    """`rows` has `image`, `receipt_id`, `source` and the user's own columns, as text.
+    """`scores` are logits, or a class and a confidence a row where the model states its answers.
+
+    `rows` has `image`, `receipt_id`, `source` and the user's own columns, as text.
 
     Columns named `quality_<name>` are floating point if they hold numbers.
 
     demur's own columns start with an underscore: `_row` (the place in the input), `_label` (as
-    in policy/wrong.py), and where they apply `_digest` (of the image file), `_trained` and
-    `_cluster`.
+    in policy/wrong.py), and where they apply `_digest` (of the image file), `_trained`,
+    `_cluster`, and a field's `_value` and `_true_value`.
 
     The validation split may bring `unlabelled` receipts, which only ever count as work.
     """
 
-    logits: Array
+    scores: Array
     rows: Any
     signature: Signature
     unlabelled: "Dataset | None" = field(default=None, kw_only=True)
 
     def __len__(self) -> int:
-        return len(self.logits)
+        return len(self.scores)
 
     def take(self, rows: Ints) -> "Dataset":
-        return Dataset(self.logits[rows], self.rows.take(rows), self.signature)
+        return Dataset(self.scores[rows], self.rows.take(rows), self.signature)
+
+    def label_columns(self) -> dict[str, Any]:
+        """As in a file that this study's bundle reads."""
+        signature, reading = self.signature, self.signature.reading
+        name = (reading.columns.label if "label" in reading.shadowed else None) or "label"
+        if not signature.has_fields:
+            return {name: signature.written_labels(self.labels)}
+        true, right = self.rows["_true_value"], self.labels < len(signature.classes)
+        written = pc.if_else(pc.equal(true, ""), EMPTY, true)
+        return {name: written, **({"correct": pa.array(right)} if signature.judged else {})}
 
     @cached_property
     def in_classes(self) -> "Dataset":
         """The rows whose true class the model has, for the fits that need one."""
+        if self.signature.stated:
+            return self  # its fit asks only whether an answer is right
         known = in_classes(self.labels, len(self.signature.classes))
         return self if known.all() else self.take(np.flatnonzero(known))
 
@@ -120,7 +150,7 @@ class Dataset:
         if not (more := self.unlabelled):
             return self
         rows = pa.concat_tables([self.rows, more.rows], promote_options="permissive")
-        return Dataset(np.concatenate([self.logits, more.logits]), rows, self.signature)
+        return Dataset(np.concatenate([self.scores, more.scores]), rows, self.signature)
 
     @cached_property
     def labels(self) -> Ints:
@@ -147,7 +177,7 @@ class Dataset:
 
     @classmethod
     def load(cls, folder: Path) -> "Dataset":
-        """The logits are memory-mapped, not read."""
+        """The scores are memory-mapped, not read."""
         with pq.ParquetFile(folder / "rows.parquet") as file:
             rows = file.read()
         signature = read_json(folder / "signature.json", Signature)
@@ -179,7 +209,8 @@ def parquet_writer(path: Path, schema: Any) -> Any:
 def write_dataset(
     folder: Path, blocks: Iterable[Array], dtype: Any, rows: Any, signature: Signature
 ) -> None:
-    write_logits(folder / "logits.npy", blocks, (len(rows), len(signature.classes)), dtype)
+    width = 2 if signature.stated else len(signature.classes)
+    write_logits(folder / "logits.npy", blocks, (len(rows), width), dtype)
     rows = pa.table([roomy(column) for column in rows.columns], rows.column_names).combine_chunks()
     with writing(path := folder / "rows.parquet"), parquet_writer(path, rows.schema) as writer:
         writer.write_table(rows)

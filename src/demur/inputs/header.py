@@ -1,7 +1,7 @@
 """Which columns a table must have, and what to tell the user when it lacks them."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -10,13 +10,20 @@ from demur.errors import InputError, listing
 from demur.serving.reading import KINDS, SCORE_COLUMN, Columns, Reading, column_key, is_score
 
 SCORES = "logit_<class>"
+# Among the columns that a study needs: its scores, or else an answer and a confidence.
+ANSWERS = "answers"
 ONE_HOT_PREFIX = "label_"
 ANSWER = re.compile(r"(y_?)?(pred|predicted|predictions?)(_(class|label))?|y_?hat")
 CONFIDENCE = re.compile(r"(\w+_)?(conf|confidences?|probability|proba|scores?)")
 TOP_ONLY = (
-    "If these are only the predicted class and its probability: a fit needs every class's score, "
-    "so save them all. demur.choose_threshold(confidence, correct) works without a fit."
+    "If the model gives only an answer and its confidence, call those columns `predicted` and "
+    "`confidence`, or name them in inputs.columns.predicted and inputs.columns.confidence."
 )
+
+
+def is_stated(names: Collection[str]) -> bool:
+    """Whether the columns are an answer and a confidence. Any scores come first."""
+    return "predicted" in names and "confidence" in names and not any(map(is_score, names))
 
 
 def one_hot_columns(names: Sequence[str]) -> list[str]:
@@ -47,7 +54,10 @@ class Wanted:
     def _missing(self, names: Sequence[str]) -> list[str]:
         present = {*names, *[SCORES] * any(map(is_score, names))}
         present |= {"label"} if one_hot_columns(names) else set()
-        needed = dict.fromkeys([*self.required, *self.names.renames.values()])
+        required = [SCORES if name == ANSWERS else name for name in self.required]
+        if ANSWERS in self.required and is_stated(names):
+            present |= {SCORES, *["label"] * ("correct" in names)}
+        needed = dict.fromkeys([*required, *self.names.renames.values()])
         return [name for name in needed if name not in present]
 
     def is_header(self, row: Sequence[str]) -> bool:
@@ -69,7 +79,10 @@ class Wanted:
         names = self.standard(seen)
         missing = self._missing(names) or [SCORES]
         top_only = SCORES in missing and any(map(CONFIDENCE.fullmatch, names))
-        hint = f" {TOP_ONLY}" if top_only else ""
+        top_only |= SCORES in missing and "predicted" in names
+        hint = f" {TOP_ONLY}" if top_only and ANSWERS in self.required else ""
+        if top_only and not hint:
+            hint = " This policy was made from every class's score, and needs them."
         if self._is_npz and SCORES in missing:
             return InputError(
                 f"{self.path} holds {listing(seen)}. Name the scores `logits` or `probabilities`, "

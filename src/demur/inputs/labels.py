@@ -1,5 +1,6 @@
 """Labels, written as class names, indices or one-hot rows, to class indices."""
 
+import difflib
 import json
 import re
 import unicodedata
@@ -16,15 +17,17 @@ from demur.inputs.header import ONE_HOT_PREFIX, one_hot_columns
 from demur.inputs.rows import PLACEHOLDERS
 from demur.inputs.score_columns import first_cells, list_matrix
 from demur.inputs.table import Table
-from demur.policy.wrong import NONE_OF_THESE, UNLABELLED, UNSURE, in_classes
+from demur.policy.wrong import NONE_OF_THESE, UNLABELLED, UNSURE, Match, in_classes
 from demur.serving.reading import Columns, LabelKind, Reading, column_key, plain
 from demur.serving.scores import TRUTH, as_number, unpacked
-from demur.statistics.arrays import Ints, are_one_hot
+from demur.serving.stated import class_key
+from demur.statistics.arrays import Bools, Ints, are_one_hot
 from demur.statistics.categories import Categories
 
 WRAPPED = re.compile(r"(?:tensor\(|np\.\w+\(|\[)?(.*?)(?:,0*)?[)\]]?", re.DOTALL)
 LabelMap = Mapping[str, str | None]
 ONE_HOT_LACKING = "A class without a score needs a column of class names, and inputs.label_map."
+MOST_SLIPS, MOST_COMPARED = 2, 200
 NUMBERED = re.compile(r"\D*([0-9]{1,9})\D*")
 
 
@@ -57,10 +60,18 @@ class Labels:
 
 @dataclass(frozen=True)
 class _Classes:
-    """`lone` says that the second class is the positive one of a binary model."""
+    """`lone` says that the second class is the positive one of a binary model.
+
+    A model that states its answers has a `match` by which they are compared with labels.
+    """
 
     names: Sequence[str]
     lone: bool
+    match: Match | None = None
+
+    @cached_property
+    def _by_key(self) -> dict[str, int]:
+        return {class_key(name, self.match or "exact"): at for at, name in enumerate(self.names)}
 
     @cached_property
     def _positions(self) -> tuple[dict[str, int], dict[int | None, int]]:
@@ -81,6 +92,8 @@ class _Classes:
         exact, by_value = self._positions
         if label not in exact and self.lone and not by_value:
             return TRUTH.get(label.casefold())
+        if self.match and (key := class_key(label, self.match)) in self._by_key:
+            return self._by_key[key]
         return exact.get(label, by_value.get(value_of(label)))
 
     def by_index(self, label: str) -> int | None:
@@ -232,13 +245,14 @@ def read_labels(
     lone: bool = False,
     blanks: bool = False,
     live: bool = False,
+    match: Match | None = None,
 ) -> Labels:
     """With `blanks`, rows may lack a label.
 
     In a study, a label that names no class is refused, since it is usually a slip. In `live`
     records it is a class that the model lacks, and a word such as `unsure` is no label.
     """
-    known, labels = _Classes(classes, lone), written_labels(table)
+    known, labels = _Classes(classes, lone, match), written_labels(table)
     if labels is None:
         if label_map and not live:
             raise InputError(f"inputs.label_map needs names, but {table.path} has one-hot labels.")
@@ -276,15 +290,63 @@ def read_labels(
     other = [other_way(n) if n in given else at for n, at in zip(labels.names, found, strict=True)]
     otherwise = np.array(other, np.intp)[labels.codes] if chosen and None not in other else None
     read_as: LabelKind = "auto" if not known.ambiguous else "index" if kind == "index" else "name"
+    read_as = "name" if match else read_as
     return Labels(np.array(found, np.intp)[labels.codes], read_as, lacking, unsure, otherwise)
 
 
+def further_classes(table: Table, answered: Sequence[str], config: InputsConfig) -> list[str]:
+    """The true classes that a model which states its answers never gave, the commonest first.
+
+    No list of classes says which labels are slips, so one is refused only if it looks it.
+    """
+    known, labels = _Classes(answered, False, config.match), table.categories("label")
+    mapped, counts = _Classes(list(config.label_map or ()), False), np.bincount(labels.codes)
+    further: dict[str, str] = {}
+    for code in np.argsort(-counts, kind="stable").tolist():
+        label = labels.names[code]
+        settled = known.by_name(label) is not None or mapped.by_name(label) is not None
+        no_class = _is_blank(label, known) or _is_unsure(label, known)
+        if settled or no_class or plain(label) == plain(NONE_OF_THESE):
+            continue
+        rare = counts[code] <= MOST_SLIPS and len(answered) <= MOST_COMPARED and label.isalpha()
+        if rare and (alike := difflib.get_close_matches(label, answered, 1, 0.75)):
+            table.refuse(
+                int((labels.codes == code).argmax()),
+                f"the label {label!r} is never an answer, and looks like a slip for {alike[0]!r}. "
+                "Correct it. If it is a true class, say in inputs.label_map that the model lacks "
+                f"it: {{{json.dumps(label, ensure_ascii=False)}: null}}. If answers are free "
+                "text, add a column `field`.",
+            )
+        further.setdefault(class_key(label, config.match), label)
+    return [*further.values()]
+
+
+def require_whole_receipts(table: Table, blank: Bools, remedy: str) -> None:
+    if blank.any() and "receipt_id" in table.columns:
+        receipt = table.encoded("receipt_id")[0]
+        if (partly := blank & np.isin(receipt, receipt[~blank])).any():
+            row = int(partly.argmax())
+            named = table.cell("receipt_id", row)
+            table.refuse(row, f"the label is empty, but the receipt {named!r} has other {remedy}")
+
+
 def study_labels(
-    table: Table, classes: Sequence[str], config: InputsConfig, *, lone: bool = False
+    table: Table,
+    classes: Sequence[str],
+    config: InputsConfig,
+    *,
+    lone: bool = False,
+    stated: bool = False,
 ) -> Labels:
     """A receipt is labelled whole or not at all, and some label is one of the model's classes."""
     labels = read_labels(
-        table, classes, config.labels, config.label_map, lone=lone, blanks=config.unlabelled
+        table,
+        classes,
+        "name" if stated else config.labels,
+        config.label_map,
+        lone=lone,
+        blanks=config.unlabelled,
+        match=config.match if stated else None,
     )
     blank = labels.indices == UNLABELLED
     if not in_classes(labels.indices, len(classes)).any():
@@ -294,15 +356,9 @@ def study_labels(
             f"{table.path}: all the labelled rows are of one class, so the blank or negative "
             "labels seem to stand for another. If the labels are -1 and 1, write 0 for -1."
         )
-    if blank.any() and "receipt_id" in table.columns:
-        receipt = table.encoded("receipt_id")[0]
-        if (partly := blank & np.isin(receipt, receipt[~blank])).any():
-            row = int(partly.argmax())
-            table.refuse(
-                row,
-                f"the label is empty, but the receipt {table.cell('receipt_id', row)!r} has other "
-                "images with labels. Label all of a receipt's images, or none.",
-            )
+    require_whole_receipts(
+        table, blank, "images with labels. Label all of a receipt's images, or none."
+    )
     return labels
 
 

@@ -14,7 +14,7 @@ from demur import limits
 from demur.errors import InputError
 from demur.inputs.archives import DAMAGE
 from demur.inputs.cells import Cells
-from demur.serving.reading import FIELDS, is_score
+from demur.serving.reading import FIELDS, STATED, is_score
 from demur.statistics.arrays import Array, as_text
 
 HOW_TO_SAVE = "numpy.savez('predictions.npz', logits=logits, labels=labels)"
@@ -69,7 +69,10 @@ def _column(values: Array) -> Any:
 
 def _cells(path: Path, arrays: dict[str, Array], names: Mapping[str, str]) -> Cells:
     """Every array with one value a row becomes a column."""
-    lead = min(filter(lambda key: is_score(names[key]), arrays), key=lambda k: -arrays[k].size)
+    scores = [key for key in arrays if is_score(names[key])]
+    lead = max(
+        scores or [k for k in arrays if names[k] == "confidence"], key=lambda k: arrays[k].size
+    )
     if arrays[lead].dtype.kind not in "fiub":
         raise InputError(f"{path}, {lead}: expected numbers, got {arrays[lead].dtype} values.")
     if arrays[lead].ndim not in (1, 2) or not arrays[lead].size:
@@ -90,7 +93,7 @@ def _cells(path: Path, arrays: dict[str, Array], names: Mapping[str, str]) -> Ce
             classes = [as_text(each) for each in values.ravel().tolist()]
         elif (single or matrix) and len(values) == rows and values.size:
             columns[key] = _column(values)
-        elif name in FIELDS:
+        elif name in FIELDS or (name in STATED and not scores):
             raise InputError(
                 f"{path}: {name} has the shape {values.shape}, but {lead} has {rows} rows. "
                 "Give one value a row."
@@ -99,7 +102,7 @@ def _cells(path: Path, arrays: dict[str, Array], names: Mapping[str, str]) -> Ce
 
 
 def read_npz(path: Path, naming: Naming) -> Cells:
-    """`naming` must refuse a file in which no array holds scores."""
+    """`naming` must refuse a file in which no array holds scores or confidences."""
     try:
         return _cells(path, *_load(path, naming))
     except (InputError, FileNotFoundError):

@@ -11,8 +11,8 @@ from demur import limits
 from demur.errors import InputError, listing
 from demur.inputs.config import InputsConfig
 from demur.inputs.dataset import Dataset, Signature
-from demur.inputs.header import ANSWER, TOP_ONLY, one_hot_columns
-from demur.inputs.labels import reading_of, study_labels, value_of, written_labels
+from demur.inputs.header import ANSWER, ANSWERS, TOP_ONLY, is_stated, one_hot_columns
+from demur.inputs.labels import Labels, reading_of, study_labels, value_of, written_labels
 from demur.inputs.plausibility import (
     check_against_labels,
     floored_rows,
@@ -25,16 +25,18 @@ from demur.inputs.plausibility import (
 )
 from demur.inputs.rows import image_rows
 from demur.inputs.score_columns import Scores, table_scores
-from demur.inputs.table import SCORES, Table, read_table
+from demur.inputs.stated import read_stated
+from demur.inputs.table import Table, read_table
 from demur.policy.wrong import NONE_OF_THESE, in_classes
 from demur.serving.contract import parse_preprocessing
-from demur.serving.reading import bare, is_score, plain
+from demur.serving.reading import STATED, bare, is_score, plain
 from demur.serving.scores import NO_VALUE
 from demur.statistics.arrays import Array, Ints, with_zero_column
 from demur.statistics.blocks import spans
 from demur.statistics.likeliest import are_likeliest, completed
 from demur.statistics.misreading import are_percentages, are_probabilities, misreading
 from demur.statistics.softmax import log_probabilities, with_complement
+from demur.statistics.stated import unpaired
 
 DECLARED = ("model_revision", "preprocessing")
 
@@ -217,10 +219,36 @@ def _as_this_model_knows(written: Sequence[str], config: InputsConfig) -> list[s
     return [n for n in dict.fromkeys(named) if n or not config.unlabelled]
 
 
-def read_predictions(path: Path, config: InputsConfig) -> SavedPredictions:
-    names, floor = config.columns, config.probability_floor
-    table = read_table(path, ["label", SCORES], names)
-    table.refuse_faults()
+def _signature(table: Table, config: InputsConfig, classes: list[str], labels: Labels) -> Signature:
+    return Signature(
+        classes=classes,
+        model_revision=_declared(table, "model_revision"),
+        preprocessing=parse_preprocessing(_declared(table, "preprocessing")),
+        has_receipt_ids="receipt_id" in table.columns,
+        has_sources="source" in table.columns,
+        reading=reading_of(table, config.columns, labels),
+        label_map=config.label_map,
+        lacking=tuple(labels.lacking),
+    )
+
+
+def _from_answers(table: Table, config: InputsConfig) -> SavedPredictions:
+    study = read_stated(table, config)
+    stated, labels = study.stated, study.labels
+    signature = replace(
+        _signature(table, config, study.classes, labels),
+        stated=stated,
+        judged=stated.fields and "correct" in table.columns,
+    )
+    fields = unpaired(study.scores).predicted if stated.fields else None
+    rows = image_rows(table, labels.indices, {*DECLARED, *STATED}, measures=True, fields=fields)
+    for name, column in study.values.items():
+        rows = rows.append_column(name, column)
+    return SavedPredictions(study.scores, rows, signature, table.notes, study.warnings)
+
+
+def _from_scores(table: Table, config: InputsConfig) -> SavedPredictions:
+    path, floor = table.path, config.probability_floor
     written = _as_this_model_knows(found.names if (found := written_labels(table)) else [], config)
     scores = table_scores(table, written, gaps=True)
     if (partial := _lists_likeliest(table, scores, floor)) and floor:
@@ -240,23 +268,15 @@ def read_predictions(path: Path, config: InputsConfig) -> SavedPredictions:
     _refuse_other_answers(table, logits)
     if true.otherwise is not None:
         refuse_worse_reading(judged.argmax(axis=1), true, path)
-    has_ids = "receipt_id" in table.columns
-    signature = Signature(
-        classes=classes,
-        model_revision=_declared(table, "model_revision"),
-        preprocessing=parse_preprocessing(_declared(table, "preprocessing")),
-        has_receipt_ids=has_ids,
-        has_sources="source" in table.columns,
+    signature = replace(
+        _signature(table, config, classes, labels),
         lone_score=lone,
         probability_floor=floor if scores.kind == "prob" or partial else None,
         partial_scores=partial,
-        reading=reading_of(table, names, labels),
-        label_map=config.label_map,
-        lacking=tuple(labels.lacking),
     )
     unused = {*DECLARED, *filter(is_score, table.columns), *one_hot_columns([*table.columns])}
     rows = image_rows(table, labels.indices, unused, measures=True)
-    receipt = table.encoded("receipt_id")[0][known] if has_ids else None
+    receipt = table.encoded("receipt_id")[0][known] if signature.has_receipt_ids else None
     warnings = check_against_labels(judged, truth, receipt, path)
     warnings += misplaced_classes(judged, truth, classes)
     if scores.kind == "logit" and not partial:
@@ -264,3 +284,9 @@ def read_predictions(path: Path, config: InputsConfig) -> SavedPredictions:
     if "image" not in table.columns:
         warnings += repeated_rows(logits, labels.indices)
     return SavedPredictions(logits, rows, signature, table.notes, warnings)
+
+
+def read_predictions(path: Path, config: InputsConfig) -> SavedPredictions:
+    table = read_table(path, ["label", ANSWERS], config.columns)
+    table.refuse_faults()
+    return (_from_answers if is_stated(table.columns) else _from_scores)(table, config)

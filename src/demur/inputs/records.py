@@ -1,5 +1,6 @@
 """A file of live predictions, checked against a bundle's contract."""
 
+from collections.abc import Collection
 from dataclasses import replace
 from pathlib import Path
 
@@ -9,9 +10,10 @@ from demur import limits
 from demur.errors import InputError
 from demur.inputs.formats import JSON_LINES
 from demur.inputs.score_columns import Scores, UnevenScores, table_scores
+from demur.inputs.stated import arranged_answers
 from demur.inputs.table import SCORES, Table, read_table
 from demur.serving.bundle import Bundle
-from demur.serving.checked import Breach, Checked, Fault, Rejection
+from demur.serving.checked import Arranged, Breach, Checked, Fault, Rejection
 from demur.serving.contract import Contract
 from demur.serving.decisions import Decisions
 from demur.serving.reading import DECLARED, FIELDS, Columns, is_score, respellings
@@ -41,25 +43,30 @@ def _declaration_faults(contract: Contract, table: Table) -> dict[int, Rejection
     return faults
 
 
-def _by_column(
-    contract: Contract, table: Table, scores: Scores, faults: dict[int, Rejection]
-) -> Checked:
+def _arranged_scores(contract: Contract, scores: Scores, faults: Collection[int]) -> Arranged:
     values = scores.values
     if faults:
         # What a broken row holds is no evidence of what the other rows are.
         values = values.copy()
         values[list(faults)] = np.nan
-    arranged = contract.arrange(values, scores.names, scores.kind)
+    return contract.arrange(values, scores.names, scores.kind)
+
+
+def _by_column(
+    contract: Contract, table: Table, arranged: Arranged, faults: dict[int, Rejection]
+) -> Checked:
+    def texts(name: str) -> list[str] | None:
+        return table.text(name).to_numpy().tolist() if name in table.columns else None
+
     if arranged.misreading:
         raise InputError(f"{table.path}: {arranged.misreading}")
     rejections = arranged.rejections | _declaration_faults(contract, table) | faults
-    receipt_ids, sources, images = (
-        table.text(name).to_numpy().tolist() if name in table.columns else None
-        for name in ("receipt_id", "source", "image")
-    )
     measures = [name for name in contract.measures if name in table.columns]
     quality = dict(zip(measures, table.numbers_in(measures).T, strict=True))
-    batch = Checked(arranged.logits, rejections, receipt_ids, sources, images)
+    receipt_ids, sources, images = map(texts, ("receipt_id", "source", "image"))
+    batch = Checked(arranged.scores, rejections, receipt_ids, sources, images)
+    if contract.has_fields:
+        batch = replace(batch, fields=texts("field"), values=texts("predicted"))
     return contract.complete(batch, quality)
 
 
@@ -73,19 +80,25 @@ def _matrix(contract: Contract, table: Table) -> Scores | None:
     return None if scores and own_keys and np.isnan(scores.values).any() else scores
 
 
-def decide_file(bundle: Bundle, path: Path, names: Columns) -> tuple[Table, Decisions]:
+def decide_file(
+    bundle: Bundle, path: Path, names: Columns, scale: float | None = None
+) -> tuple[Table, Decisions]:
     """One decision for each row of the file. A row that cannot be read is a reject.
 
-    The file is read by the bundle's own rules, and `names` overrides those.
+    The file is read by the bundle's own rules, unless `names` or the confidence's `scale` differ.
     """
-    contract = bundle.contract
-    table = read_table(path, [SCORES], names, contract.reading)
+    contract, stated = bundle.contract, bundle.contract.stated
+    table = read_table(path, stated.columns if stated else [SCORES], names, contract.reading)
     faults = {
         row: Rejection(Fault.MALFORMED_RECORD, f"row {table.numbers[row]}: {fault.problem}")
         for row, fault in table.faults.items()
     }
-    if scores := _matrix(contract, table):
-        batch = _by_column(contract, table, scores, faults)
+    if stated and len(table):
+        own = replace(stated, scale=scale or stated.scale)
+        answers = arranged_answers(table, own, contract.classes, confirmed=scale is not None)
+        batch = _by_column(contract, table, answers, faults)
+    elif scores := _matrix(contract, table):
+        batch = _by_column(contract, table, _arranged_scores(contract, scores, faults), faults)
     else:
         batch = _one_by_one(contract, table, faults)
     suspects = {piece.strip() for fault in table.faults.values() for piece in fault.pieces}

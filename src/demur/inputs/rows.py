@@ -21,25 +21,31 @@ PLACEHOLDERS = (
 )
 # A receipt with this many times the usual number of rows is more likely a stand-in for "no id".
 OUTSIZED = 25
+ONE_ROW_AN_IMAGE = "Keep one row an image, and give different images different names."
+ONE_ROW_A_FIELD = (
+    "Keep one row a field. Where a picture has several of a kind, number them, as in item_1 and "
+    "item_2, so that a reviewer can tell which is meant."
+)
 
 
-def _require_filled(table: Table, name: str, column: Any) -> None:
+def require_filled(table: Table, name: str, column: Any) -> None:
     empty = flags(pc.equal(column, ""))
     if empty.any():
         table.refuse(int(empty.argmax()), f"{name} is empty. Fill it in on every row.")
 
 
-def _require_distinct(table: Table, images: Any) -> None:
+def _require_distinct(table: Table, images: Any, fields: Ints | None) -> None:
     dotted = pc.any(pc.starts_with(images, "./")).as_py()
     image = codes(pc.replace_substring_regex(images, r"^(\./)+", "") if dotted else images)
+    if fields is not None and len(image):
+        image = codes(pa.array(image * (int(fields.max()) + 1) + fields))
     repeated = image != np.arange(len(image))
     if repeated.any():
         row = int(repeated.argmax())
-        table.refuse(
-            row,
-            f"the image {images[row].as_py()!r} is repeated from row {table.numbers[image[row]]}. "
-            "Keep one row an image, and give different images different names.",
-        )
+        what, remedy = f"the image {images[row].as_py()!r}", ONE_ROW_AN_IMAGE
+        if fields is not None:
+            what, remedy = f"the field {table.cell('field', row)!r} of {what}", ONE_ROW_A_FIELD
+        table.refuse(row, f"{what} is repeated from row {table.numbers[image[row]]}. {remedy}")
 
 
 def shared_placeholder(table: Table) -> tuple[int, str] | None:
@@ -92,20 +98,29 @@ def _measure(table: Table, name: str) -> Any:
     return pa.array(values) if 2 * np.isfinite(values).sum() > filled else table.text(name)
 
 
-def image_names(table: Table, *, blanks: bool = False) -> Any:
-    """With forward slashes, and none twice. With `blanks`, rows may go without a name."""
+def image_names(table: Table, *, blanks: bool = False, fields: Ints | None = None) -> Any:
+    """With forward slashes, and none twice, unless for different `fields`.
+
+    With `blanks`, rows may go without a name.
+    """
     images = pc.replace_substring(table.text("image"), "\\", "/")
     if blanks:
         named = np.flatnonzero(flags(pc.not_equal(images, "")))
-        _require_distinct(table.only(named), images.take(named))
+        part = table.only(named, *["field"] * (fields is not None))
+        _require_distinct(part, images.take(named), None if fields is None else fields[named])
     else:
-        _require_filled(table, "image", images)
-        _require_distinct(table, images)
+        require_filled(table, "image", images)
+        _require_distinct(table, images, fields)
     return images
 
 
 def image_rows(
-    table: Table, labels: Ints, skip: Collection[str] = (), *, measures: bool = False
+    table: Table,
+    labels: Ints,
+    skip: Collection[str] = (),
+    *,
+    measures: bool = False,
+    fields: Ints | None = None,
 ) -> Any:
     """The `rows` of a Dataset. Absent names and ids are made from the row's place, from 0.
 
@@ -119,9 +134,9 @@ def image_rows(
         if name != "label" and name not in skip
     }
     if "receipt_id" in columns:
-        _require_filled(table, "receipt_id", columns["receipt_id"])
+        require_filled(table, "receipt_id", columns["receipt_id"])
     if "image" in columns:
-        columns["image"] = image_names(table)
+        columns["image"] = image_names(table, fields=fields)
     else:
         columns["image"] = pa.array(np.arange(len(table))).cast(pa.string())
     if "receipt_id" in columns:

@@ -23,10 +23,10 @@ from demur.inputs.cells import (
 from demur.inputs.cells import flags as flags
 from demur.inputs.formats import READERS
 from demur.inputs.header import SCORES as SCORES
-from demur.inputs.header import Wanted
+from demur.inputs.header import Wanted, is_stated
 from demur.inputs.npz import HOW_TO_SAVE, read_npz
 from demur.inputs.numbers import number_matrix
-from demur.serving.reading import FIELDS, SCORE_COLUMN, Columns, Reading, is_score, plain
+from demur.serving.reading import FIELDS, SCORE_COLUMN, STATED, Columns, Reading, is_score, plain
 from demur.statistics.arrays import Array, Bools, Ints
 from demur.statistics.categories import Categories
 
@@ -140,6 +140,8 @@ def _total_row(table: Table) -> bool:
     name = next((name for name in table.columns if table.cell(name, last)), None)
     if name is None or not TOTAL.fullmatch(word := table.cell(name, last)):
         return False
+    if name in ("label", *STATED) and is_stated(table.columns):
+        return False  # a field, or what a receipt says
     classes = [match[2] or "" for each in table.columns if (match := SCORE_COLUMN.fullmatch(each))]
     if name == "label":
         return plain(word) not in map(plain, classes) and "image" not in table.columns
@@ -148,8 +150,9 @@ def _total_row(table: Table) -> bool:
 
 def _named(path: Path, names: Sequence[str], cells: Cells) -> dict[str, Any]:
     columns: dict[str, Any] = {}
+    own = (*FIELDS, *STATED) if is_stated(names) else FIELDS
     for name, column in zip(names, cells.columns, strict=True):
-        if name in columns and (name in FIELDS or is_score(name)):
+        if name in columns and (name in own or is_score(name)):
             raise InputError(f"{path} has two columns that both read as {name!r}. Rename one.")
         while name in columns:
             name += "_again"

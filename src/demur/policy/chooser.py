@@ -141,5 +141,5 @@ class Chooser:
             "part the right ones from the wrong"
         )
         if Chooser(untied).choose(budget).budget_met:
-            return f"Ties are the cause: {fact}. Use the model's logits, unrounded."
+            return f"Ties are the cause: {fact}. Use a finer confidence, such as unrounded logits."
         return f"Ties add to it: {fact}." if share >= LARGE_TIE else ""

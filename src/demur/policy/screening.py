@@ -13,6 +13,7 @@ from demur.policy.sources import HeldSource, SourceRule, UnseenSource
 from demur.statistics.arrays import Bools, Floats, Ints
 from demur.statistics.categories import Categories
 from demur.statistics.scaled import Answers, Scaled
+from demur.statistics.stated import Confidences
 
 Unit = Literal["receipt", "image"]
 
@@ -21,7 +22,7 @@ Unit = Literal["receipt", "image"]
 class Screened:
     """One entry an image. `holds` says which images each of the policy's holds applies to."""
 
-    scaled: Scaled
+    scaled: Scaled | Confidences
     answers: Answers
     evidence: Evidence
     unseen_source: Bools
@@ -57,16 +58,17 @@ class Screening:
 
     def screen(
         self,
-        scaled: Scaled,
+        scaled: Scaled | Confidences,
         sources: Categories | None,
         receipt: Ints | None = None,
         quality: Floats | None = None,
     ) -> Screened:
         """Fusing reads `receipt`, numbered from 0 without gaps. The guard reads `quality`."""
-        rows, answers = scaled.logits.shape[0], scaled.answers()
+        answers = scaled.answers()
+        rows = len(answers.confidence)
         receipt = np.arange(rows) if receipt is None else receipt
         evidence = Evidence(answers, receipt, sources, quality)
-        if self.fusion:
+        if self.fusion and isinstance(scaled, Scaled):
             scaled, answers = self.fusion.fuse(scaled, receipt)
         holds = [(hold, hold.applies(evidence)) for hold in self.holds]
         return Screened(scaled, answers, evidence, self.sources.are_unseen(sources, rows), holds)

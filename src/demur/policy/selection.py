@@ -3,6 +3,7 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
+from typing import Literal
 
 import numpy as np
 
@@ -21,11 +22,14 @@ Limits = dict[str, SafeThresholds]
 MOST_TRIES = 3
 
 
-def require_classes(option: str, names: Mapping[str, float] | None, classes: Sequence[str]) -> None:
+def require_classes(
+    option: str, names: Mapping[str, float] | None, classes: Sequence[str], fields: bool = False
+) -> None:
+    one, many = ("field", "fields") if fields else ("class", "classes")
     for name in names or ():
         if name not in classes:
             raise InputError(
-                f"{option} names the class {name!r}, but the classes are {listing(classes, 20)}."
+                f"{option} names the {one} {name!r}, but the {many} are {listing(classes, 20)}."
             )
 
 
@@ -65,6 +69,7 @@ class Selector:
     max_images: int | None = None
     doubtful: Bools | None = None
     failed: tuple[str, ...] = ()
+    kind: Literal["class", "field"] = "class"
     _class_choosers: dict[str, Chooser | None] = field(default_factory=dict, init=False)
 
     @cached_property
@@ -181,7 +186,7 @@ class Selector:
             within = f" on {budget.reviews_per_100:g} reviews per 100" if name in dropped else ""
             outcome = "all its answers are sent to review" if name in kept else "it is not promised"
             reasons.append(
-                f"The risk of the class {name!r} cannot be shown to stay within "
+                f"The risk of the {self.kind} {name!r} cannot be shown to stay within "
                 f"{100 * asked[name]:g}%{within}, so {outcome}."
             )
         served = replace(

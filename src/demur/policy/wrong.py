@@ -1,5 +1,8 @@
 """Whether an answer is wrong. Every figure, test and alarm asks here."""
 
+import unicodedata
+from typing import Literal
+
 import numpy as np
 
 from demur.statistics.arrays import Bools, Ints
@@ -11,6 +14,9 @@ UNLABELLED = -1
 NONE_OF_THESE, UNSURE = "none of these", "unsure"
 # The study's column that says, as a JSON list, which classes a NONE_OF_THESE was none of.
 OFFERED = "offered_classes"
+# Where a blank cell means that nobody has answered, this is how people write an empty value.
+EMPTY = "(empty)"
+Match = Literal["loose", "exact"]
 
 
 def are_wrong(predicted: Ints, labels: Ints) -> Bools:
@@ -27,3 +33,20 @@ def one_answer(answers: Answers, receipt: Ints) -> Ints:
     """For each photo, the class of its receipt's surest one: how unfused meets fused."""
     order = np.lexsort((answers.confidence, receipt))
     return answers.predicted[order[np.cumsum(np.bincount(receipt)) - 1][receipt]]
+
+
+def compared_as(text: str, match: Match) -> str:
+    if match == "exact":
+        return text
+    # Folding the case can undo the normal form.
+    folded = unicodedata.normalize("NFKC", unicodedata.normalize("NFKC", text).casefold())
+    return "".join(folded.split())
+
+
+def is_same_text(answer: str, label: str, match: Match) -> bool:
+    return answer == label or compared_as(answer, match) == compared_as(label, match)
+
+
+def field_labels(field: Ints, right: Bools, fields: int) -> Ints:
+    """A field stands where the predicted class does, so a wrong value's label is past their end."""
+    return np.where(right, field, fields)

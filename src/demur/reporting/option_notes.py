@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 
 from demur.evaluation.findings import Findings
+from demur.evaluation.outputs import BETA
 
 # A degradation counts as caught from this share of its units on.
 CAUGHT = 0.9
@@ -12,7 +13,7 @@ def option_words(found: Findings) -> list[str]:
     """A word for each option that is on, for the name of a run."""
     policy, method = found.bundle.policy, found.calibrated.method
     words = [
-        method * (method != "temperature"),
+        method * (method not in ("temperature", BETA)),
         *(hold.word for hold in reversed(policy.screening.holds)),
         "costs" * bool(policy.costs),
         "class limits" * bool(policy.budget.class_max_risk),
@@ -33,7 +34,7 @@ def _calibrator(found: Findings) -> Iterator[str]:
         yield f"{chose} {fitted.overall.correction.description}, on top of the temperature."
     elif fitted.candidates:
         yield f"{chose} the temperature alone: no correction did clearly better."
-    elif fitted.method != "temperature":
+    elif fitted.method not in ("temperature", BETA):
         yield f"The calibrator {fitted.method} had too few receipts or errors to fit a correction."
     if own := sum(bool(source.correction) for source in sources.values()):
         yield f"{own:,} of the {len(sources):,} sources have a correction of their own."

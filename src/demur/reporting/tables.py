@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Iterator
 
+from demur.calibration.calibrator import SourceTemperature
 from demur.evaluation.figures import PolicyFigures
 from demur.evaluation.findings import Findings
 from demur.evaluation.slices import Slice
@@ -77,13 +78,14 @@ def _splits(found: Findings) -> Grid:
 
 
 def _confidence(found: Findings) -> Grid:
-    rows = []
+    by_class = found.scored.after.classwise_ece is not None
+    errors, rows = ["ECE", "adaptive ECE", *["class-wise ECE"] * by_class], []
     for name, each in found.scored.scalings:
         scores = [figure(score, ".4f") for score in (each.scores.nll, each.scores.brier)]
         eces = [figure(e, ".2%") for e in (each.scores.ece, each.adaptive_ece, each.classwise_ece)]
+        eces = eces[: len(errors)]
         areas = [figure(area, ".4f") for area in (each.aurc, each.augrc)]
         rows.append(Row(name, scores + eces + areas))
-    errors = ("ECE", "adaptive ECE", "class-wise ECE")
     return Grid(["calibration", "NLL", "Brier", *errors, "AURC", "AUGRC"], rows)
 
 
@@ -168,12 +170,14 @@ def _sources(found: Findings) -> Grid | None:
     held = found.bundle.policy.screening.sources.held_among([*sources])
     for name, source in sources.items():
         own = f"; it has its own {source.correction.form} correction" if source.correction else ""
-        cells = (f"{source.temperature:#.4g}", "its own" if source.own else "the shared one")
+        cells = [f"{source.temperature:#.4g}"] if isinstance(source, SourceTemperature) else []
+        cells.append("its own" if source.own else "the shared one")
         tags = _tags(
             goes_to_review=name in held, would_gain_from_its_own=name in found.plan.would_gain
         )
         rows.append(Row(shown(name), [*cells, Cell(source.reason + own, style="words")], tags))
-    return Grid(["source", "temperature", "which", "why"], rows, "sources") if rows else None
+    fitted = ["calibration"] if found.bundle.contract.stated else ["temperature", "which"]
+    return Grid(["source", *fitted, "why"], rows, "sources") if rows else None
 
 
 def _degraded(found: Findings) -> Grid | None:

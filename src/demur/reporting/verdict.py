@@ -236,10 +236,11 @@ def summary(found: Findings, said: Verdict) -> str:
     """The short form for a terminal."""
     bundle, policy = found.bundle, found.scored.policy
     own = sum(source.own for source in bundle.calibrator.sources.values())
-    unit, temperature = bundle.policy.unit, f"{bundle.calibrator.temperature:#.4g}"
+    unit, temperature = bundle.policy.unit, bundle.calibrator.temperature
     accepted = f"{policy.wrongly_accepted:,} wrong of {policy.accepted:,} accepted {unit}s"
+    others = f" ({own} sources have their own)" * bool(own)
     figures = [
-        ("temperature", temperature + f" ({own} sources have their own)" * bool(own)),
+        *([("temperature", f"{temperature:#.4g}{others}")] if temperature else []),
         ("threshold", threshold_text(bundle.policy.threshold)),
         ("scored on", f"{policy.receipts:,} {found.audit.scored} receipts, with 95% intervals"),
         ("coverage", f"{with_interval(policy.coverage, PERCENT)}, the share accepted"),

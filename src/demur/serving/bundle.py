@@ -11,7 +11,7 @@ from typing import Any, Generic, TypeVar, cast
 
 from pydantic import ConfigDict, ValidationError, with_config
 
-from demur.calibration.calibrator import Calibrator, SourceTemperature
+from demur.calibration.calibrator import AnyCalibrator, SourceMap, SourceTemperature
 from demur.errors import InputError, explain, listing
 from demur.files import adapter, digest, write_json
 from demur.parts import deciding_digest
@@ -126,10 +126,11 @@ class Bundle:
 
     The contract says whether a record is this model's, the calibrator gives its probabilities,
     and the policy accepts it or sends it to review. Monitoring tests against the baseline.
+    A model that gives only an answer and a confidence has no `temperature`.
     """
 
     contract: Contract
-    calibrator: Calibrator
+    calibrator: AnyCalibrator
     policy: Policy
     baseline: Reference | None
 
@@ -139,8 +140,8 @@ class Bundle:
     required_fields = _InPart[list[str]]()
     lone_score = _InPart[bool]()
     probability_floor = _InPart[float | None]()
-    temperature = _InPart[float]()
-    sources = _InPart[dict[str, SourceTemperature]]()
+    temperature = _InPart[float | None]()
+    sources = _InPart[dict[str, SourceTemperature] | dict[str, SourceMap]]()
     unseen_source = _InPart[str]()
     threshold = _InPart[float]()
     unit = _InPart[Unit]()
@@ -224,6 +225,11 @@ class Bundle:
         `quality`: a mapping or a data frame with a column for each `quality_<name>` field. Keep
         a receipt's images in one call.
         """
+        if stated := self.contract.stated:
+            raise InputError(
+                "This bundle's model gives an answer and a confidence, not logits. Call "
+                f"decide_records with the keys {listing(stated.columns)}."
+            )
         declared = {"model_revision": model_revision, "preprocessing": preprocessing}
         columns = (receipt_ids, sources, images)
         batch = self.contract.check_array(logits, classes, declared, *columns, quality=quality)

@@ -12,6 +12,7 @@ Ids = list[str] | Array
 class Fault(StrEnum):
     NON_FINITE_LOGIT = "non_finite_logit"
     BAD_PROBABILITIES = "bad_probabilities"
+    BAD_CONFIDENCE = "bad_confidence"
     WRONG_CLASS_COUNT = "wrong_class_count"
     WRONG_LABEL_MAP = "wrong_label_map"
     WRONG_MODEL_REVISION = "wrong_model_revision"
@@ -38,21 +39,35 @@ class Breach(Exception):
 
 
 @dataclass(frozen=True)
+class Arranged:
+    """Scores in the bundle's order. `misreading` is why the block as a whole cannot be trusted."""
+
+    scores: Array
+    rejections: dict[int, Rejection]
+    misreading: str | None = None
+
+
+@dataclass(frozen=True)
 class Checked:
-    """Logits in the contract's class order, and the rejection of each row that has one.
+    """The model's scores, and the rejection of each row that has one.
+
+    Scores are logits in the contract's class order, or else a class and a confidence a row. Where
+    answers are free text, they are the `values`, and `fields` are the fields' names.
 
     Ids are text, with "" for none, or an integer array. `quality` has a column for each of the
     contract's `measures`. `suspects` are the receipts that rows too broken to read may belong to.
     Once the contract has completed a batch, all its numbers are finite.
     """
 
-    logits: Array
+    scores: Array
     rejections: dict[int, Rejection]
     receipt_ids: Ids | None
     sources: Ids | None
     images: Ids | None
     quality: Floats | None = None
     suspects: frozenset[str] = frozenset()
+    fields: list[str] | None = None
+    values: list[str] | None = None
 
     def in_one_spelling(self) -> "Checked":
         """Ids that differ only in how their accents are stored are one receipt's."""

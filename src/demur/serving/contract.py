@@ -10,9 +10,10 @@ from typing import Any
 import numpy as np
 
 from demur.errors import DemurWarning, InputError, listing
-from demur.serving.checked import Breach, Checked, Fault, Ids, Rejection
+from demur.serving.checked import Arranged, Breach, Checked, Fault, Ids, Rejection
 from demur.serving.reading import QUALITY_PREFIX, Reading, match_classes, plain, respellings
 from demur.serving.scores import Layout, as_number, scores_of, stated_classes
+from demur.serving.stated import Stated
 from demur.statistics.arrays import (
     Array,
     Floats,
@@ -23,6 +24,7 @@ from demur.statistics.arrays import (
     with_zero_column,
 )
 from demur.statistics.blocks import spans
+from demur.statistics.categories import Categories
 from demur.statistics.likeliest import completed
 from demur.statistics.misreading import Kind, are_percentages, are_probabilities, misreading
 from demur.statistics.softmax import log_probabilities, with_complement
@@ -65,21 +67,13 @@ def _ids(rows: int, name: str, values: Any) -> Ids | None:
 
 
 @dataclass(frozen=True)
-class Arranged:
-    """Logits in the bundle's order. `misreading` is why the block as a whole cannot be trusted."""
-
-    logits: Array
-    rejections: dict[int, Rejection]
-    misreading: str | None = None
-
-
-@dataclass(frozen=True)
 class Contract:
     """The part of a bundle that says whether a record is this model's. None is unknown.
 
     A record's source that differs from one of `sources` only in case or spacing is that source.
     `label_map` has the study's labels as this model knows them, or None for a class that it lacks.
-    With `partial_scores`, a record may score only its likeliest classes.
+    With `partial_scores`, a record may score only its likeliest classes. With `stated`, it has an
+    answer and one confidence in place of scores.
     """
 
     model_revision: str | None
@@ -92,6 +86,12 @@ class Contract:
     sources: tuple[str, ...] = ()
     label_map: dict[str, str | None] | None = None
     partial_scores: bool = False
+    stated: Stated | None = None
+
+    @property
+    def has_fields(self) -> bool:
+        """Whether answers are free text, and the `classes` are the names of their fields."""
+        return bool(self.stated and self.stated.fields)
 
     @property
     def width(self) -> int:
@@ -107,7 +107,7 @@ class Contract:
         return {
             "model_revision": self._check_revision,
             "preprocessing": self._check_preprocessing,
-            "classes": self._check_classes,
+            **({} if self.stated else {"classes": self._check_classes}),
         }
 
     def _check_revision(self, declared: Any) -> None:
@@ -206,33 +206,65 @@ class Contract:
             listed.append(self.reading.standardised(record))
         return self.check_standard(listed, rejections, "records")
 
+    def _logits(
+        self, records: Sequence[Mapping[str, Any]], rejections: dict[int, Rejection]
+    ) -> Arranged:
+        blocks: dict[Layout, dict[int, Array]] = {}
+        for row, record in enumerate(records):
+            try:
+                if row not in rejections:
+                    stated = self._check_classes(record.get("classes"))
+                    layout, scores = scores_of(record, stated, self.classes)
+                    blocks.setdefault(layout, {})[row] = scores
+            except Breach as breach:
+                rejections[row] = breach.rejection
+        logits, problem = np.zeros((len(records), self.width)), None
+        for layout, block in blocks.items():
+            rows, scores = list(block), np.array(list(block.values()), np.float64)
+            arranged = self.arrange(scores, layout.names, layout.kind)
+            logits[rows], problem = arranged.scores, problem or arranged.misreading
+            rejections |= {rows[at]: why for at, why in arranged.rejections.items()}
+        return Arranged(logits, rejections, problem)
+
+    def _answers(
+        self, stated: Stated, records: Sequence[Mapping[str, Any]], rejections: dict[int, Rejection]
+    ) -> Arranged:
+        """An empty answer is a value of a field, but an absent one is no answer."""
+        for row, record in enumerate(records):
+            if record.get("predicted") is None:
+                rejections.setdefault(row, Rejection(Fault.MISSING_FIELD, "predicted"))
+        written = [record.get("confidence") for record in records]
+        names = Categories.of([as_text(record.get(stated.class_column)) for record in records])
+        confidence = np.array([*map(stated.number, written)], np.float64)
+        confidence[list(rejections)] = np.nan
+        arranged = stated.arrange(self.classes, names, confidence, written.__getitem__)
+        return replace(arranged, rejections=arranged.rejections | rejections)
+
     def check_standard(
         self, records: Sequence[Mapping[str, Any]], rejections: dict[int, Rejection], place: object
     ) -> Checked:
         """Check records whose keys are demur's names. `rejections` are those known already."""
-        blocks: dict[Layout, dict[int, Array]] = {}
+
+        def texts(name: str) -> list[str]:
+            return [as_text(record.get(name)) for record in records]
+
         for row, record in enumerate(records):
             try:
                 self._check_declared(record)
-                stated = self._check_classes(record.get("classes"))
-                layout, scores = scores_of(record, stated, self.classes)
-                blocks.setdefault(layout, {})[row] = scores
             except Breach as breach:
                 rejections.setdefault(row, breach.rejection)
-        logits = np.zeros((len(records), self.width))
-        for layout, block in blocks.items():
-            rows, scores = list(block), np.array(list(block.values()), np.float64)
-            arranged = self.arrange(scores, layout.names, layout.kind)
-            if arranged.misreading:
-                raise InputError(f"{place}: {arranged.misreading}")
-            logits[rows] = arranged.logits
-            rejections = {rows[at]: why for at, why in arranged.rejections.items()} | rejections
-        receipt_ids, sources, images = (
-            [as_text(record.get(field)) for record in records]
-            for field in ("receipt_id", "source", "image")
-        )
+        if self.stated:
+            arranged = self._answers(self.stated, records, rejections)
+        else:
+            arranged = self._logits(records, rejections)
+        if arranged.misreading:
+            raise InputError(f"{place}: {arranged.misreading}")
+        receipt_ids, sources, images = map(texts, ("receipt_id", "source", "image"))
+        batch = Checked(arranged.scores, arranged.rejections, receipt_ids, sources, images)
+        if self.has_fields:
+            batch = replace(batch, fields=texts("field"), values=texts("predicted"))
         quality = {name: [as_number(each.get(name)) for each in records] for name in self.measures}
-        return self.complete(Checked(logits, rejections, receipt_ids, sources, images), quality)
+        return self.complete(batch, quality)
 
     def check_array(
         self,
@@ -252,10 +284,11 @@ class Contract:
         kind: Kind = "logit"
         if classes is None and hasattr(logits, "columns"):
             kind, classes = self.reading.frame_classes(logits.columns)
-        arranged = self.arrange(scores, None if classes is None else [*map(as_text, classes)], kind)
+        names = None if classes is None else [*map(as_text, classes)]
+        arranged = Arranged(scores, {}) if self.stated else self.arrange(scores, names, kind)
         if arranged.misreading:
             warnings.warn(arranged.misreading, DemurWarning, stacklevel=3)
-        scores, rejections = arranged.logits, arranged.rejections
+        scores, rejections = arranged.scores, arranged.rejections
         try:
             self._check_declared(declared)
         except Breach as breach:
@@ -276,7 +309,7 @@ class Contract:
         return quality
 
     def _finite_logits(self, batch: Checked) -> Array:
-        logits, broken = batch.logits, []
+        logits, broken = batch.scores, []
         for span in spans(logits):
             if not (finite := np.isfinite(logits[span])).all():
                 for at in np.flatnonzero(~finite.all(axis=1)).tolist():
@@ -289,9 +322,19 @@ class Contract:
             logits[broken] = 0
         return logits
 
+    def _with_fields(self, batch: Checked, given: list[str]) -> Checked:
+        """Fields get the study's spelling. Without an id, those of one picture are one receipt."""
+        assert self.stated
+        spelt = {self.stated.key(name): name for name in self.classes}
+        usual = {name: spelt.get(self.stated.key(name), name) for name in {*given}}
+        ids, images = batch.receipt_ids, batch.images
+        if isinstance(images, list) and not isinstance(ids, np.ndarray):
+            ids = [own or image for own, image in zip(ids or images, images, strict=True)]
+        return replace(batch, fields=[*map(usual.__getitem__, given)], receipt_ids=ids)
+
     def complete(self, batch: Checked, quality_columns: Any = None) -> Checked:
         """Reject each row that lacks a required id or measure, or has a non-finite logit."""
-        rows, rejections = len(batch.logits), batch.rejections
+        rows, rejections = len(batch.scores), batch.rejections
         for field, values in (("receipt_id", batch.receipt_ids), ("source", batch.sources)):
             if field not in self.required_fields or isinstance(values, np.ndarray):
                 continue
@@ -307,4 +350,6 @@ class Contract:
         if self.sources and isinstance(sources := batch.sources, list):
             usual = respellings(dict.fromkeys(sources), self.sources)
             batch = replace(batch, sources=[*map(usual.get, sources, sources)]) if usual else batch
-        return replace(batch, logits=self._finite_logits(batch), quality=quality)
+        if self.has_fields and batch.fields is not None:
+            batch = self._with_fields(batch, batch.fields)
+        return replace(batch, scores=self._finite_logits(batch), quality=quality)

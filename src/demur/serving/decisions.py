@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from demur.calibration.calibrator import Calibrator
+from demur.calibration.calibrator import AnyCalibrator
 from demur.policy.hold import Reason
 from demur.policy.policy import Policy, SpotChecks, below_threshold
 from demur.policy.screening import Screened
@@ -16,13 +16,14 @@ from demur.serving.checked import Checked, Ids, Rejection
 from demur.statistics.arrays import Array, Bools, Floats, Ints, recode
 from demur.statistics.categories import Categories
 from demur.statistics.splitting import composed, lottery
+from demur.statistics.stated import Confidences
 
 COLUMNS = ("image", "receipt_id", "predicted", "confidence", "decision", "reason")
 
 
 @dataclass(frozen=True)
 class Decision:
-    """`decision` is "accept", "review" or "reject". A reject has no class and no confidence."""
+    """`decision` is "accept", "review" or "reject". A reject has no answer and no confidence."""
 
     image: str
     receipt_id: str
@@ -35,10 +36,18 @@ class Decision:
 
 
 @dataclass(frozen=True)
+class FieldDecision(Decision):
+    """`predicted` is the value of this `field`, as the model gave it."""
+
+    field: str
+
+
+@dataclass(frozen=True)
 class ReceiptDecision:
     """A receipt is accepted only if every image is. Its confidence is its lowest image's.
 
-    `predicted` is its one answer: the fused one, or the class that all its images name.
+    `predicted` is its one answer: the fused one, or the class that all its images name. A receipt
+    of fields has none.
     """
 
     receipt_id: str
@@ -56,7 +65,8 @@ class ReceiptDecision:
             key=lambda i: (rank(i.decision), i.reason.startswith("other_"), i.confidence or 0),
         )
         lowest = None if worst.confidence is None else min(i.confidence or 0 for i in images)
-        answer = worst.predicted if len({image.predicted for image in images}) == 1 else None
+        agreed = not isinstance(worst, FieldDecision) and len({i.predicted for i in images}) == 1
+        answer = worst.predicted if agreed else None
         return cls(receipt_id, worst.decision, lowest, worst.reason, images, answer)
 
 
@@ -64,7 +74,8 @@ class ReceiptDecision:
 class Decisions:
     """One decision a row, in order: as arrays, or as `Decision`s by index or iteration.
 
-    A rejected row has `confidence` NaN and `predicted_index` -1.
+    A rejected row has `confidence` NaN and `predicted_index` -1. Where answers are free text,
+    that index is the field's.
     """
 
     predicted_index: Ints
@@ -92,16 +103,23 @@ class Decisions:
     def __getitem__(self, row: int) -> Decision:
         row, batch = range(len(self))[row], self._batch
         rejected = bool(self.rejected[row])
-        return Decision(
+        decision = Decision(
             image=_at(batch.images, row),
             receipt_id=_at(batch.receipt_ids, row),
-            predicted=None if rejected else self._classes[self.predicted_index[row]],
+            predicted=None if rejected else self._answer(row),
             confidence=None if rejected else float(self.confidence[row]),
             decision="reject" if rejected else "accept" if self.accepted[row] else "review",
             reason=str(batch.rejections[row]) if rejected else self._reason(row),
             spot_check=bool(self.spot_check[row]),
             unseen_source=bool(self.unseen_source[row]),
         )
+        if batch.fields is None:
+            return decision
+        return FieldDecision(**vars(decision), field=batch.fields[row])
+
+    def _answer(self, row: int) -> str:
+        values = self._batch.values
+        return self._classes[self.predicted_index[row]] if values is None else values[row]
 
     @property
     def rejections(self) -> Mapping[int, Rejection]:
@@ -135,8 +153,7 @@ def _categories(ids: Ids | None) -> Categories | None:
     if isinstance(ids, np.ndarray):
         values, codes = np.unique(ids, return_inverse=True)
         return Categories(codes, [str(value) for value in values.tolist()])
-    code_of = {name: code for code, name in enumerate(dict.fromkeys(ids))}
-    return Categories(np.fromiter(map(code_of.__getitem__, ids), np.intp, len(ids)), [*code_of])
+    return Categories.of(ids)
 
 
 def _fusable(ids: Ids | None, rejected: Bools) -> Ints | None:
@@ -155,11 +172,16 @@ def _whole_receipts(held: Bools, ids: Ids, suspects: frozenset[str]) -> Bools:
     return held | np.fromiter(map(held_ids.__contains__, ids), np.bool_, len(ids))
 
 
-def _spot_checks(checks: SpotChecks, batch: Checked, accepted: Bools, confidence: Floats) -> Bools:
+def _spot_checks(checks: SpotChecks, batch: Checked, accepted: Bools, screened: Screened) -> Bools:
+    def nameless(row: int) -> str:
+        # Stated confidences tie, and a whole level would be drawn or passed over as one.
+        place = f" {row}" * isinstance(screened.scaled, Confidences)
+        return f"{screened.answers.confidence[row]:.15f}{place}"
+
     marked = np.zeros(len(accepted), np.bool_)
     if checks.share:
         keys = (
-            _at(batch.receipt_ids, row) or _at(batch.images, row) or f"{confidence[row]:.15f}"
+            _at(batch.receipt_ids, row) or _at(batch.images, row) or nameless(row)
             for row in np.flatnonzero(accepted).tolist()
         )
         marked[accepted] = lottery(map(composed, keys), f"spot check {checks.salt}") < checks.share
@@ -167,11 +189,11 @@ def _spot_checks(checks: SpotChecks, batch: Checked, accepted: Bools, confidence
 
 
 def decide(
-    classes: Sequence[str], calibrator: Calibrator, policy: Policy, batch: Checked
+    classes: Sequence[str], calibrator: AnyCalibrator, policy: Policy, batch: Checked
 ) -> Decisions:
-    sources, rejected = _categories(batch.sources), np.zeros(len(batch.logits), np.bool_)
+    sources, rejected = _categories(batch.sources), np.zeros(len(batch.scores), np.bool_)
     rejected[list(batch.rejections)] = True
-    screening, scaled = policy.screening, calibrator.scale(batch.logits, sources)
+    screening, scaled = policy.screening, calibrator.scale(batch.scores, sources)
     receipt = _fusable(batch.receipt_ids, rejected) if screening.fusion else None
     screened = screening.screen(scaled, sources, receipt, batch.quality)
     predicted, confidence = screened.answers.predicted, screened.answers.confidence
@@ -180,7 +202,7 @@ def decide(
     if policy.unit == "receipt" and batch.receipt_ids is not None:
         held = _whole_receipts(held, batch.receipt_ids, batch.suspects)
     predicted[rejected], confidence[rejected] = -1, np.nan
-    marked = _spot_checks(policy.spot_checks, batch, ~held, confidence)
+    marked = _spot_checks(policy.spot_checks, batch, ~held, screened)
     shown = (predicted, confidence, ~held, rejected, marked, screened.unseen_source)
     return Decisions(*shown, classes, low, screened, batch)
 
@@ -188,16 +210,17 @@ def decide(
 def in_fair_sample(decisions: Decisions, checks: SpotChecks) -> Bools:
     """The rows under the spot-check hash, accepted or not."""
     every = np.ones(len(decisions), np.bool_)
-    return _spot_checks(checks, decisions._batch, every, decisions.confidence)
+    return _spot_checks(checks, decisions._batch, every, decisions._screened)
 
 
 def decision_columns(decisions: Decisions) -> dict[str, list[Any]]:
-    """The COLUMNS of every row. Most rows are plain accepts, which need no `Decision` made."""
+    """The COLUMNS of every row, and any `field`. Most are plain accepts, and need no `Decision`."""
     rows, batch, classes = len(decisions), decisions._batch, decisions._classes
     columns: dict[str, list[Any]] = {
         "image": [_at(batch.images, row) for row in range(rows)],
         "receipt_id": [_at(batch.receipt_ids, row) for row in range(rows)],
-        "predicted": [classes[index] for index in decisions.predicted_index.tolist()],
+        **({} if batch.fields is None else {"field": batch.fields}),
+        "predicted": [*(batch.values or (classes[i] for i in decisions.predicted_index.tolist()))],
         "confidence": decisions.confidence.tolist(),
         "decision": ["accept"] * rows,
         "reason": [""] * rows,
@@ -210,9 +233,9 @@ def decision_columns(decisions: Decisions) -> dict[str, list[Any]]:
     return columns
 
 
-def logits_behind(decisions: Decisions) -> Array:
-    """In the bundle's order of classes."""
-    return decisions._batch.logits
+def scores_behind(decisions: Decisions) -> Array:
+    """Logits in the bundle's order of classes, or else a class and a confidence a row."""
+    return decisions._batch.scores
 
 
 def screened_behind(decisions: Decisions) -> Screened:

@@ -20,6 +20,8 @@ KINDS: tuple[Kind, ...] = ("logit", "prob")
 LabelKind = Literal["auto", "name", "index"]
 QUALITY_PREFIX = "quality_"
 FIELDS = ("image", "receipt_id", "label", "source", "split")
+# These are demur's only in a table that has no scores.
+STATED = ("predicted", "confidence", "field", "correct")
 DECLARED = ("model_revision", "preprocessing", "classes")
 
 
@@ -65,17 +67,22 @@ class Columns(BaseModel):
     split: str | None = None
     logit_prefix: str | None = None
     prob_prefix: str | None = None
+    predicted: str | None = None
+    confidence: str | None = None
+    field: str | None = None
+    correct: str | None = None
 
     @cached_property
     def renames(self) -> dict[str, str]:
-        return {column_key(own): name for name in FIELDS if (own := getattr(self, name))}
+        names = (*FIELDS, *STATED)
+        return {column_key(own): name for name in names if (own := getattr(self, name))}
 
     def standard(self, name: str) -> str:
         """demur's name for a column. A score column keeps the spelling of its class."""
         name, key = name.strip(), column_key(name)
         if key in self.renames:
             return self.renames[key]
-        if key in (*FIELDS, *DECLARED) or key.startswith(QUALITY_PREFIX):
+        if key in (*FIELDS, *DECLARED, *self.renames.values()) or key.startswith(QUALITY_PREFIX):
             # A column that only happens to have a name that the user has given to another.
             return f"other_{key}" if key in self.renames.values() else key
         prefixes = {"logit": self.logit_prefix or "", "prob": self.prob_prefix or ""}
@@ -110,7 +117,7 @@ class Reading:
         dropped = []
         for own, name in self.columns.renames.items():
             # In demur's own records, `image` is the image even if the study's was the receipt.
-            standard = own in FIELDS and name in keys and name not in self.shadowed
+            standard = own in (*FIELDS, *STATED) and name in keys and name not in self.shadowed
             # A label that may be the prediction is never taken for the truth.
             if (own not in keys or standard) and not (name == "label" and name in self.shadowed):
                 dropped.append(name)

@@ -10,6 +10,8 @@ SAMPLED_VALUES = 1 << 17
 FEWEST_SAMPLED_ROWS = 300
 # The standard normal's upper 0.01% point: unrelated labels get past the test that rarely.
 BEYOND_CHANCE = 3.72
+# Its upper 0.1% point.
+BEYOND_DOUBT = 3.09
 FEWEST_TO_REFUSE = 50
 # The logarithm of the smallest float is -745, so no probability gives a logit this low.
 MASK = -900.0

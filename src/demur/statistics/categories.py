@@ -16,6 +16,11 @@ class Categories:
     codes: Ints
     names: Sequence[str]
 
+    @classmethod
+    def of(cls, texts: Sequence[str]) -> "Categories":
+        code_of = {name: code for code, name in enumerate(dict.fromkeys(texts))}
+        return cls(np.fromiter(map(code_of.__getitem__, texts), np.intp, len(texts)), [*code_of])
+
     def groups(self) -> Iterator[tuple[str, Ints]]:
         """Each value that occurs, in alphabetical order, with its rows."""
         rows = members(self.codes, len(self.names))

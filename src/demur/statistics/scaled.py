@@ -6,7 +6,15 @@ import numpy as np
 
 from demur.statistics.arrays import Floats, Ints
 from demur.statistics.blocks import Logits, Rows, Subset, spans
-from demur.statistics.softmax import Temperatures, block_confidence, scaled_gaps, top_probability
+from demur.statistics.softmax import (
+    RowScores,
+    Temperatures,
+    block_confidence,
+    losses,
+    scaled_gaps,
+    score_rows,
+    top_probability,
+)
 
 # Far below any probability that a float can hold, yet safe to multiply and add up.
 LOWEST_LOG_PROBABILITY = -1e4
@@ -48,3 +56,9 @@ class Scaled:
             predicted[span] = block.argmax(axis=1)
             confidence[span] = block_confidence(block, self.temperature, span)
         return Answers(predicted, confidence)
+
+    def losses(self, labels: Ints) -> Floats:
+        return losses(self.logits, labels, self.temperature)
+
+    def row_scores(self, labels: Ints, bins: int) -> RowScores:
+        return score_rows(self.logits, labels, self.temperature, bins)

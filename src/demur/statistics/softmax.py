@@ -81,7 +81,7 @@ class RowScores:
     confidence: Floats
     nll: Floats
     brier: Floats
-    classwise_ece: float
+    classwise_ece: float | None
 
 
 def score_rows(logits: Logits, labels: Ints, temperature: Temperatures, bins: int) -> RowScores:

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 import numpy as np
 
 from demur.evaluation.gate import HIGH_RISK
-from demur.evaluation.outputs import GUARD_SHARE, Advice, Offer, Settings, Trials, Value
+from demur.evaluation.outputs import BETA, GUARD_SHARE, Advice, Offer, Settings, Trials, Value
 from demur.inputs.quality import MEASURES
 from demur.policy.planning import capacity_for
 from demur.policy.wrong import are_wrong
@@ -60,11 +60,11 @@ def _options_off(study: Study) -> Iterator[Option]:
     if fitted.overall.status != "separable":
         if fitted.method == "temperature":
             yield "use.calibrator", "auto"
-        own = any(fit.temperature is not None for fit in fitted.sources.values())
+        own = any(fit.has_own for fit in fitted.sources.values())
         if own and len(fitted.sources) > 1 and not fitted.by_source:
             yield "calibrator.by_source", True
     several = len(grouping.cluster_of_receipt) < len(grouping.receipt)
-    if config.unit == "receipt" and several and not config.fuse:
+    if config.unit == "receipt" and several and not (config.fuse or fitted.method == BETA):
         yield "policy.fuse", True
     if study.validation.quality and not config.guard:
         yield GUARD, GUARD_SHARE
@@ -77,7 +77,7 @@ def _options_on(study: Study) -> Iterator[Option]:
     values |= {
         f"calibrator.{name}": getattr(study.fitted, name) for name in ("method", "by_source")
     }
-    return ((key, values[key]) for key, off in OFF.items() if values[key] != off)
+    return ((key, values[key]) for key, off in OFF.items() if values[key] not in (off, BETA))
 
 
 def _row(study: Study, key: str, value: Value, *, on: bool) -> Advice | None:

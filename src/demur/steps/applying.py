@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from demur.calibration.calibrator import Calibrator
+from demur.calibration.calibrator import AnyCalibrator
 from demur.errors import InputError, listing
 from demur.evaluation.outputs import Calibrated
 from demur.inputs.dataset import Dataset, Signature, categories, codes
@@ -19,13 +19,15 @@ from demur.serving.bundle import Bundle
 from demur.serving.decisions import Decisions
 from demur.statistics.arrays import Floats, Ints
 from demur.statistics.outcomes import Outcomes
-from demur.steps.calibrate import fold_draws
+from demur.steps.calibrate import fold_draws, probabilities, require_scores
 from demur.steps.config import PolicyConfig
 
 
-def check_names(config: PolicyConfig, classes: list[str], sources: list[str] | None) -> None:
-    require_classes("policy.costs", config.costs, classes)
-    require_classes("policy.class_max_risk", config.class_max_risk, classes)
+def check_names(
+    config: PolicyConfig, classes: list[str], sources: list[str] | None, fields: bool = False
+) -> None:
+    require_classes("policy.costs", config.costs, classes, fields)
+    require_classes("policy.class_max_risk", config.class_max_risk, classes, fields)
     for name in config.review_sources:
         if name not in (sources or ()):
             known = f"the sources are {listing(sorted(sources), 20)}" if sources else ""
@@ -57,12 +59,12 @@ def require_one_label(rows: Any, receipt: Ints, classes: list[str]) -> None:
         )
 
 
-def require_few_images(rows: Any, most: int) -> None:
+def require_few_images(rows: Any, most: int, what: str = "images") -> None:
     ids = categories(rows["receipt_id"])
     if (sizes := np.bincount(ids.codes)).max() > most:
         raise InputError(
             f"policy.max_images is {most}, but the receipt {ids.names[int(sizes.argmax())]!r} has "
-            f"{sizes.max()} images. Give a number that no receipt will ever pass."
+            f"{sizes.max()} {what}. Give a number that no receipt will ever pass."
         )
 
 
@@ -88,15 +90,17 @@ def quality_of(data: Dataset, measures: list[str]) -> Floats:
 def check_rows(config: PolicyConfig, data: Dataset) -> None:
     """What the options ask of every row."""
     if config.fuse:
+        require_scores(data.signature, "policy.fuse", "Set fuse to false.")
         require_receipt_ids(data.signature)
         require_one_label(data.rows, codes(data.rows["receipt_id"]), data.signature.label_names)
     if config.max_images:
-        require_few_images(data.rows, config.max_images)
+        what = "fields" if data.signature.has_fields else "images"
+        require_few_images(data.rows, config.max_images, what)
     if config.guard:
         quality_of(data, guard_measures(data))
 
 
-def source_rule(config: PolicyConfig, fitted: Calibrated, calibrator: Calibrator) -> SourceRule:
+def source_rule(config: PolicyConfig, fitted: Calibrated, calibrator: AnyCalibrator) -> SourceRule:
     """Validation must meet new sources as live records would, if they are to be held."""
     seen = fitted.sources if config.unseen_source == "review" else calibrator.sources
     reviewed = tuple(sorted({*config.review_sources}))
@@ -104,7 +108,7 @@ def source_rule(config: PolicyConfig, fitted: Calibrated, calibrator: Calibrator
 
 
 def fit_screening(
-    config: PolicyConfig, rule: SourceRule, calibrator: Calibrator, calibration: Dataset | None
+    config: PolicyConfig, rule: SourceRule, calibrator: AnyCalibrator, calibration: Dataset | None
 ) -> Screening:
     if not (config.fuse or config.guard):
         return Screening(config.unit, rule)
@@ -117,7 +121,7 @@ def fit_screening(
     fusion = guard = None
     if config.fuse:
         data = calibration.in_classes
-        photos = calibrator.scale(data.logits, data.sources)
+        photos = probabilities(calibrator, data)
         fusion = fitted_fusion(photos, data.labels, data.grouping.receipt, fold_draws(data))
     if config.guard:
         measures, draw = guard_measures(calibration), fold_draws(calibration)
@@ -126,9 +130,9 @@ def fit_screening(
     return Screening(config.unit, rule, fusion, guard)
 
 
-def screen(calibrator: Calibrator, screening: Screening, data: Dataset) -> Screened:
+def screen(calibrator: AnyCalibrator, screening: Screening, data: Dataset) -> Screened:
     quality = quality_of(data, screening.guard.measures) if screening.guard else None
-    scaled = calibrator.scale(data.logits, data.sources)
+    scaled = calibrator.scale(data.scores, data.sources)
     return screening.screen(scaled, data.sources, data.grouping.receipt, quality)
 
 
@@ -143,6 +147,7 @@ def selector_of(config: PolicyConfig, screened: Screened, data: Dataset) -> Sele
         classes=data.signature.classes,
         costs=config.costs,
         max_images=config.max_images,
+        kind="field" if data.signature.has_fields else "class",
     )
 
 
@@ -157,15 +162,13 @@ def _source_names(bundle: Bundle, data: Dataset) -> list[str] | None:
 
 def apply_bundle(bundle: Bundle, data: Dataset) -> tuple[Decisions, Outcomes]:
     signature = data.signature
-    decisions = bundle.decide_batch(
-        data.logits,
-        # Numbers group as the ids do, and spot checks, which hash the text, change no decision.
-        receipt_ids=data.grouping.receipt,
-        sources=_source_names(bundle, data),
-        classes=signature.classes,
-        model_revision=signature.model_revision,
-        preprocessing=signature.preprocessing,
-        quality=data.quality,
+    declared = {name: getattr(signature, name) for name in ("model_revision", "preprocessing")}
+    # Numbers group as the ids do, and spot checks, which hash the text, change no decision.
+    ids = data.grouping.receipt, _source_names(bundle, data), None
+    decisions = bundle.decide_checked(
+        bundle.contract.check_array(
+            data.scores, signature.classes, declared, *ids, quality=data.quality
+        )
     )
     for row, rejection in islice(decisions.rejections.items(), 1):
         raise InputError(

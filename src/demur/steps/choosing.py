@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from demur.calibration.calibrator import Calibrator
+from demur.calibration.calibrator import AnyCalibrator
 from demur.evaluation.outputs import Calibrated
 from demur.inputs.dataset import Dataset
 from demur.policy.planning import WaysOut, missed_classes, ways_out
@@ -18,7 +18,7 @@ class Chosen:
     """A policy, with the validation split's traffic as it saw that."""
 
     config: PolicyConfig
-    calibrator: Calibrator
+    calibrator: AnyCalibrator
     screening: Screening
     screened: Screened
     selector: Selector

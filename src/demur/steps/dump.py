@@ -1,6 +1,7 @@
 """The dump step: raw logits from a frozen model and its images, or from saved predictions."""
 
 import hashlib
+from collections.abc import Iterator
 from pathlib import Path
 
 import numpy as np
@@ -8,7 +9,7 @@ import numpy as np
 from demur.errors import InputError, listing
 from demur.evaluation.outputs import Provenance
 from demur.files import file_digest, write_json
-from demur.inputs.dataset import write_dataset
+from demur.inputs.dataset import Dataset, write_dataset
 from demur.inputs.predictions import read_predictions
 from demur.models.config import EngineConfig
 from demur.policy.wrong import in_classes
@@ -16,33 +17,37 @@ from demur.statistics.blocks import spans
 from demur.steps.config import InputsConfig
 
 
-def dump_predictions(config: InputsConfig, out: Path) -> Provenance:
-    path = Path(config.receipts)
-    data = read_predictions(path, config)
-    logits, notes, hashed = data.logits, data.notes, hashlib.sha256()
-    write_dataset(
-        out, (logits[s] for s in spans(logits, 1)), logits.dtype, data.rows, data.signature
-    )
-    for span in spans(logits, 1):
-        hashed.update(np.ascontiguousarray(logits[span]).data)
-    if not data.signature.has_receipt_ids:
-        notes.append(
-            "There is no receipt_id, so each row counts as a receipt of its own. If several rows "
-            "show one receipt, add the column: the guarantees assume that receipts are independent."
+def _notes(data: Dataset) -> Iterator[str]:
+    signature = data.signature
+    if not signature.has_receipt_ids:
+        yield (
+            f"There is no receipt_id, so each {'picture' if signature.has_fields else 'row'} "
+            "counts as a receipt of its own. If several rows show one receipt, add the column: "
+            "the guarantees assume that receipts are independent."
         )
-    if floor := data.signature.probability_floor:
-        notes.append(
-            f"Probabilities were raised to at least {floor:g}. The temperature depends on that."
-        )
-    counts = np.bincount(
-        data.labels[in_classes(data.labels, logits.shape[1])], minlength=logits.shape[1]
-    )
-    if unused := [name for name, n in zip(data.signature.classes, counts, strict=True) if not n]:
-        notes.append(
+    if floor := signature.probability_floor:
+        yield f"Probabilities were raised to at least {floor:g}. The temperature depends on that."
+    width = len(signature.classes)
+    counts = np.bincount(data.labels[in_classes(data.labels, width)], minlength=width)
+    unused = [name for name, n in zip(signature.classes, counts, strict=True) if not n]
+    if unused and not signature.stated:
+        yield (
             f"No row is labelled {listing(unused)}. Every logit_ or prob_ column counts as a "
             "class, so rename any that is not one."
         )
+
+
+def dump_predictions(config: InputsConfig, out: Path) -> Provenance:
+    path = Path(config.receipts)
+    data = read_predictions(path, config)
+    scores, hashed = data.scores, hashlib.sha256()
+    write_dataset(
+        out, (scores[s] for s in spans(scores, 1)), scores.dtype, data.rows, data.signature
+    )
+    for span in spans(scores, 1):
+        hashed.update(np.ascontiguousarray(scores[span]).data)
     model_hash = data.signature.model_revision or hashed.hexdigest()[:16]
+    notes = [*data.notes, *_notes(data)]
     return Provenance(
         path.stem, model_hash, file_digest(path)[:16], False, {}, notes, data.warnings
     )

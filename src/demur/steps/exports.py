@@ -11,6 +11,7 @@ from demur.files import writing
 from demur.inputs.cells import roomy
 from demur.inputs.dataset import Dataset, parquet_writer
 from demur.inputs.record_table import ROWS_AT_ONCE, RecordTable
+from demur.policy.wrong import are_wrong
 from demur.serving.decisions import Decisions
 from demur.statistics.arrays import Floats, Ints
 
@@ -20,14 +21,24 @@ def _named(codes: Ints, names: Sequence[str]) -> Any:
     return pa.DictionaryArray.from_arrays(codes.astype(np.int32), pa.array(names))
 
 
+def _answers(data: Dataset, decisions: Decisions) -> dict[str, Any]:
+    named = _named(decisions.predicted_index, data.signature.classes)
+    if not data.signature.has_fields:
+        return {"label": _named(data.labels, data.signature.label_names), "predicted": named}
+    return {
+        "field": named,
+        "label": data.rows["_true_value"],
+        "predicted": data.rows["_value"],
+        "correct": ~are_wrong(decisions.predicted_index, data.labels),
+    }
+
+
 def prediction_rows(side: str, data: Dataset, decisions: Decisions, nll: Floats) -> Any:
-    classes = data.signature.classes
     return pa.table(
         {
             **{name: data.rows[name] for name in ("image", "receipt_id", "source")},
             "split": _named(np.zeros(len(data), np.intp), [side]),
-            "label": _named(data.labels, data.signature.label_names),
-            "predicted": _named(decisions.predicted_index, classes),
+            **_answers(data, decisions),
             "confidence": decisions.confidence,
             "accepted": decisions.accepted,
             "nll": pa.array(nll, from_pandas=True),
@@ -52,5 +63,7 @@ def write_predictions(path: Path, sides: Sequence[Any]) -> None:
 
 def write_records(path: Path, data: Dataset) -> None:
     fields = {name: data.rows[name] for name in ("image", "receipt_id", "source")}
-    fields |= data.signature.label_column(data.labels)
-    RecordTable(data.signature, data.logits, fields, data.quality).write(path)
+    fields |= data.label_columns()
+    if data.signature.has_fields:
+        fields["predicted"] = data.rows["_value"]
+    RecordTable(data.signature, data.scores, fields, data.quality).write(path)

@@ -31,6 +31,7 @@ from demur.serving.reading import column_key
 from demur.statistics.arrays import Bools, Ints
 from demur.statistics.splitting import TRAINING
 from demur.steps.applying import check_names, check_rows, require_few_images, require_one_label
+from demur.steps.calibrate import check_calibrator
 from demur.steps.config import Config
 from demur.steps.split import named_column
 
@@ -161,7 +162,8 @@ def check_study(
     if receipts.is_file():
         saved = read_predictions(receipts, inputs)
         if config:
-            _require_columns(config, saved.rows)
+            check_calibrator(saved.signature, config.calibrator)
+            _require_columns(config, saved.rows, ["field"] * saved.signature.has_fields)
         return saved.notes
     from demur.models.checks import refuse_unreadable
 
@@ -191,7 +193,8 @@ def _check_pictures(config: Config) -> None:
 def _check_predictions(config: Config) -> None:
     data = read_predictions(Path(config.inputs.receipts), config.inputs)
     sources = [*data.sources.names] if data.sources else None
-    check_names(config.policy, data.signature.classes, sources)
+    check_calibrator(data.signature, config.calibrator)
+    check_names(config.policy, data.signature.classes, sources, data.signature.has_fields)
     check_rows(config.policy, data)
 
 

@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from demur import limits
+from demur.calibration.calibrator import ConfidenceCalibrator
 from demur.errors import InputError
 from demur.evaluation.effects import (
     Confusion,
@@ -35,7 +36,7 @@ from demur.statistics.arrays import Ints
 from demur.statistics.blocks import spans
 from demur.statistics.categories import Categories
 from demur.statistics.outcomes import Outcomes
-from demur.statistics.softmax import RowScores, losses, score_rows
+from demur.statistics.softmax import RowScores
 from demur.steps.applying import apply_bundle, require_one_label
 from demur.steps.config import AuditConfig
 from demur.steps.exports import prediction_rows, write_predictions, write_records
@@ -48,8 +49,11 @@ FEWEST_LISTED, MOST_LISTED = 24, 1000
 def _slice_columns(data: Dataset, decisions: Decisions, names: list[str]) -> dict[str, Categories]:
     classes = data.signature.classes
     columns = {"source": data.sources} if data.sources else {}
-    columns["label"] = Categories(data.labels, data.signature.label_names)
-    columns["predicted"] = Categories(decisions.predicted_index, classes)
+    if data.signature.has_fields:
+        columns["field"] = Categories(decisions.predicted_index, classes)
+    else:
+        columns["label"] = Categories(data.labels, data.signature.label_names)
+        columns["predicted"] = Categories(decisions.predicted_index, classes)
     for name in names:
         if column_key(name) not in columns:
             columns[column_key(name)] = categories(named_column(data.rows, name, "audit.slices"))
@@ -60,7 +64,8 @@ def _slice_columns(data: Dataset, decisions: Decisions, names: list[str]) -> dic
 
 
 def _mistakes(rows: Any, outcomes: Outcomes, level: float) -> ConfidentMistakes:
-    found = rows.filter(outcomes.wrong & outcomes.accepted).select(list(Mistake.__annotations__))
+    names = [name for name in Mistake.__annotations__ if name in rows.column_names]
+    found = rows.select(names).filter(outcomes.wrong & outcomes.accepted)
     count = int(np.count_nonzero(np.asarray(found["confidence"]) > level))
     ordered = found.sort_by([("confidence", "descending"), ("image", "ascending")])
     most = min(max(count, FEWEST_LISTED), MOST_LISTED)
@@ -69,11 +74,11 @@ def _mistakes(rows: Any, outcomes: Outcomes, level: float) -> ConfidentMistakes:
 
 
 def _lacking(data: Dataset) -> dict[str, int]:
-    signature = data.signature
-    counts = np.bincount(data.labels, minlength=len(signature.label_names))[
-        len(signature.classes) :
+    names = data.signature.label_names
+    counts = np.bincount(data.labels, minlength=len(names))[
+        len(data.signature.classes) : len(names)
     ]
-    return {name: int(n) for name, n in zip(signature.lacking, counts, strict=True) if n}
+    return {name: int(n) for name, n in zip(data.signature.lacking, counts, strict=True) if n}
 
 
 def _to_relabel(data: Dataset) -> list[str]:
@@ -107,7 +112,7 @@ def _confidence_metrics(audit: ConfidenceAudit) -> dict[str, float]:
     return {
         **{name: each.value for name, each in vars(audit.scores).items() if each},
         "adaptive_ece": audit.adaptive_ece,
-        "classwise_ece": audit.classwise_ece,
+        **({} if audit.classwise_ece is None else {"classwise_ece": audit.classwise_ece}),
         "aurc": audit.aurc.value,
         "augrc": audit.augrc,
     }
@@ -125,6 +130,14 @@ def _metrics(audit: SplitAudit) -> dict[str, Any]:
         "images": policy.images,
         "before": _confidence_metrics(audit.before),
     }
+
+
+def _calibration_metrics(bundle: Bundle) -> dict[str, float]:
+    """`raw_threshold` is on the model's own scale, where the shared map serves."""
+    calibrator = bundle.calibrator
+    if isinstance(calibrator, ConfidenceCalibrator):
+        return {"raw_threshold": calibrator.map.lowest_reaching(bundle.policy.threshold)}
+    return {"temperature": calibrator.temperature}
 
 
 def _applied(bundle: Bundle, data: Dataset) -> tuple[Decisions, Outcomes]:
@@ -147,8 +160,7 @@ class _Decided:
     @classmethod
     def of(cls, bundle: Bundle, data: Dataset, bins: int) -> "_Decided":
         decisions, outcomes = _applied(bundle, data)
-        scaled = screened_behind(decisions).scaled
-        after = score_rows(scaled.logits, data.labels, scaled.temperature, bins)
+        after = screened_behind(decisions).scaled.row_scores(data.labels, bins)
         return cls(bundle, data, bins, decisions, outcomes, after)
 
     def rows(self, side: str) -> Any:
@@ -156,14 +168,14 @@ class _Decided:
 
     @cached_property
     def before(self) -> RowScores:
-        return score_rows(self.data.logits, self.data.labels, 1.0, self.bins)
+        return self.bundle.calibrator.raw(self.data.scores).row_scores(self.data.labels, self.bins)
 
     @cached_property
     def raw(self) -> Ints:
         """The model's own class for each image, which the figures "before" are about."""
         if not self.bundle.calibrator.can_change_answers:
             return screened_behind(self.decisions).evidence.own.predicted
-        return np.concatenate([self.data.logits[s].argmax(axis=1) for s in spans(self.data.logits)])
+        return np.concatenate([self.data.scores[s].argmax(axis=1) for s in spans(self.data.scores)])
 
     def audit(self) -> SplitAudit:
         bundle, outcomes, labels = self.bundle, self.outcomes, self.data.labels
@@ -213,8 +225,7 @@ def _earlier_side(
         decided = _Decided.of(bundle, data, bins)
         return decided.rows(side), decided.audit()
     decisions, _ = _applied(bundle, data)
-    scaled = screened_behind(decisions).scaled
-    nll = losses(scaled.logits, data.labels, scaled.temperature)
+    nll = screened_behind(decisions).scaled.losses(data.labels)
     return prediction_rows(side, data, decisions, nll), None
 
 
@@ -229,6 +240,7 @@ def score(bundle: Bundle, sides: Mapping[str, Dataset], config: AuditConfig, out
     write_records(out / "records.parquet", data)
     splits = {name: found for name, (_, found) in others.items() if found} | {scored: last.audit()}
     predicted, sources = last.decisions.predicted_index, data.sources.names if data.sources else ()
+    fields, unit = data.signature.has_fields, bundle.policy.unit
     audit = Audit(
         format_version=FORMAT_VERSION,
         scored=scored,
@@ -237,14 +249,14 @@ def score(bundle: Bundle, sides: Mapping[str, Dataset], config: AuditConfig, out
         slices=last.slices(config.slices),
         mistakes=_mistakes(rows, last.outcomes, config.high_confidence),
         unseen_sources=sorted({*sources} - {*bundle.calibrator.sources}),
-        confusions=last.confusions(),
+        confusions=[] if fields else last.confusions(),
         lacking=_lacking(data),
-        against_commonest=against_commonest(last.outcomes, data.labels, bundle.policy.unit),
+        against_commonest=None if fields else against_commonest(last.outcomes, data.labels, unit),
         to_relabel=[image for each in sides.values() for image in _to_relabel(each)],
         classes=[*class_figures(bundle.policy, bundle.contract.classes, predicted, last.outcomes)],
     )
     metrics = {
-        "temperature": bundle.calibrator.temperature,
+        **_calibration_metrics(bundle),
         "threshold": bundle.policy.threshold,
         "budget_met": bundle.policy.budget_met,
         **{name: _metrics(figures) for name, figures in reversed(splits.items())},

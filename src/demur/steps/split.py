@@ -198,7 +198,7 @@ def split(data: Dataset, config: SplitConfig, out: Path) -> SplitSummary:
         folders[WORK_ONLY] = f"validation/{UNLABELLED_FOLDER}"
     for index, name in folders.items():
         chosen = np.flatnonzero(side == index)
-        part = Subset(data.logits, place[chosen])
+        part = Subset(data.scores, place[chosen])
         blocks = (part[span] for span in spans(part, 1))
         write_dataset(out / name, blocks, part.dtype, rows.take(chosen), data.signature)
     summary = SplitSummary(counts, trained, config.group, notes, work)

@@ -7,7 +7,7 @@ import numpy as np
 import scipy
 
 from demur.calibration.by_source import source_gains
-from demur.calibration.calibrator import Calibrator
+from demur.calibration.calibrator import AnyCalibrator
 from demur.evaluation.effects import held_units
 from demur.evaluation.outputs import Calibrated, Plan, Unlabelled
 from demur.files import write_json
@@ -15,13 +15,13 @@ from demur.inputs.dataset import Dataset, Signature
 from demur.policy.planning import capacity_table
 from demur.policy.screening import Screening
 from demur.policy.selection import Selection, Selector
+from demur.policy.ties import cost_of_ties
 from demur.serving.bundle import Bundle
 from demur.serving.contract import Contract
 from demur.statistics.arrays import Floats
 from demur.statistics.outcomes import Outcomes
 from demur.statistics.paired import Difference
 from demur.statistics.profile import Reference, reference
-from demur.statistics.scaled import Scaled
 from demur.steps.adviser import advise
 from demur.steps.applying import (
     check_names,
@@ -34,7 +34,7 @@ from demur.steps.trials import Study
 UNFAIR_DRAW = 0.01
 
 
-def _contract(signature: Signature, calibrator: Calibrator, screening: Screening) -> Contract:
+def _contract(signature: Signature, calibrator: AnyCalibrator, screening: Screening) -> Contract:
     for_holds = [name for hold in screening.holds for name in hold.fields]
     # A blank source is no fault where the study had such rows, or where it goes to review.
     blank_is_served = "" in calibrator.sources or screening.sources.holds_unseen
@@ -55,17 +55,19 @@ def _baseline(selector: Selector, selection: Selection, data: Dataset) -> Refere
         unknown, accepted = np.zeros(len(traffic), np.bool_), selector.accepted(selection.choice)
         every = (answers.confidence, answers.predicted, traffic.sources, selector.unit)
         found = reference(Outcomes(unknown, accepted, traffic.grouping), *every).with_risks(found)
-    found = found.with_lacking(own[0], data.labels >= len(data.signature.classes))
-    return replace(found, mixed_labels=data.grouping.varies(data.labels))
+    signature = data.signature
+    if not signature.stated:  # whose map has counted those answers as wrong already
+        found = found.with_lacking(own[0], data.labels >= len(signature.classes))
+    return replace(found, mixed_labels=signature.has_fields or data.grouping.varies(data.labels))
 
 
 def _unlabelled(
-    temperature: float, data: Dataset, calibration: Dataset | None
+    calibrator: AnyCalibrator, data: Dataset, calibration: Dataset | None
 ) -> Unlabelled | None:
     """One receipt stands for each group, since the test needs independent draws."""
 
     def confidence(part: Dataset) -> Floats:
-        lowest = part.grouping.lowest(Scaled(part.logits, temperature).answers().confidence)
+        lowest = part.grouping.lowest(calibrator.scale(part.scores, None).answers().confidence)
         return lowest[np.unique(part.grouping.cluster_of_receipt, return_index=True)[1]]
 
     if not data.unlabelled:
@@ -79,8 +81,10 @@ def _unlabelled(
 def _would_gain(fitted: Calibrated, data: Dataset) -> dict[str, Difference]:
     if not (len(data) and data.sources) or fitted.by_source or fitted.overall.correction:
         return {}
-    labelled = (data.logits, data.labels, data.grouping.cluster)
-    return source_gains(*labelled, data.sources, fitted.sources, fitted.overall.temperature)
+    if (shared := fitted.shared().temperature) is None:
+        return {}  # the adviser tries a map for each source
+    labelled = (data.scores, data.labels, data.grouping.cluster)
+    return source_gains(*labelled, data.sources, fitted.sources, shared)
 
 
 def _plan(chosen: Chosen) -> Plan:
@@ -121,7 +125,7 @@ def threshold(
     # only a project too old to pass `calibration` skips its check.
     known = {*fitted.sources, *(sources.names if sources else ())}
     known |= {*config.review_sources} if calibration and sources else set()
-    check_names(config, signature.classes, [*known])
+    check_names(config, signature.classes, [*known], signature.has_fields)
     chosen = choose(config, fitted, calibration, validation)
     Bundle(
         contract=_contract(signature, chosen.calibrator, chosen.screening),
@@ -132,7 +136,12 @@ def threshold(
     plan = replace(
         _plan(chosen),
         would_gain=_would_gain(fitted, validation.in_classes),
-        unlabelled=_unlabelled(fitted.overall.temperature, validation, calibration),
+        unlabelled=_unlabelled(fitted.shared(), validation, calibration),
         trials=advise(Study(chosen, fitted, calibration, validation)) if calibration else None,
     )
+    if signature.stated:
+        selection, met = chosen.selection, chosen.policy.budget_met
+        plan = replace(
+            plan, ties=cost_of_ties(selection.chooser, config.budget, selection.score, met)
+        )
     write_json(plan_out, plan)

@@ -25,7 +25,7 @@ FITTING, JUDGING = (5_000, 500_000), (25_000, 2_000_000)
 
 def _sample(data: Dataset, most_rows: int, most_values: int) -> Dataset:
     """Whole clusters."""
-    share = min(most_rows, most_values / data.logits.shape[1]) / len(data)
+    share = min(most_rows, most_values / data.scores.shape[1]) / len(data)
     more = data.unlabelled and _sample(data.unlabelled, most_rows, most_values)
     if share < 1:
         data = data.take(np.flatnonzero(evenly_spread(data.grouping.cluster) < share))
@@ -56,7 +56,8 @@ class Trial:
     def usable(self) -> bool:
         """As far as validation can tell, the gate would let it pass."""
         risk, known = self.risk, (self.outcomes, self.data.labels, self.chosen.config.unit)
-        useless = is_useless(risk, lambda: against_commonest(*known))
+        fields = self.data.signature.has_fields
+        useless = is_useless(risk, lambda: against_commonest(*known), fields)
         return self.met and not (is_mostly_wrong(risk) or useless)
 
     def reviews(self) -> Linearised | None:

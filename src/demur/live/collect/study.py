@@ -114,7 +114,7 @@ class Study:
             )
             return replace(study, apart=apart)
         labels = np.array([*order, *range(len(order), len(data.signature.label_names)), UNLABELLED])
-        lacking, logits = data.signature.lacking, np.asarray(data.logits)
+        lacking, logits = data.signature.lacking, np.asarray(data.scores)
         return replace(
             study, labels=labels[data.labels], lacking=lacking, order=order, logits=logits
         )

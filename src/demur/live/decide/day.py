@@ -51,7 +51,7 @@ from demur.serving.decisions import (
     Decisions,
     decision_columns,
     in_fair_sample,
-    logits_behind,
+    scores_behind,
     screened_behind,
 )
 from demur.serving.reading import DECLARED, FIELDS, Columns, is_score
@@ -167,7 +167,7 @@ def _plan(batch: DecidedBatch, decisions: Decisions) -> Plan:
 
 
 def _records(bundle: Bundle, day: Day, rows: Any) -> RecordTable:
-    table, logits = day.table, logits_behind(day.decisions)
+    table, logits = day.table, scores_behind(day.decisions)
     own = [n for n in table.columns if n not in (*FIELDS, *DECLARED) and not is_score(n)]
     fields = {name: rows[name] for name in ("image", "receipt_id", "source")}
     fields |= {name: table.text(name) for name in own if not name.startswith("label_")}

@@ -1,0 +1,183 @@
+"""From one confidence to the chance of being right: beta calibration (Kull et al., 2017)."""
+
+import math
+import warnings
+from dataclasses import dataclass, replace
+from numbers import Real
+from typing import Any, ClassVar
+
+import numpy as np
+import scipy
+
+from demur.errors import DemurWarning, InputError
+from demur.statistics.agreement import BEYOND_DOUBT
+from demur.statistics.arrays import (
+    Array,
+    Bools,
+    Floats,
+    as_column,
+    as_numbers,
+    as_outcomes,
+    refuse_first,
+    sum_by,
+)
+from demur.statistics.stated import losses_of_being_right, rise_with_confidence
+
+IDENTITY = np.array([1.0, 1.0, 0.0])
+# A pull towards the identity, too weak to matter unless the data leave a parameter open.
+RIDGE = 0.01
+# The paper allows slopes of 0, at which answers of different confidence could tie.
+LEAST_SLOPE = 0.001
+# A whole level of tied answers may stand right on the threshold. Rounding keeps another
+# processor's last bit from moving them all across it.
+DECIMALS = 12
+MOST_STEPS = 100
+NO_ERRORS = (
+    "Every answer in the calibration data is right, or every one is wrong, so the confidence is "
+    "left as it is. Calibrate on more receipts, enough to include both."
+)
+FALLS = (
+    "the higher the confidence, the more often the answer is wrong. If the column holds a doubt, "
+    "a distance or a rank, turn it round, so that the surest answers have the highest number."
+)
+
+
+def on_unit_scale(confidence: Array, scale: float) -> Floats:
+    """From 0 to 1. The 0.9 of a 32-bit column is the 0.9 of any other, or its ties would move."""
+    given = confidence.astype(np.float64)
+    with np.errstate(over="ignore", invalid="ignore"):
+        short = np.round(share := given / scale, 6)
+        return np.where((short * scale).astype(np.float32) == given, short, share)
+
+
+@dataclass(frozen=True)
+class ConfidenceMap:
+    """The log-odds of being right are `a ln(p + low) - b ln(1 - p + high) + c`.
+
+    p is the confidence over `scale`. The margins `low` and `high` keep exact 0 and 1 finite.
+    """
+
+    a: float
+    b: float
+    c: float
+    low: float
+    high: float
+    scale: float = 1.0
+
+    def _terms(self, share: Floats) -> tuple[Floats, Floats]:
+        return np.log(share + self.low), -np.log(1 - share + self.high)
+
+    def chances(self, share: Floats) -> Floats:
+        """From confidences that run from 0 to 1."""
+        rising, nearing = self._terms(share)
+        log_odds = self.a * rising + self.b * nearing + self.c
+        chances: Floats = np.round(scipy.special.expit(log_odds), DECIMALS)
+        return chances
+
+    def apply(self, confidence: Any) -> Floats:
+        """The chance that each answer is right, from confidences on the scale of the fit."""
+        return self.chances(_shares(confidence, self.scale))
+
+    def lowest_reaching(self, chance: float) -> float:
+        """The least confidence, on the model's own scale, with this chance; infinity if none."""
+        low, high = 0.0, 1.0
+        lowest, highest = self.chances(np.array([low, high]))
+        if not lowest < chance <= highest:
+            return 0.0 if chance <= lowest else math.inf
+        while low < (middle := (low + high) / 2) < high:
+            reaches = self.chances(np.array([middle]))[0] >= chance
+            low, high = (low, middle) if reaches else (middle, high)
+        # Rounding gives neighbours one chance, and the shortest is what the model would write.
+        short = np.array([round(high * self.scale, digits) for digits in range(17)])
+        alike = self.chances(np.minimum(short / self.scale, 1)) == self.chances(np.array([high]))
+        return float(short[alike.argmax() if alike.any() else -1])
+
+
+@dataclass(frozen=True)
+class ConfidenceFit:
+    """`status` is "converged", or "separable" where the answers are all right or all wrong."""
+
+    map: ConfidenceMap
+    status: str
+    nll_before: float
+    nll_after: float
+
+    correction: ClassVar[None] = None
+
+
+def _shares(confidence: Any, scale: float) -> Floats:
+    given = np.atleast_1d(as_numbers(confidence, "confidence"))
+    share = on_unit_scale(given := as_column(given, "confidence", len(given)), scale)
+    remedy = f"Give a number from 0 to {scale:g}, or another `scale`."
+    refuse_first(~((share >= 0) & (share <= 1)), given, "confidence", remedy)
+    return share
+
+
+def _margin(distances: Floats) -> float:
+    """Half the way from an end of the scale to the nearest confidence inside it."""
+    return max(float(distances[distances > 0].min(initial=1.0)) / 2, 10.0**-DECIMALS)
+
+
+def _logistic(terms: Floats, counts: Floats, hits: Floats, free: Bools) -> tuple[float, Floats]:
+    """Newton's method, with the slopes that are not `free` held at their least."""
+
+    def loss(weights: Floats) -> float:
+        log_odds, away = weights @ terms, weights - IDENTITY
+        nll = counts @ np.logaddexp(0, log_odds) - hits @ log_odds
+        return float(nll + RIDGE / 2 * away @ away)
+
+    weights = np.where(free, 0.0, LEAST_SLOPE)
+    present = loss(weights)
+    for _ in range(MOST_STEPS):
+        chance = scipy.special.expit(weights @ terms)
+        gradient = terms @ (counts * chance - hits) + RIDGE * (weights - IDENTITY)
+        hessian = (terms * (counts * chance * (1 - chance))) @ terms.T + RIDGE * np.eye(3)
+        step = np.zeros(3)
+        step[free] = np.linalg.solve(hessian[np.ix_(free, free)], gradient[free])
+        if gradient @ step < 1e-12 * counts.sum():
+            return present, weights - step
+        while (after := loss(weights - step)) > present:
+            step /= 2
+        weights, present = weights - step, after
+    return present, weights
+
+
+def fit_map(share: Floats, right: Bools, scale: float) -> ConfidenceFit:
+    """By maximum likelihood, among the maps that rise. `share` runs from 0 to 1."""
+    levels, level = np.unique(share, return_inverse=True)
+    fitted = ConfidenceMap(1.0, 1.0, 0.0, 10.0**-DECIMALS, 10.0**-DECIMALS, scale)
+    before = float(losses_of_being_right(share, right).mean())
+    if right.all() or not right.any():
+        return ConfidenceFit(fitted, "separable", before, before)
+    fitted = replace(fitted, low=_margin(levels), high=_margin(1 - levels))
+    terms = np.stack([*fitted._terms(levels), np.ones(len(levels))])
+    tallies, rising = (sum_by(level), sum_by(level, right)), []
+    for free in np.array([[1, 1, 1], [1, 0, 1], [0, 1, 1], [0, 0, 1]], np.bool_):
+        loss, weights = _logistic(terms, *tallies, free)
+        if weights[:2].min() >= LEAST_SLOPE:
+            rising.append((loss, weights.tolist()))
+            if free.all():
+                break
+    a, b, c = min(rising)[1]
+    fitted = replace(fitted, a=a, b=b, c=c)
+    after = float(losses_of_being_right(fitted.chances(levels)[level], right).mean())
+    return ConfidenceFit(fitted, "converged", before, after)
+
+
+def calibrate_confidence(confidence: Any, correct: Any, *, scale: float = 1.0) -> ConfidenceMap:
+    """Fit a rising map from a model's one confidence to the chance that its answer is right.
+
+    `confidence` runs from 0 to `scale`, and `correct` says whether each answer was right. Pass
+    other rows through the result's `apply`, and on to `choose_threshold`.
+    """
+    if not (isinstance(scale, Real) and 0 < scale < math.inf):
+        raise InputError(
+            f"scale is {scale!r}. Give what full confidence is written as, such as 100."
+        )
+    share, right = as_outcomes(_shares(confidence, scale), correct)
+    if rise_with_confidence(share, right, np.arange(len(share))) < -BEYOND_DOUBT:
+        raise InputError(f"confidence: {FALLS}")
+    fitted = fit_map(share, right, float(scale))
+    if fitted.status == "separable":
+        warnings.warn(NO_ERRORS, DemurWarning, stacklevel=2)
+    return fitted.map
