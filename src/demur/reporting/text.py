@@ -3,12 +3,31 @@
 import math
 import re
 from collections.abc import Sequence
+from dataclasses import dataclass
 
 from demur.policy.budget import Budget
 from demur.policy.promises import Promise
+from demur.serving.contract import Contract
 from demur.statistics.intervals import Estimate
 
 PERCENT, COUNT, SCORE = ".2%", ".1f", ".4f"
+
+
+@dataclass(frozen=True)
+class Words:
+    """What a model's rows and classes are called, in the singular but for `kinds`."""
+
+    row: str = "image"
+    kind: str = "class"
+    kinds: str = "classes"
+
+    @classmethod
+    def of(cls, contract: Contract) -> "Words":
+        return cls("field", "field", "fields") if contract.has_fields else cls()
+
+    def unit(self, unit: str) -> str:
+        """The noun for a policy's unit."""
+        return self.row if unit == "image" else unit
 
 
 def number(value: Estimate | float | None, style: str) -> str:
