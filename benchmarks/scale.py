@@ -1,19 +1,14 @@
 """The whole `demur audit` on large files, and the stages' memory on many classes. Linux only."""
 
 import os
-import re
-import subprocess
 import sys
-import time
 from functools import partial
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
 import numpy as np
-import pyarrow as pa
-import pyarrow.parquet as pq
 
-from benchmarks.timing import DONE, finish, race, sklearn_fit
+from benchmarks.timing import finish, logits_study, race, sklearn_fit, watched
 from demur.inputs.dataset import Dataset
 from demur.pipeline.init import init
 from demur.pipeline.template import template_root
@@ -26,29 +21,8 @@ from demur.steps.threshold import threshold
 from tests.simulation import overconfident
 
 
-def watched(folder, *arguments):
-    """Seconds, peak resident MiB and peak private MiB of a Python process."""
-    start, peaks = time.perf_counter(), {"VmHWM": 0, "RssAnon": 0}
-    process = subprocess.Popen([sys.executable, *arguments], cwd=folder, stdout=subprocess.DEVNULL)
-    while process.poll() is None:
-        status = Path(f"/proc/{process.pid}/status").read_text()
-        for name, size in re.findall(r"(VmHWM|RssAnon):\s+(\d+)", status):
-            peaks[name] = max(peaks[name], int(size) / 1024)
-        time.sleep(0.005)
-    assert process.returncode in DONE
-    return time.perf_counter() - start, *peaks.values()
-
-
 def audit(folder, rows):
-    logits, labels = overconfident(np.random.default_rng(0), rows, 10)
-    receipt = np.arange(rows) // 2
-    columns = {
-        "receipt_id": pa.array(receipt + 10**8).cast(pa.string()),
-        "source": pa.array(["scanner", "phone", "old phone", "kiosk"]).take(receipt % 4),
-        "label": labels,
-    }
-    scores = {f"logit_{index}": logits[:, index] for index in range(10)}
-    pq.write_table(pa.table(columns | scores), folder / "predictions.parquet")
+    logits, labels = logits_study(folder / "predictions.parquet", rows)
     command = ("-m", "demur", "audit", "predictions.parquet", "--out", "audit")
     seconds, memory, _ = watched(folder, *command)
     print(f"audit of {rows:,} x 10: {seconds:.1f} s, peak {memory:.0f} MiB")

@@ -32,6 +32,10 @@ LEAST_SLOPE = 0.001
 # processor's last bit from moving them all across it.
 DECIMALS = 12
 MOST_STEPS = 100
+# The curve is bent for at most this many levels, and only if a test rejects it at this level.
+FEW_LEVELS, MISFIT = 20, 0.01
+# A level's rate is pulled towards the curve as if by this many answers.
+PRIOR_ANSWERS = 5
 NO_ERRORS = (
     "Every answer in the calibration data is right, or every one is wrong, so the confidence is "
     "left as it is. Calibrate on more receipts, enough to include both."
@@ -55,6 +59,8 @@ class ConfidenceMap:
     """The log-odds of being right are `a ln(p + low) - b ln(1 - p + high) + c`.
 
     p is the confidence over `scale`. The margins `low` and `high` keep exact 0 and 1 finite.
+    Where a few levels of confidence do not lie on such a curve, it is bent through the `knots`:
+    each is a level's chance on the curve, and the chance that it gets.
     """
 
     a: float
@@ -63,6 +69,7 @@ class ConfidenceMap:
     low: float
     high: float
     scale: float = 1.0
+    knots: tuple[tuple[float, float], ...] = ()
 
     def _terms(self, share: Floats) -> tuple[Floats, Floats]:
         return np.log(share + self.low), -np.log(1 - share + self.high)
@@ -71,8 +78,10 @@ class ConfidenceMap:
         """From confidences that run from 0 to 1."""
         rising, nearing = self._terms(share)
         log_odds = self.a * rising + self.b * nearing + self.c
-        chances: Floats = np.round(scipy.special.expit(log_odds), DECIMALS)
-        return chances
+        chances: Floats = scipy.special.expit(log_odds)
+        if self.knots:
+            chances = np.interp(chances, *np.array([(0, 0), *self.knots, (1, 1)]).T)
+        return chances.round(DECIMALS)
 
     def apply(self, confidence: Any) -> Floats:
         """The chance that each answer is right, from confidences on the scale of the fit."""
@@ -142,6 +151,19 @@ def _logistic(terms: Floats, counts: Floats, hits: Floats, free: Bools) -> tuple
     return present, weights
 
 
+def _knots(curve: Floats, counts: Floats, hits: Floats) -> tuple[tuple[float, float], ...]:
+    """The levels' own rates, made to rise by isotonic regression, if Pearson's test asks."""
+    misfit = (np.square(hits - counts * curve) / (counts * curve * (1 - curve) + 0.5)).sum()
+    if scipy.special.chdtrc(max(len(curve) - len(IDENTITY), 1), misfit) > MISFIT:
+        return ()
+    weights = counts + PRIOR_ANSWERS
+    rates = (hits + PRIOR_ANSWERS * curve) / weights
+    rising = scipy.optimize.isotonic_regression(rates, weights=weights).x
+    # A trace of the curve keeps apart the levels that the regression has pooled.
+    rising += LEAST_SLOPE * (curve - rising)
+    return tuple(zip(curve.tolist(), rising.tolist(), strict=True))
+
+
 def fit_map(share: Floats, right: Bools, scale: float) -> ConfidenceFit:
     """By maximum likelihood, among the maps that rise. `share` runs from 0 to 1."""
     levels, level = np.unique(share, return_inverse=True)
@@ -160,6 +182,8 @@ def fit_map(share: Floats, right: Bools, scale: float) -> ConfidenceFit:
                 break
     a, b, c = min(rising)[1]
     fitted = replace(fitted, a=a, b=b, c=c)
+    if len(levels) <= FEW_LEVELS:
+        fitted = replace(fitted, knots=_knots(fitted.chances(levels), *tallies))
     after = float(losses_of_being_right(fitted.chances(levels)[level], right).mean())
     return ConfidenceFit(fitted, "converged", before, after)
 

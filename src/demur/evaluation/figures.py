@@ -107,19 +107,23 @@ def ece_estimates(confidence: Floats, outcomes: Outcomes, bins: int, runs: Runs)
     )
     index, of_bins = runs.recode(bin_index(confidence, bins))
     gaps = sum_by(index, gap)
-    centred = gap - (gaps / sum_by(index))[index]
+    centred, sizes = gap - (gaps / sum_by(index))[index], of_bins.sum(np.abs(gaps))
+    # Where gaps are large, it also matters how many rows happen to fall in each bin.
+    influence = outcomes.per_cluster(np.sign(gaps)[index] * gap)
+    influence -= grouping.sizes * (sizes / rows)[grouping.runs.owners(len(influence))]
+    across_bins = grouping.runs.dot(influence, influence)
     if len(grouping.sizes) == len(confidence):
-        variance, across_bins = sum_by(index, np.square(centred)), np.zeros(len(rows))
+        variance = sum_by(index, np.square(centred))
     else:
         variance = _bin_variances(centred, index, grouping.cluster)
         in_cluster = outcomes.per_cluster(centred)
-        across_bins = grouping.runs.dot(in_cluster, in_cluster)
+        across_bins = np.maximum(across_bins, grouping.runs.dot(in_cluster, in_cluster))
     # A bin without errors shows no variance; calibration itself implies this much.
     variance = np.maximum(variance, sum_by(index, confidence * (1 - confidence)))
     # The 1 is the variance of one imaginary confident error.
     error = np.sqrt(np.maximum(across_bins, of_bins.sum(variance)) + 1)
     margin = student(grouping.runs.lengths(len(grouping.sizes))) * error
-    totals = of_bins.sum(np.abs(gaps)), of_bins.sum(np.sqrt(variance)), margin
+    totals = sizes, of_bins.sum(np.sqrt(variance)), margin
     return [ece_interval(*each) for each in by_run(*(total / rows for total in totals))]
 
 
