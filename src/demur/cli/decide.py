@@ -15,7 +15,7 @@ from demur.cli.record_arguments import add_record_arguments, decide_records, rea
 from demur.cli.run_arguments import NamedPolicy, load_policy
 from demur.errors import InputError
 from demur.files import csv_lines, writing
-from demur.serving.decisions import COLUMNS, Decisions, decision_columns
+from demur.serving.decisions import Decisions, decision_columns
 
 if TYPE_CHECKING:
     from demur.live.decide.day import Day
@@ -34,8 +34,8 @@ def add_arguments(parser: ArgumentParser) -> None:
         "--capacity",
         type=int,
         metavar="N",
-        help="how many receipts people can do today, the fair sample included; images, if they "
-        "are the policy's unit",
+        help="how many receipts people can do today, the fair sample included; images or "
+        "fields, under the unit image",
     )
     parser.add_argument(
         "--overflow",
@@ -51,8 +51,8 @@ def _print(decisions: Decisions, as_json_lines: bool) -> None:
     if as_json_lines:
         sys.stdout.writelines(json.dumps(vars(each)) + "\n" for each in decisions)
     else:
-        sys.stdout.writelines(csv_lines([COLUMNS]))
-        sys.stdout.writelines(csv_lines(zip(*decision_columns(decisions).values(), strict=True)))
+        sys.stdout.writelines(csv_lines([columns := decision_columns(decisions)]))
+        sys.stdout.writelines(csv_lines(zip(*columns.values(), strict=True)))
 
 
 def _from_images(policy: NamedPolicy, arguments: Namespace) -> "Day":
@@ -63,6 +63,11 @@ def _from_images(policy: NamedPolicy, arguments: Namespace) -> "Day":
     others = [word for word in arguments.overrides if word not in ours]
     names = read_overrides(arguments.column, others).columns
     model = arguments.model or policy.model
+    if policy.bundle.contract.stated:
+        raise InputError(
+            f"{arguments.records} is a folder, but {policy.name} decides a table of answers and "
+            f"confidences. Give that table, and its pictures with --images {arguments.records}."
+        )
     if model is None or not (arguments.model or model.is_dir()):
         raise InputError(
             f"No model folder is stored with {policy.name}. Give it with --model, or give saved "

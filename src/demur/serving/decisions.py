@@ -238,6 +238,11 @@ def scores_behind(decisions: Decisions) -> Array:
     return decisions._batch.scores
 
 
+def fields_behind(decisions: Decisions) -> list[str] | None:
+    """Each row's field, a reject's too, where answers are free text."""
+    return decisions._batch.fields
+
+
 def screened_behind(decisions: Decisions) -> Screened:
     """The probabilities and holds that the decisions came from, for scoring them."""
     return decisions._screened

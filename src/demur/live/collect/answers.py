@@ -1,10 +1,10 @@
 """Reviewers' answers as a batch keeps them, and what they make of each image."""
 
-from collections import defaultdict
-from collections.abc import Sequence
+import operator
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from functools import cache, cached_property
-from itertools import compress
+from itertools import compress, repeat, starmap
 from pathlib import Path
 from typing import Literal, NamedTuple
 
@@ -13,15 +13,16 @@ import numpy as np
 from demur.files import read_json, write_json
 from demur.live.decide.batch_folder import DecidedBatch
 from demur.live.decide.queue import Place
-from demur.policy.wrong import NONE_OF_THESE
+from demur.policy.wrong import EMPTY, NONE_OF_THESE
 from demur.statistics.arrays import Array, Bools, Ints
 
 NO_ANSWER, UNSURE = -1, -2  # in place of a class index
+Same = Callable[[str | None, str | None], bool]
 
 
 @dataclass(frozen=True)
 class Answer:
-    """`label` is a class of the batch's model, NONE_OF_THESE, or None for unsure.
+    """`label` is a class of the batch's model, NONE_OF_THESE, a field's value, or None for unsure.
 
     `study_label` is what was written, if that was a label of the study that the model knows by
     another name or lacks. A `second` opinion answers a recheck, and a `ruling` replaces what came
@@ -36,10 +37,10 @@ class Answer:
 
     @property
     def shown(self) -> str:
-        return self.study_label or self.label or "unsure"
+        return "unsure" if self.label is None else self.study_label or self.label or EMPTY
 
-    def says_as(self, other: "Answer") -> bool:
-        return (self.label, self.study_label) == (other.label, other.study_label)
+    def says_as(self, other: "Answer", same: Same = operator.eq) -> bool:
+        return same(self.label, other.label) and self.study_label == other.study_label
 
 
 _unrecorded = cache(Answer)  # a month has a million answers, and few distinct ones
@@ -47,7 +48,9 @@ _unrecorded = cache(Answer)  # a month has a million answers, and few distinct o
 
 @dataclass(frozen=True)
 class ReviewAnswers:
-    """answers.json. `labels` has each answered image's present label, and `history` its answers.
+    """answers.json. `labels` has each answered row's present label, and `history` its answers.
+
+    Both go by the batch's `keys`.
 
     `joined` lists the receipts that were sent to the project's study, and `filled` those that it
     had without a label. The `unwritten` are on their way there, and stay listed after a kill.
@@ -69,11 +72,11 @@ class ReviewAnswers:
         if self != self.load(batch):
             write_json(batch.folder / "answers.json", self)
 
-    def of(self, image: str) -> list[Answer]:
+    def of(self, key: str) -> list[Answer]:
         """Oldest first."""
-        if recorded := self.history.get(image):
+        if recorded := self.history.get(key):
             return recorded
-        return [_unrecorded(self.labels[image])] if image in self.labels else []
+        return [_unrecorded(self.labels[key])] if key in self.labels else []
 
 
 class Standing(NamedTuple):
@@ -85,7 +88,9 @@ class Standing(NamedTuple):
     awaits: Literal["", "recheck", "lead"]
 
     @classmethod
-    def of(cls, answers: Sequence[Answer], checked: str | None) -> "Standing":
+    def of(
+        cls, answers: Sequence[Answer], checked: str | None, same: Same = operator.eq
+    ) -> "Standing":
         """`checked` is the model's answer, for an image whose answer is rechecked if it differs."""
         if len(answers) == 1 and answers[0].label == checked:  # as most are
             return cls(answers[0], None, answers[0], "")
@@ -94,19 +99,22 @@ class Standing(NamedTuple):
         if ruling := latest.get("ruling"):
             return cls(first, second, ruling, "")
         if second is None:
-            differs = checked is not None and first.label not in (None, checked)
+            differs = (
+                checked is not None and first.label is not None and not same(first.label, checked)
+            )
             return cls(first, None, first, "recheck" if differs else "")
-        if second.label == checked:
+        if same(second.label, checked):
             return cls(first, second, second, "")
-        return cls(first, second, first, "" if second.label == first.label else "lead")
+        return cls(first, second, first, "" if same(second.label, first.label) else "lead")
 
 
 @dataclass(frozen=True)
 class ReviewedBatch:
-    """A decided batch with its answers. Each array has an entry an image.
+    """A decided batch with its answers. Each array has an entry a row.
 
     A label is a class index, NO_ANSWER, UNSURE, or the number of classes for a true class that the
-    model lacks.
+    model lacks. For free text it is the field's index where the model's value is right, and the
+    number of fields where it is not.
     """
 
     batch: DecidedBatch
@@ -117,52 +125,82 @@ class ReviewedBatch:
         """The model's answer in the fair sample, and None elsewhere."""
         return np.where(self.batch.column("sample"), self.batch.column("predicted"), np.array(None))
 
+    def standing(self, row: int) -> Standing:
+        return Standing.of(
+            self.answers.of(self.batch.keys[row]), self.checked[row], self.batch.same
+        )
+
+    @cached_property
+    def _answered(self) -> list[int]:
+        keys = self.batch.keys
+        return [*compress(range(len(keys)), map(self.answers.labels.__contains__, keys))]
+
     @cached_property
     def standings(self) -> dict[int, Standing]:
-        """By row, for the answered images."""
-        images, checked = self.batch.column("image").tolist(), self.checked
-        rows = compress(range(len(images)), map(self.answers.labels.__contains__, images))
-        return {row: Standing.of(self.answers.of(images[row]), checked[row]) for row in rows}
+        """By row, for the answered ones."""
+        return {row: self.standing(row) for row in self._answered}
 
     @cached_property
-    def _answered(self) -> Ints:
-        return np.fromiter(self.standings, np.intp)
+    def _cases(self) -> tuple[Ints, dict[int, Standing]]:
+        """For each answered row the first that differs only in when it was answered, and those.
 
-    def _column(self, blank: object, values: Sequence[object]) -> Array:
+        A long history has millions of answers, and few such cases.
+        """
+        rows, history, first = self._answered, self.answers.history, dict[object, int]()
+        keys = [*map(self.batch.keys.__getitem__, rows)]
+        said = [
+            (each[0].reviewer, each[0].study_label) if len(each) == 1 else each and id(each)
+            for each in map(history.get, keys, repeat(()))
+        ]
+        model = (self.batch.column(name)[rows].tolist() for name in ("predicted", "sample"))
+        index = self.batch.predicted_index[rows].tolist()
+        cases = zip(map(self.answers.labels.get, keys), said, index, *model, strict=True)
+        alike = np.fromiter(map(first.setdefault, cases, rows), np.intp)
+        return alike, {row: self.standing(row) for row in first.values()}
+
+    def _column(self, blank: object, value: Callable[[int, Standing], object]) -> Array:
         column = np.full(len(self.batch.rows), blank, object if blank == "" else np.intp)
-        column[self._answered] = values
+        alike, cases = self._cases
+        column[[*cases]] = [*starmap(value, cases.items())]
+        column[self._answered] = column[alike]
         return column
 
-    def _indices(self, labels: Sequence[str | None]) -> Ints:
-        classes = self.batch.bundle.contract.classes
-        index: dict[str | None, int] = defaultdict(lambda: len(classes), {None: UNSURE})
-        index.update({name: at for at, name in enumerate(classes)})
-        return self._column(NO_ANSWER, [index[label] for label in labels])
+    @cached_property
+    def _places(self) -> dict[str, int]:
+        return {name: at for at, name in enumerate(self.batch.bundle.contract.classes)}
+
+    def _index(self, row: int, answer: Answer) -> int:
+        batch, past_the_end = self.batch, len(self._places)
+        if answer.label is None:
+            return UNSURE
+        if not batch.has_fields:
+            return self._places.get(answer.label, past_the_end)
+        right = batch.same(answer.label, batch.column("predicted")[row])
+        return int(batch.predicted_index[row]) if right else past_the_end
 
     @cached_property
     def label(self) -> Ints:
         """The present one."""
-        return self._indices([each.present.label for each in self.standings.values()])
+        return self._column(NO_ANSWER, lambda row, each: self._index(row, each.present))
 
     @cached_property
     def first_label(self) -> Ints:
-        return self._indices([each.first.label for each in self.standings.values()])
+        return self._column(NO_ANSWER, lambda row, each: self._index(row, each.first))
 
     @cached_property
     def first_reviewer(self) -> Array:
         """Blank for an unnamed one."""
-        return self._column("", [each.first.reviewer for each in self.standings.values()])
+        return self._column("", lambda _, each: each.first.reviewer)
 
     @cached_property
     def awaits(self) -> Array:
         """What the answer still needs: "recheck", "lead" or nothing."""
-        return self._column("", [each.awaits for each in self.standings.values()])
+        return self._column("", lambda _, each: each.awaits)
 
     @cached_property
     def rechecked(self) -> Bools:
-        """The images that have had a second opinion."""
-        had = [each.second is not None for each in self.standings.values()]
-        return self._column(0, had).astype(np.bool_)
+        """The rows that have had a second opinion."""
+        return self._column(0, lambda _, each: each.second is not None).astype(np.bool_)
 
     @cached_property
     def overturned(self) -> Bools:
@@ -183,10 +221,10 @@ class ReviewedBatch:
 
     @property
     def lacking_names(self) -> dict[int, str]:
-        """By row, the true classes that the model lacks."""
-        lacking = self.label == self.batch.bundle.contract.width
-        named = ((row, each.present.study_label) for row, each in self.standings.items())
-        return {row: name or NONE_OF_THESE for row, name in named if lacking[row]}
+        """By row, the true classes that the model lacks. A wrong value of a field is none."""
+        lacking = (self.label == self.batch.bundle.contract.width) & (not self.batch.has_fields)
+        rows = np.flatnonzero(lacking).tolist()
+        return {row: self.standing(row).present.study_label or NONE_OF_THESE for row in rows}
 
 
 def read_batch(folder: Path) -> ReviewedBatch:

@@ -9,27 +9,32 @@ from demur.errors import InputError
 from demur.files import csv_lines, write_text
 from demur.live.collect.answers import ReviewedBatch
 from demur.live.collect.replies import DISPUTED, read_answers
-from demur.live.decide.batch_folder import item
+from demur.live.decide.batch_folder import DecidedBatch, item
 from demur.live.decide.sheets import entries_of, write_queue, write_sheet, write_studio
 
 LABELS, RECHECKS, DISPUTES = "labels.csv", "recheck.csv", "disputed.csv"
 RECHECK_TASKS = "label-studio-recheck"
-LABEL_COLUMNS = ("image", "receipt_id", "label", "by", "predicted", "reviewer", "answered_at")
+LABEL_COLUMNS = ("label", "by", "predicted", "reviewer", "answered_at")
+
+
+def naming(batch: DecidedBatch) -> list[str]:
+    """The columns that say which row is meant."""
+    return ["image", "receipt_id", *["field"] * batch.has_fields]
 
 
 def _final_rows(reviewed: ReviewedBatch) -> Iterator[tuple[object, ...]]:
-    columns = (reviewed.batch.column(name) for name in ("image", "receipt_id", "predicted"))
+    columns = map(reviewed.batch.column, ["predicted", *naming(reviewed.batch)])
     lacking, standings = reviewed.lacking_names, reviewed.standings
-    for row, (by, image, receipt, predicted) in enumerate(zip(reviewed.by, *columns, strict=True)):
+    for row, (by, predicted, *names) in enumerate(zip(reviewed.by, *columns, strict=True)):
         label, reviewer, when = "" if by == "pending" else predicted, "", ""
         if standing := standings.get(row):
             answer = standing.present
             label, reviewer, when = answer.label, answer.reviewer, answer.answered_at
-        yield image, receipt, lacking.get(row, label), by, predicted, reviewer, when
+        yield *names, lacking.get(row, label), by, predicted, reviewer, when
 
 
 def write_labels(reviewed: ReviewedBatch) -> None:
-    lines = csv_lines([LABEL_COLUMNS, *_final_rows(reviewed)])
+    lines = csv_lines([[*naming(reviewed.batch), *LABEL_COLUMNS], *_final_rows(reviewed)])
     write_text(reviewed.batch.folder / LABELS, "".join(lines))
 
 

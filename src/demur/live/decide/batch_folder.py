@@ -10,6 +10,7 @@ from typing import Any
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
 from demur.errors import InputError
@@ -17,6 +18,7 @@ from demur.files import digest, read_json, write_text
 from demur.inputs.dataset import codes
 from demur.inputs.images import Unreadable
 from demur.live.decide.queue import Capacity, Place, Plan
+from demur.policy.wrong import is_same_text
 from demur.serving.bundle import Bundle
 from demur.statistics.arrays import Array, Bools, Ints
 
@@ -76,7 +78,8 @@ def keep_out_of_git(folder: Path) -> None:
 class DecidedBatch:
     """`rows` is decisions.parquet, in which every row has an image name and a receipt id.
 
-    Its columns `place` and `let_through` hold the day's `Plan`.
+    Its columns `place` and `let_through` hold the day's `Plan`. Where answers are free text, a row
+    is one `field` of its image.
     """
 
     folder: Path
@@ -115,6 +118,37 @@ class DecidedBatch:
             self._columns[name] = np.asarray(self.rows[name])
             self._columns[name].flags.writeable = False
         return self._columns[name]
+
+    @property
+    def has_fields(self) -> bool:
+        return self.bundle.contract.has_fields
+
+    @cached_property
+    def keys(self) -> list[str]:
+        """What names each row: its image, and after a tab any field, or a nameless one's row."""
+        images: list[str] = self.column("image").tolist()
+        if not self.has_fields:
+            return images
+        named = enumerate(zip(images, self.column("field"), strict=True))
+        return [f"{image}\t{field or f'{chr(9)}{row}'}" for row, (image, field) in named]
+
+    def described(self, row: int) -> str:
+        field = f"the field {self.column('field')[row]!r} of " if self.has_fields else ""
+        return f"{field}{self.column('image')[row]!r}"
+
+    @cached_property
+    def predicted_index(self) -> Ints:
+        """The place among the classes of each row's class or field, and -1 for a reject."""
+        names = self.rows["field" if self.has_fields else "predicted"]
+        places = pc.index_in(names, pa.array(self.bundle.contract.classes)).fill_null(-1)
+        return np.where(np.asarray(self.rows["predicted"].is_null()), -1, places).astype(np.intp)
+
+    def same(self, one: str | None, other: str | None) -> bool:
+        """Whether two answers are one: the same class, or values that the bundle's rule matches."""
+        stated = self.bundle.contract.stated
+        if one is None or other is None or not (stated and stated.fields):
+            return one == other
+        return is_same_text(one, other, stated.match)
 
     @cached_property
     def receipt(self) -> Ints:

@@ -10,6 +10,7 @@ from typing import Any
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
 from demur.errors import InputError
@@ -50,12 +51,14 @@ from demur.serving.decisions import (
     COLUMNS,
     Decisions,
     decision_columns,
+    fields_behind,
     in_fair_sample,
     scores_behind,
     screened_behind,
 )
-from demur.serving.reading import DECLARED, FIELDS, Columns, is_score
+from demur.serving.reading import DECLARED, FIELDS, STATED, Columns, is_score
 from demur.statistics.arrays import Array
+from demur.statistics.categories import Categories
 from demur.statistics.splitting import lottery
 
 UNFINISHED, LOCK = ".unfinished", ".lock"
@@ -80,28 +83,37 @@ class Day:
         fingerprint = file_digest(table.path)
         if pictures is None:
             return cls(table, decisions, fingerprint, {})
-        store, hashes = _pictures(table, pictures)
+        store, hashes = _pictures(table, decisions, pictures)
         return cls(table, decisions, digest([fingerprint, hashes]), {}, store, hashes)
 
 
-def _pictures(table: Table, folder: Path) -> tuple[ImageStore, list[str]]:
+def _images(table: Table, decisions: Decisions) -> list[str]:
+    """Fields may share one. A record that names no field is a reject, and repeats no other."""
+    names = fields_behind(decisions)
+    fields = None if names is None else Categories.of(names).codes
+    if names and fields is not None:
+        fields = np.where([*map(bool, names)], fields, len(names) + np.arange(len(names)))
+    return list(image_names(table, blanks=True, fields=fields).to_pylist())
+
+
+def _pictures(table: Table, decisions: Decisions, folder: Path) -> tuple[ImageStore, list[str]]:
     """The hash of a picture that the folder lacks is blank."""
     if not folder.is_dir():
         raise InputError(f"--images {folder} is not a folder. Give the day's receipts folder.")
     if "image" not in table.columns:
         raise InputError(f"{table.path} has no column 'image', by which --images finds pictures.")
-    store, images = ImageStore(folder), image_names(table, blanks=True).to_pylist()
+    store, images = ImageStore(folder), _images(table, decisions)
     require_inside(table, [name or "." for name in images])
-    hashes = [""] * len(images)
-    for row, name in enumerate(images):
+    hashes = dict.fromkeys(images, "")
+    for name in hashes:
         with suppress(Unreadable):
-            hashes[row] = content_digest(store.read(name))
-    if images and not any(hashes):
+            hashes[name] = content_digest(store.read(name))
+    if images and not any(hashes.values()):
         raise InputError(
             f"{folder} has none of the pictures that {table.path} names, such as {images[0]!r}. "
             "Give the folder that those names start from."
         )
-    return store, hashes
+    return store, [hashes[name] for name in images]
 
 
 def decide_folder(
@@ -139,7 +151,7 @@ def _decision_rows(bundle: Bundle, day: Day, batch: str) -> Any:
     """Rows that came without a name or a receipt id get one that no other batch has."""
     columns, table = decision_columns(day.decisions), day.table
     if "image" in table.columns:
-        columns["image"] = image_names(table, blanks=True).to_pylist()
+        columns["image"] = _images(table, day.decisions)
     columns["image"] = [name or item(batch, row) for row, name in enumerate(columns["image"])]
     given = zip(columns["receipt_id"], columns["image"], strict=True)
     columns["receipt_id"] = [receipt or image for receipt, image in given]
@@ -171,6 +183,12 @@ def _records(bundle: Bundle, day: Day, rows: Any) -> RecordTable:
     own = [n for n in table.columns if n not in (*FIELDS, *DECLARED) and not is_score(n)]
     fields = {name: rows[name] for name in ("image", "receipt_id", "source")}
     fields |= {name: table.text(name) for name in own if not name.startswith("label_")}
+    if bundle.contract.stated:
+        # A reject keeps the answer that it came with, which may be a class that is new.
+        given = pc.coalesce(rows["predicted"], fields.get("predicted", "")).cast(pa.string())
+        fields = {name: fields[name] for name in fields if name not in STATED}
+        fields |= {name: rows[name] for name in ["field"] * bundle.contract.has_fields}
+        fields["predicted"] = given
     return RecordTable(bundle.contract, logits, fields, day.measured, day.decisions.rejected)
 
 

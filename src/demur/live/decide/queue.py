@@ -46,6 +46,7 @@ class Entry:
     reason: str
     predicted: str | None
     confidence: float | None
+    field: str | None = None
 
 
 @dataclass(frozen=True)

@@ -29,9 +29,9 @@ def write_sheet(
 def entries_of(batch: DecidedBatch, rows: Ints, *, recheck: bool = False) -> list[Entry]:
     entries = []
     for number, row in zip(rows.tolist(), batch.rows.take(rows).to_pylist(), strict=True):
-        shown = [row[name] for name in SHOWN]
+        shown = [row.get(name) for name in (*SHOWN, "field")]
         if row["sample"] and row["decision"] != "reject":
-            shown[3:] = [RECHECK if recheck else SAMPLE, None, None]
+            shown[3:6] = [RECHECK if recheck else SAMPLE, None, None]
         elif row["place"] == Place.SPARE:
             shown[3] = Place.SPARE
         entries.append(Entry(item(batch.label.id, number, recheck=recheck), *shown))
@@ -43,12 +43,13 @@ def write_queue(
 ) -> None:
     """`typed` has the label and the reviewer that are filled in already, by item."""
     more = ["reviewer"] * any(reviewer for _, reviewer in typed.values())
+    shown = [*SHOWN[:4], *["field"] * batch.has_fields, *SHOWN[4:]]
 
     def cells(entry: Entry) -> list[Any]:
         label, reviewer = typed.get(entry.item, ("", ""))
-        return [*(getattr(entry, n) for n in SHOWN), label, entry.item, *[reviewer] * len(more)]
+        return [*(getattr(entry, n) for n in shown), label, entry.item, *[reviewer] * len(more)]
 
-    write_sheet(path, batch, [*SHOWN, "label", "item", *more], map(cells, entries))
+    write_sheet(path, batch, [*shown, "label", "item", *more], map(cells, entries))
 
 
 def _with_other_photos(batch: DecidedBatch, rechecks: Sequence[Entry]) -> list[Entry]:
