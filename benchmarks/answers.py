@@ -51,8 +51,14 @@ def by_demur(seen):
 
 def by_mapie(seen):
     """With "correct" as the positive class, precision is one less the selective risk."""
+    # A candidate that accepts nothing would make its default procedure pass none.
+    candidates = np.arange(0, seen.confidence.max(), 0.01)
     control = BinaryClassificationController(
-        lambda scores: np.c_[1 - scores, scores], "precision", 1 - MAX_RISK, confidence_level=0.95
+        lambda scores: np.c_[1 - scores, scores],
+        "precision",
+        1 - MAX_RISK,
+        0.95,
+        list_predict_params=candidates,
     )
     control.calibrate(seen.confidence.to_numpy(), seen.correct.to_numpy(int))
     return min(control.valid_predict_params, default=np.inf)

@@ -1,4 +1,4 @@
-"""The audit of 1,000,000 answers with one confidence, beside that of ten logits a row. Linux only."""
+"""The audit of 1,000,000 rows with one confidence, beside that of ten logits. Linux only."""
 
 from functools import partial
 from pathlib import Path
