@@ -4,12 +4,16 @@ import unicodedata
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
 import pytest
+from hypothesis import given
+from hypothesis import strategies as st
 from pytest import approx
 from sklearn.metrics import brier_score_loss, log_loss
 
 import demur
 from demur.inputs.config import InputsConfig
+from demur.inputs.field_labels import are_same_text
 from demur.inputs.predictions import read_predictions
 from demur.policy.wrong import is_same_text
 from tests.samples import answers, audit, fields, predictions, read_json
@@ -133,6 +137,17 @@ def test_what_each_rule_counts_as_right(path, answer, label, loosely):
     table.loc[0, ["predicted", "label"]] = answer, label
     assert right(read(path, table))[0] == is_same_text(answer, label, "loose") == loosely
     assert not right(read(path, match="exact"))[0]
+
+
+TEXTS = st.text("aAbk1 .\t\x1f\xa0\xdfsS\u212a\xe9e\u0301", max_size=2)
+
+
+@given(st.lists(st.tuples(TEXTS, TEXTS), min_size=1, max_size=60))
+def test_columns_are_compared_as_single_values_are(pairs):
+    columns = [
+        pa.chunked_array([each[:7], each[7:]], pa.string()) for each in zip(*pairs, strict=True)
+    ]
+    assert [*are_same_text(*columns, "loose")] == [is_same_text(*each, "loose") for each in pairs]
 
 
 def test_an_empty_value_is_a_value(path):

@@ -21,6 +21,7 @@ from demur.statistics.arrays import (
     refuse_first,
     sum_by,
 )
+from demur.statistics.runs import dot
 from demur.statistics.stated import losses_of_being_right, rise_with_confidence
 
 IDENTITY = np.array([1.0, 1.0, 0.0])
@@ -130,20 +131,24 @@ def _margin(distances: Floats) -> float:
 def _logistic(terms: Floats, counts: Floats, hits: Floats, free: Bools) -> tuple[float, Floats]:
     """Newton's method, with the slopes that are not `free` held at their least."""
 
+    def log_odds(weights: Floats) -> Floats:
+        return np.asarray(np.einsum("j,ji->i", weights, terms))  # BLAS's last bits vary by threads
+
     def loss(weights: Floats) -> float:
-        log_odds, away = weights @ terms, weights - IDENTITY
-        nll = counts @ np.logaddexp(0, log_odds) - hits @ log_odds
-        return float(nll + RIDGE / 2 * away @ away)
+        odds, away = log_odds(weights), weights - IDENTITY
+        return dot(counts, np.logaddexp(0, odds)) - dot(hits, odds) + RIDGE / 2 * dot(away, away)
 
     weights = np.where(free, 0.0, LEAST_SLOPE)
     present = loss(weights)
     for _ in range(MOST_STEPS):
-        chance = scipy.special.expit(weights @ terms)
-        gradient = terms @ (counts * chance - hits) + RIDGE * (weights - IDENTITY)
-        hessian = (terms * (counts * chance * (1 - chance))) @ terms.T + RIDGE * np.eye(3)
+        chance = scipy.special.expit(log_odds(weights))
+        gradient = np.einsum("ji,i->j", terms, counts * chance - hits) + RIDGE * (
+            weights - IDENTITY
+        )
+        hessian = np.einsum("ji,ki->jk", terms * (counts * chance * (1 - chance)), terms)
         step = np.zeros(3)
-        step[free] = np.linalg.solve(hessian[np.ix_(free, free)], gradient[free])
-        if gradient @ step < 1e-12 * counts.sum():
+        step[free] = np.linalg.solve((hessian + RIDGE * np.eye(3))[free][:, free], gradient[free])
+        if dot(gradient, step) < 1e-12 * counts.sum():
             return present, weights - step
         while (after := loss(weights - step)) > present:
             step /= 2

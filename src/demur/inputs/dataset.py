@@ -22,10 +22,7 @@ from demur.statistics.categories import Categories
 from demur.statistics.units import Grouping
 
 UNLABELLED_FOLDER = "unlabelled"
-REPEATING = (
-    *("source", "split", "label", "_label", "predicted", "field"),
-    *("model_revision", "preprocessing"),
-)
+REPEATING = ("source", "split", "_label", "field", "model_revision", "preprocessing")
 
 
 def categories(column: Any) -> Categories:
@@ -178,8 +175,7 @@ class Dataset:
     @classmethod
     def load(cls, folder: Path) -> "Dataset":
         """The scores are memory-mapped, not read."""
-        with pq.ParquetFile(folder / "rows.parquet") as file:
-            rows = file.read()
+        rows = read_rows(folder / "rows.parquet")
         signature = read_json(folder / "signature.json", Signature)
         more = (
             cls.load(folder / UNLABELLED_FOLDER) if (folder / UNLABELLED_FOLDER).is_dir() else None
@@ -201,9 +197,28 @@ def write_logits(path: Path, blocks: Iterable[Array], shape: tuple[int, ...], dt
             file.write(np.ascontiguousarray(block, dtype).data)
 
 
-def parquet_writer(path: Path, schema: Any) -> Any:
-    # Trying a dictionary on ids and numbers takes longer than writing them.
-    return pq.ParquetWriter(path, schema, use_dictionary=list(REPEATING), write_statistics=False)
+def _with_room(rows: Any) -> Any:
+    return pa.table([roomy(column) for column in rows.columns], rows.column_names)
+
+
+def read_rows(path: Path) -> Any:
+    """A Parquet file of demur's own."""
+    with pq.ParquetFile(path) as file:
+        return _with_room(file.read())
+
+
+def in_one_piece(rows: Any) -> Any:
+    return _with_room(rows).combine_chunks()
+
+
+def parquet_writer(path: Path, schema: Any, compression: str = "snappy") -> Any:
+    """Text reads back as plain text, also where it is given as a dictionary."""
+    # Trying a dictionary on ids, numbers or fields' values takes longer than writing them.
+    repeating = [*REPEATING, *(() if "field" in schema.names else ("label", "predicted"))]
+    options = {"write_statistics": False, "store_schema": False}
+    return pq.ParquetWriter(
+        path, schema, use_dictionary=repeating, compression=compression, **options
+    )
 
 
 def write_dataset(
@@ -211,7 +226,11 @@ def write_dataset(
 ) -> None:
     width = 2 if signature.stated else len(signature.classes)
     write_logits(folder / "logits.npy", blocks, (len(rows), width), dtype)
-    rows = pa.table([roomy(column) for column in rows.columns], rows.column_names).combine_chunks()
-    with writing(path := folder / "rows.parquet"), parquet_writer(path, rows.schema) as writer:
+    rows = in_one_piece(rows)
+    # Not packed, like the scores beside it: the next stage would only unpack it again.
+    with (
+        writing(path := folder / "rows.parquet"),
+        parquet_writer(path, rows.schema, "none") as writer,
+    ):
         writer.write_table(rows)
     write_json(folder / "signature.json", signature)

@@ -36,14 +36,22 @@ class FieldLabels:
         return np.where(unlabelled, UNLABELLED, field_labels(field, self.right, fields))
 
 
+def _loosely(text: Any) -> Any:
+    return pc.ascii_lower(pc.replace_substring(text, " ", ""))
+
+
 def are_same_text(answers: Any, labels: Any, match: Match) -> Bools:
-    """`is_same_text` for two Arrow columns."""
+    """`is_same_text` for two Arrow columns. Printable ASCII needs none of Unicode's rules."""
     same = flags(pc.equal(answers, labels)).copy()
     differing = np.flatnonzero(~same) if match != "exact" else np.arange(0)
     for start in range(0, len(differing), ROWS_AT_ONCE):
         rows = differing[start : start + ROWS_AT_ONCE]
-        pairs = zip(answers.take(rows).to_pylist(), labels.take(rows).to_pylist(), strict=True)
-        same[rows] = [is_same_text(answer, label, match) for answer, label in pairs]
+        span = slice(rows[0], rows[-1] + 1)  # or every chunk of the column would be joined
+        pair = [each[span].take(rows - rows[0]) for each in (answers, labels)]
+        same[rows] = flags(pc.equal(*map(_loosely, pair)))
+        other = ~flags(pc.and_(*map(pc.ascii_is_printable, pair)))
+        texts = zip(*(each.filter(other).to_pylist() for each in pair), strict=True)
+        same[rows[other]] = [is_same_text(answer, label, match) for answer, label in texts]
     return same
 
 

@@ -132,7 +132,8 @@ def _lists_likeliest(table: Table, scores: Scores, floor: float | None) -> bool:
     """Whether rows score only their likeliest classes. In columns, a few empty cells are a slip."""
     gaps = np.zeros(len(table), np.bool_)
     for span in spans(scores.values):
-        gaps[span] = np.isnan(scores.values[span]).any(axis=1)
+        if (absent := np.isnan(scores.values[span])).any():
+            gaps[span] = absent.any(axis=1)
     keyed = scores.names and not scores.columns and not table.is_npz
     if not scores.names or gaps.mean() <= (0 if keyed else 0.5):
         return False
@@ -142,10 +143,10 @@ def _lists_likeliest(table: Table, scores: Scores, floor: float | None) -> bool:
             return False
     if (odd := gaps & ~are_likeliest(scores.values, scores.kind)).any():
         row = int(odd.argmax())
-        absent = [scores.names[at] for at in np.flatnonzero(np.isnan(scores.values[row]))]
+        unscored = [scores.names[at] for at in np.flatnonzero(np.isnan(scores.values[row]))]
         table.refuse(
             row,
-            f"there is no score for {listing(absent)}. Give every class's score. The likeliest "
+            f"there is no score for {listing(unscored)}. Give every class's score. The likeliest "
             "alone will do only as probabilities or log-probabilities, with "
             "inputs.probability_floor for the rest.",
         )

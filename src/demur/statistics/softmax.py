@@ -101,7 +101,7 @@ def score_rows(logits: Logits, labels: Ints, temperature: Temperatures, bins: in
         confidence[span] = top_probability(probability.copy(order="K"))
         loss[span] = -np.log(confidence[span]) - true_gap
         probability *= confidence[span]
-        true[span] = np.nan_to_num(np.exp(-loss[span]))
+        true[span] = np.fmax(np.exp(-loss[span]), 0)  # NaN gives 0
         brier[span] = np.einsum("ki,ki->i", probability, probability) - 2 * true[span] + 1
         # Nearly all probabilities fall in the first bin, so only the rest are binned one by one.
         mass[:, 0] += probability.sum(axis=1)

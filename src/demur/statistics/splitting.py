@@ -31,7 +31,11 @@ def first_spellings(names: Iterable[str]) -> list[str]:
 
 def lottery(ids: Iterable[str], salt: str) -> Floats:
     """A uniform number in [0, 1) that depends on the id and the salt alone."""
-    digests = b"".join(hashlib.blake2s(f"{salt}\0{name}".encode()).digest() for name in ids)
+    salted, digests = hashlib.blake2s(f"{salt}\0".encode()), bytearray()
+    for name in ids:
+        hashed = salted.copy()
+        hashed.update(name.encode())
+        digests += hashed.digest()
     numbers: Floats = (np.frombuffer(digests, ">u8")[::4] >> np.uint64(11)) / 2.0**53
     return numbers
 

@@ -8,8 +8,7 @@ import numpy as np
 import pyarrow as pa
 
 from demur.files import writing
-from demur.inputs.cells import roomy
-from demur.inputs.dataset import Dataset, parquet_writer
+from demur.inputs.dataset import Dataset, in_one_piece, parquet_writer
 from demur.inputs.record_table import ROWS_AT_ONCE, RecordTable
 from demur.policy.wrong import are_wrong
 from demur.serving.decisions import Decisions
@@ -17,8 +16,15 @@ from demur.statistics.arrays import Floats, Ints
 
 
 def _named(codes: Ints, names: Sequence[str]) -> Any:
-    """Text that is spelt out only when it is written."""
+    """Text that is never spelt out row by row."""
     return pa.DictionaryArray.from_arrays(codes.astype(np.int32), pa.array(names))
+
+
+def _ids(data: Dataset) -> dict[str, Any]:
+    ids = {name: data.rows[name] for name in ("image", "receipt_id", "source")}
+    return ids | (
+        {"source": _named(data.sources.codes, data.sources.names)} if data.sources else {}
+    )
 
 
 def _answers(data: Dataset, decisions: Decisions) -> dict[str, Any]:
@@ -36,7 +42,7 @@ def _answers(data: Dataset, decisions: Decisions) -> dict[str, Any]:
 def prediction_rows(side: str, data: Dataset, decisions: Decisions, nll: Floats) -> Any:
     return pa.table(
         {
-            **{name: data.rows[name] for name in ("image", "receipt_id", "source")},
+            **_ids(data),
             "split": _named(np.zeros(len(data), np.intp), [side]),
             **_answers(data, decisions),
             "confidence": decisions.confidence,
@@ -50,20 +56,17 @@ def prediction_rows(side: str, data: Dataset, decisions: Decisions, nll: Floats)
 
 def write_predictions(path: Path, sides: Sequence[Any]) -> None:
     """In the order of the input."""
-    table = pa.concat_tables(sides)
-    table = pa.table([roomy(each) for each in table.columns], table.column_names).combine_chunks()
+    table = in_one_piece(pa.concat_tables(sides))
     # A stable sort merges the sides, each of which is in order already.
     order = np.argsort(np.asarray(table["_row"]), kind="stable")
     table = table.drop_columns("_row")
-    plain = pa.schema([(f.name, getattr(f.type, "value_type", f.type)) for f in table.schema])
-    with writing(path), parquet_writer(path, plain) as writer:
+    with writing(path), parquet_writer(path, table.schema) as writer:
         for start in range(0, len(order), ROWS_AT_ONCE):
-            writer.write_table(table.take(order[start : start + ROWS_AT_ONCE]).cast(plain))
+            writer.write_table(table.take(order[start : start + ROWS_AT_ONCE]))
 
 
 def write_records(path: Path, data: Dataset) -> None:
-    fields = {name: data.rows[name] for name in ("image", "receipt_id", "source")}
-    fields |= data.label_columns()
+    fields = _ids(data) | data.label_columns()
     if data.signature.has_fields:
         fields["predicted"] = data.rows["_value"]
     RecordTable(data.signature, data.scores, fields, data.quality).write(path)

@@ -101,8 +101,8 @@ def _count(receipt: Ints) -> Count:
     return Count(int(np.count_nonzero(np.bincount(receipt))), len(receipt))
 
 
-def _assigned(rows: Any, config: SplitConfig, notes: list[str]) -> tuple[Ints, Any]:
-    """The side and the cluster of each labelled row."""
+def _assigned(rows: Any, config: SplitConfig, notes: list[str]) -> tuple[Ints, Any, Ints]:
+    """The side, the cluster and the receipt of each labelled row."""
     ids = rows["receipt_id"]
     receipt, distinct_ids = encoded(ids)
     cluster = _with_copies(rows, _groups(rows, receipt, config.group))
@@ -125,7 +125,7 @@ def _assigned(rows: Any, config: SplitConfig, notes: list[str]) -> tuple[Ints, A
     if "_trained" in rows.column_names:
         same = codes(copies)
         side[(sum_by(same, flags(rows["_trained"])) > 0)[same]] = LEFT_OUT
-    return side, cluster
+    return side, cluster, receipt
 
 
 def _beside_validation(
@@ -164,12 +164,12 @@ def split(data: Dataset, config: SplitConfig, out: Path) -> SplitSummary:
     blank, notes = data.labels == UNLABELLED, list[str]()
     place = np.argsort(blank, kind="stable")
     rows, labelled = data.rows.take(place) if blank.any() else data.rows, int((~blank).sum())
-    side, cluster = _assigned(rows[:labelled], config, notes)
+    side, cluster, receipt = _assigned(rows[:labelled], config, notes)
     if blank.any():
         more, more_clusters = _beside_validation(rows, side, cluster, config)
         side = np.r_[side, np.where(more == VALIDATION, WORK_ONLY, more)]
         cluster = pa.chunked_array([*cluster.chunks, *more_clusters.chunks])
-    receipt = codes(rows["receipt_id"])
+        receipt = codes(rows["receipt_id"])
     counts = {name: _count(receipt[side == index]) for index, name in enumerate(SIDES)}
     trained, elsewhere, work = (
         _count(receipt[side == s]) for s in (LEFT_OUT, ELSEWHERE, WORK_ONLY)
