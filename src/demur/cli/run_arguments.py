@@ -51,7 +51,8 @@ def add_label_map(parser: ArgumentParser) -> None:
         action="append",
         default=[],
         metavar="OLD=NEW",
-        help="count the class OLD as NEW in every run's labels and answers; repeat it for more",
+        help="count the class or field OLD as NEW in every run; repeat it for more. OLD=null "
+        "leaves a field out",
     )
 
 

@@ -10,7 +10,8 @@ import pyarrow as pa
 from demur.evaluation import gate
 from demur.evaluation.figures import PolicyFigures
 from demur.evaluation.findings import Findings
-from demur.evaluation.pairing import Incomparable, Side, check_label_map, pair
+from demur.evaluation.naming import check_label_map
+from demur.evaluation.pairing import Incomparable, Side, pair
 from demur.inputs.dataset import categories
 from demur.statistics.intervals import ALPHA, Share, holm
 from demur.statistics.paired import Difference, difference, growth_needed
@@ -31,14 +32,18 @@ class SliceChange:
 
 @dataclass(frozen=True)
 class Regression:
-    """A unit that the challenger wrongly accepts and the champion did not."""
+    """A unit that the challenger wrongly accepts and the champion did not.
+
+    With a `field`, the label and the answer are its values. A judged row may have no label.
+    """
 
     image: str
     receipt_id: str
-    label: str
+    label: str | None
     predicted: str
     confidence: float
     was: Literal["right", "reviewed"]
+    field: str | None = None
 
 
 @dataclass(frozen=True)
@@ -78,7 +83,7 @@ class Comparison:
 
 
 def _slices(a: Side, b: Side) -> Iterator[SliceChange]:
-    for column in ("source", "label"):
+    for column in ("source", "field" if "field" in b.rows.column_names else "label"):
         values = categories(b.rows[column])
         for value, rows in values.groups() if len(values.names) > 1 else ():
             old, new = a.figures(rows, "image"), b.figures(rows, "image")
@@ -95,10 +100,11 @@ def _regressions(a: Side, b: Side) -> list[Regression]:
         was_held = grouping.any(was_held)[grouping.receipt]
     rows = b.rows.append_column("was", pa.array(np.where(was_held, "reviewed", "right")))
     rows = rows.filter(b.outcomes.wrong & b.outcomes.accepted & ~was_missed)
-    rows = rows.sort_by([("confidence", "descending")]).select([*Regression.__annotations__])
-    worst: dict[str, Regression] = {}
-    for row in rows.to_pylist():
-        worst.setdefault(row["receipt_id" if b.unit == "receipt" else "image"], Regression(**row))
+    names = [name for name in Regression.__annotations__ if name in rows.column_names]
+    worst: dict[object, Regression] = {}
+    for row in rows.sort_by([("confidence", "descending")]).select(names).to_pylist():
+        unit = row["receipt_id"] if b.unit == "receipt" else (row["image"], row.get("field"))
+        worst.setdefault(unit, Regression(**row))
     return list(worst.values())
 
 

@@ -121,7 +121,9 @@ class Obstacle(Enum):
     BUDGETS = auto()
     COSTS = auto()
     FUSING = auto()
+    MATCHING = auto()
     CLASSES = auto()
+    FIELDS = auto()
     RELABELLING = auto()
     TRADE = auto()
 
@@ -144,8 +146,11 @@ class Basis:
     obstacles: list[Obstacle]
 
 
-def basis(policies: Sequence[Policy]) -> Basis:
-    """The last policy is the challenger's. Its costs also price the runs that have none."""
+def basis(policies: Sequence[Policy], *, rules_differ: bool = False) -> Basis:
+    """The last policy is the challenger's. Its costs also price the runs that have none.
+
+    With `rules_differ`, the runs did not all take the same answers for right.
+    """
     last = policies[-1]
     met = any(each.budget_met for each in policies if each.budget == last.budget)
     by_risk = last.budget.risk_sets_threshold(met)
@@ -160,6 +165,7 @@ def basis(policies: Sequence[Policy]) -> Basis:
         Obstacle.BUDGETS: any((p.budget, p.unit) != (last.budget, last.unit) for p in policies),
         Obstacle.COSTS: not priced_alike,
         Obstacle.FUSING: by_risk and count_differently(policies),
+        Obstacle.MATCHING: by_risk and rules_differ,
     }
     return Basis(deciding, costs, by_risk and adopts_costs, [o for o in stands if stands[o]])
 

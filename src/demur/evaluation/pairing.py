@@ -1,6 +1,6 @@
 """Runs lined up on the receipts that they all hold, with one set of labels, counted in one way."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from itertools import compress
 from typing import Any
@@ -12,6 +12,14 @@ import pyarrow.compute as pc
 from demur.errors import InputError, listing
 from demur.evaluation.findings import Findings
 from demur.evaluation.gate import Basis, Obstacle, basis, count_differently
+from demur.evaluation.naming import (
+    FEWEST_OF_A_CLASS,
+    MOST_OF_A_CLASS,
+    LabelMap,
+    Naming,
+    with_columns,
+)
+from demur.evaluation.values import judge_values
 from demur.inputs.dataset import categories, codes
 from demur.inputs.table import flags
 from demur.policy.costs import class_costs
@@ -22,90 +30,87 @@ from demur.statistics.outcomes import Outcomes
 from demur.statistics.paired import Linearised, cost_ratio, linearise
 from demur.statistics.scaled import Answers
 from demur.statistics.splitting import linked
+from demur.statistics.stated import losses_of_being_right
 from demur.statistics.units import Grouping
 
-LabelMap = Mapping[str, str]
-# Corrections touch few receipts. Beyond these shares, the labels mean something else.
-MOST_RELABELLED, MOST_OF_A_CLASS, FEWEST_OF_A_CLASS = 0.25, 0.5, 10
+# Corrections touch few receipts. Beyond this share, the labels mean something else.
+MOST_RELABELLED = 0.25
 
 
 class Incomparable(InputError):
     """Runs cannot be set side by side, though nothing is wrong with the request."""
 
 
-def check_label_map(runs: Sequence[Findings], label_map: LabelMap) -> None:
-    known = sorted({name for run in runs for name in run.bundle.contract.classes})
-    known += sorted(
-        {n for run in runs for n in categories(run.predictions["label"]).names} - {*known}
-    )
-    if unknown := [name for name in label_map if name not in known]:
-        raise InputError(
-            f"--label-map names {listing(unknown)}, but the runs' classes are {listing(known, 20)}."
+def _has_fields(rows: Any) -> bool:
+    return "field" in rows.column_names
+
+
+def _wrong(rows: Any) -> Bools:
+    """Of rows of predictions, where a field's value has been judged already."""
+    if _has_fields(rows):
+        return ~flags(rows["correct"])
+    both = codes(pa.chunked_array([*rows["predicted"].chunks, *rows["label"].chunks]))
+    return are_wrong(*np.split(both, 2))
+
+
+def _shared_fields(
+    runs: Sequence[Findings], tables: list[Any], naming: Naming, notes: list[str]
+) -> tuple[list[Any], bool]:
+    """The rows of the fields that every run has, and whether shared receipts have no others."""
+    common = set.intersection(*map(naming.classes, runs))
+    if not common:
+        raise Incomparable(
+            "The runs share no field, so they cannot be compared. If fields were renamed, say so "
+            "with --label-map OLD=NEW."
         )
-
-
-def mapped_classes(run: Findings, label_map: LabelMap) -> set[str]:
-    return {label_map.get(name, name) for name in run.bundle.contract.classes} - {NONE_OF_THESE}
-
-
-def mapped_policy(run: Findings, label_map: LabelMap) -> Policy:
-    """Classes that the map joins get their highest cost and their lowest limit."""
-
-    def renamed(values: dict[str, float] | None, highest: bool) -> dict[str, float] | None:
-        last_wins = sorted((values or {}).items(), key=lambda item: item[1], reverse=not highest)
-        return {label_map.get(name, name): value for name, value in last_wins} or None
-
-    policy = run.bundle.policy
-    budget = replace(policy.budget, class_max_risk=renamed(policy.budget.class_max_risk, False))
-    return replace(policy, budget=budget, costs=renamed(policy.costs, True))
-
-
-def _with(rows: Any, **columns: Any) -> Any:
-    for name, values in columns.items():
-        rows = rows.set_column(rows.column_names.index(name), name, values)
-    return rows
-
-
-def _mapped_rows(rows: Any, label_map: LabelMap) -> Any:
-    """A class that not every model has keeps its name, or two such would count as one."""
-    label_map = {old: new for old, new in label_map.items() if new != NONE_OF_THESE}
-
-    def renamed(column: Any) -> Any:
-        found = categories(column)
-        return pa.array([label_map.get(name, name) for name in found.names]).take(found.codes)
-
-    if not label_map:
-        return rows
-    return _with(rows, label=renamed(rows["label"]), predicted=renamed(rows["predicted"]))
+    receipts, said = pc.unique(tables[0]["receipt_id"]), []
+    for rows in tables[1:]:
+        receipts = receipts.filter(pc.is_in(receipts, rows["receipt_id"]))
+    for run, rows in zip(runs, tables, strict=True):
+        own = pc.unique(rows["field"].filter(pc.is_in(rows["receipt_id"], receipts))).to_pylist()
+        if extra := sorted({*own} - common - {*naming.dropped}):
+            said.append(f"{run.name} has {listing(extra)}, which not every run has as a field.")
+    if said or naming.dropped:
+        notes += [
+            *said,
+            f"The figures are on the fields {listing(sorted(common), 20)} alone. A run that has "
+            "others chose its threshold with them, and spends reviews on them.",
+        ]
+    kept = pa.array(sorted(common))
+    return [rows.filter(pc.is_in(rows["field"], kept)) for rows in tables], not said
 
 
 def _overlap(tables: Sequence[Any], split: str, notes: list[str]) -> list[Any]:
     """The receipts that all hold with as many images, in one order. Labels play no part in that."""
-    every = pa.concat_tables(table.select(["receipt_id", "label"]) for table in tables)
-    receipt, label = codes(every["receipt_id"]), codes(every["label"])
+    fields = ["field"] * _has_fields(tables[0])
+    every = pa.concat_tables(table.select(["receipt_id", "label", *fields]) for table in tables)
+    receipt, label = codes(every["receipt_id"]), codes(every["label"].fill_null(""))
     run = np.repeat(np.arange(len(tables)), [len(table) for table in tables])
 
-    def uneven(cell: Ints) -> Bools:
-        """For each row, whether the runs have different numbers of rows in its cell."""
-        counts = np.array([sum_by(cell, run == index) for index in range(len(tables))])
-        return np.asarray((counts != counts[0]).any(axis=0)[cell])
+    def within(outer: Ints, inner: Ints) -> Ints:
+        return recode(outer * (inner.max() + 1) + inner)
 
-    if (left_out := uneven(receipt)).all():
+    def uneven(whole: Ints, cell: Ints) -> Bools:
+        """For each row, whether its whole has a cell of which the runs hold different numbers."""
+        counts = np.array([sum_by(cell, run == index) for index in range(len(tables))])
+        return np.asarray(sum_by(whole, (counts != counts[0]).any(axis=0)[cell]) > 0)[whole]
+
+    part = within(receipt, codes(every["field"])) if fields else receipt
+    if (left_out := uneven(receipt, part)).all():
         raise Incomparable(
-            f"The runs share no {split} receipts, so they cannot be compared. Run them on the "
-            "same receipts with the same split config."
+            f"The runs share no {split} receipts{' with the same fields' * len(fields)}, so they "
+            "cannot be compared. Run them on the same receipts with the same split config."
         )
     if left_out.any():
         shared = len(np.unique(receipt[~left_out]))
         notes.append(
             f"The {split} sets differ, so they are compared on their overlap of {shared:,} "
             f"receipts. That leaves out {receipt.max() + 1 - shared:,} that a run lacks, or has "
-            "with another number of images."
+            f"with {'other fields' if fields else 'another number of images'}."
         )
     # Images may be renamed, so labels line up a receipt's rows, unless they changed too.
-    relabelled = (sum_by(receipt, uneven(recode(receipt * (label.max() + 1) + label))) > 0)[receipt]
-    place = np.where(relabelled, -1, label)
-    order = [(name, "ascending") for name in ("receipt_id", "_place", "image")]
+    place = np.where(uneven(part, within(part, label)), -1, label)
+    order = [(name, "ascending") for name in ("receipt_id", *fields, "_place", "image")]
     return [
         table.append_column("_place", pa.array(place[run == index]))
         .filter(~left_out[run == index])
@@ -122,13 +127,6 @@ def _grouping(tables: Sequence[Any]) -> Grouping:
     return Grouping(codes(tables[0]["receipt_id"]), cluster)
 
 
-def _class_changes(runs: Sequence[Findings], label_map: LabelMap) -> Iterator[str]:
-    classes = [mapped_classes(run, label_map) for run in runs]
-    for run, own in zip(runs, classes, strict=True):
-        if extra := sorted(own - set.intersection(*classes)):
-            yield f"{run.name} has {listing(extra)}, which not every run has as a class."
-
-
 def _moved_classes(tables: Sequence[Any], changed: Bools) -> list[str]:
     """The classes of which most images, in any run, have another label in another run."""
     moved = set()
@@ -139,26 +137,39 @@ def _moved_classes(tables: Sequence[Any], changed: Bools) -> list[str]:
     return sorted(moved)
 
 
-def _named_where_known(tables: list[Any], label_map: LabelMap) -> list[Any]:
+def _named_where_known(tables: list[Any], naming: Naming) -> list[Any]:
     """NONE_OF_THESE gives way to the class that another run has gained for the same image."""
-    gained = pa.array([old for old, new in label_map.items() if new == NONE_OF_THESE], pa.string())
+    gained = pa.array(naming.dropped, pa.string())
     for labels in [each["label"] for each in tables] if len(gained) else ():
         known = pc.is_in(labels, gained.cast(labels.type))
         nameless = (pc.and_(known, pc.equal(each["label"], NONE_OF_THESE)) for each in tables)
         tables = [
-            _with(each, label=pc.if_else(rows, labels, each["label"]))
+            with_columns(each, label=pc.if_else(rows, labels, each["label"]))
             for each, rows in zip(tables, nameless, strict=True)
         ]
     return tables
 
 
+def _relabelling_note(runs: Sequence[Findings], relabelled: int, of: int, fields: bool) -> str:
+    if relabelled > MOST_RELABELLED * of:
+        raise Incomparable(
+            f"{relabelled:,} of the {of:,} {'fields' if fields else 'receipt ids'} that the runs "
+            "share have other labels, so they are probably not the same receipts. Run them on the "
+            f"same data{', or put them on common classes with --label-map' * (not fields)}."
+        )
+    return (
+        f"The labels of {relabelled:,} {'fields' if fields else 'receipts'} differ between the "
+        f"runs. Every run is judged by those of {runs[-1].name}."
+    )
+
+
 def _one_set_of_labels(
-    runs: Sequence[Findings], tables: list[Any], grouping: Grouping, label_map: LabelMap
+    runs: Sequence[Findings], tables: list[Any], grouping: Grouping, naming: Naming
 ) -> tuple[list[Any], list[str], bool]:
     """The rows under the last run's labels, what to say, and whether the classes are the same."""
-    if said := [*_class_changes(runs, label_map)]:
+    if said := [*naming.changes(runs, tables)]:
         return tables, said, False
-    tables = _named_where_known(tables, label_map)
+    tables = _named_where_known(tables, naming)
     labels = tables[-1]["label"]
     changed = np.any([flags(pc.not_equal(each["label"], labels)) for each in tables], axis=0)
     receipts, relabelled = len(grouping.cluster_of_receipt), int(grouping.any(changed).sum())
@@ -168,19 +179,10 @@ def _one_set_of_labels(
     beside = ~flags(pc.is_in(labels, pa.array(moved, labels.type)))
     if moved and changed[beside].sum() <= MOST_RELABELLED * beside.sum() and beside.any():
         return tables, [f"Most labels of {listing(moved)} differ between the runs."], False
-    if relabelled > MOST_RELABELLED * receipts:
-        raise Incomparable(
-            f"{relabelled:,} of the {receipts:,} receipt ids that the runs share have other "
-            "labels, so they are probably not the same receipts. Run them on the same data, or "
-            "put them on common classes with --label-map."
-        )
+    note = _relabelling_note(runs, relabelled, receipts, fields=False)
     # A run keeps the NLL of its own label alone.
     unknown = pa.array(np.where(changed, np.nan, 0))
-    tables = [_with(each, label=labels, nll=pc.add(each["nll"], unknown)) for each in tables]
-    note = (
-        f"The labels of {relabelled:,} receipts differ between the runs. Every run is judged by "
-        f"those of {runs[-1].name}."
-    )
+    tables = [with_columns(each, label=labels, nll=pc.add(each["nll"], unknown)) for each in tables]
     return tables, [note], True
 
 
@@ -199,14 +201,14 @@ class Side:
         cls, unit: str, rows: Any, grouping: Grouping, costs: dict[str, float] | None, as_one: bool
     ) -> "Side":
         """`as_one` gives all the photos of a receipt one answer, as fusing would."""
-        both = categories(pa.chunked_array([*rows["predicted"].chunks, *rows["label"].chunks]))
-        predicted, labels = np.split(both.codes, 2)
         if as_one:
-            answers = Answers(predicted, np.asarray(rows["confidence"]))
-            predicted = one_answer(answers, grouping.receipt)
-            rows = _with(rows, predicted=pa.array(both.names).take(predicted))
-        outcomes = Outcomes(are_wrong(predicted, labels), flags(rows["accepted"]), grouping)
-        priced = class_costs(costs, both.names)[predicted] if costs else None
+            own = categories(rows["predicted"])
+            one = one_answer(Answers(own.codes, np.asarray(rows["confidence"])), grouping.receipt)
+            rows = with_columns(rows, predicted=pa.array(own.names).take(one))
+        outcomes, priced = Outcomes(_wrong(rows), flags(rows["accepted"]), grouping), None
+        if costs:
+            named = categories(rows["field" if _has_fields(rows) else "predicted"])
+            priced = class_costs(costs, named.names)[named.codes]
         return cls(unit, outcomes, rows, priced, max([1.0, *(costs or {}).values()]))
 
     def figures(
@@ -235,6 +237,27 @@ def _option_notes(policies: Sequence[Policy], on: Basis) -> Iterator[str]:
         )
 
 
+def _like_losses(runs: Sequence[Findings], tables: list[Any]) -> list[Any]:
+    """An NLL is compared where every run has one. Beside one confidence, it is of being right."""
+    if any(run.bundle.contract.stated for run in runs):
+        losses = [losses_of_being_right(np.asarray(t["confidence"]), ~_wrong(t)) for t in tables]
+    else:
+        unknown = 0 * np.sum([np.asarray(rows["nll"]) for rows in tables], axis=0)
+        losses = [np.asarray(rows["nll"]) + unknown for rows in tables]
+    return [with_columns(t, nll=pa.array(nll)) for t, nll in zip(tables, losses, strict=True)]
+
+
+def _reads_fields(runs: Sequence[Findings]) -> bool:
+    kinds = {run.bundle.contract.has_fields: run.name for run in runs}
+    if len(kinds) > 1:
+        raise Incomparable(
+            f"{kinds[True]} reads the values of fields, and {kinds[False]} names a class, so they "
+            "cannot be compared. If they answer the same question, give both studies the column "
+            "`field`, or neither."
+        )
+    return True in kinds
+
+
 @dataclass(frozen=True)
 class Pairing:
     split: str
@@ -246,28 +269,37 @@ class Pairing:
 
 def pair(runs: Sequence[Findings], label_map: LabelMap) -> Pairing:
     """The last run is the challenger: its costs and its labels count for all."""
-    notes, split = [], "test"
+    notes, split, fields, naming = [], "test", _reads_fields(runs), Naming.of(runs, label_map)
     if any(run.measured.split != split for run in runs):
         split = "validation"
         notes.append(
             "A run left its test split unscored, so they are compared on validation, where their "
             "thresholds were chosen. Score the one you pick on the test split."
         )
-    tables = _overlap([_mapped_rows(run.rows(split), label_map) for run in runs], split, notes)
-    grouping = _grouping(tables)
-    tables, on_labels, same_classes = _one_set_of_labels(runs, tables, grouping, label_map)
-    on = basis(policies := [mapped_policy(run, label_map) for run in runs])
-    if not same_classes:
-        on = replace(on, obstacles=[*on.obstacles, Obstacle.CLASSES])
+    tables, alike = [naming.rows(run, split) for run in runs], True
+    if fields:
+        tables, alike = _shared_fields(runs, tables, naming, notes)
+    grouping = _grouping(tables := _overlap(tables, split, notes))
+    if fields:
+        judged = judge_values(runs, tables)
+        tables, rule, changed = judged.tables, judged.rule, int(judged.relabelled.sum())
+        on_labels = [_relabelling_note(runs, changed, len(tables[0]), fields)] if changed else []
+    else:
+        tables, on_labels, alike = _one_set_of_labels(runs, tables, grouping, naming)
+        rule = "names that differ only in case or spacing are one class"
+    if rules_differ := judged.rules_differ if fields else naming.joins:
+        on_labels.append(
+            f"The runs' own reports count right answers in different ways. Here, for all, {rule}."
+        )
+    on = basis(policies := [*map(naming.policy, runs)], rules_differ=rules_differ)
+    if not alike:
+        on = replace(on, obstacles=[*on.obstacles, Obstacle.FIELDS if fields else Obstacle.CLASSES])
     if any(run.measured.to_relabel for run in runs):
         on = replace(on, obstacles=[*on.obstacles, Obstacle.RELABELLING])
-    # An NLL is compared where every run has one.
-    unknown = pa.array(0 * np.sum([np.asarray(rows["nll"]) for rows in tables], axis=0))
-    tables = [_with(rows, nll=pc.add(rows["nll"], unknown)) for rows in tables]
     any_fused = any(each.screening.fusion for each in policies)
     sides = [
         Side.of(each.unit, rows, grouping, on.costs, any_fused and each.unit == "receipt")
-        for each, rows in zip(policies, tables, strict=True)
+        for each, rows in zip(policies, _like_losses(runs, tables), strict=True)
     ]
     notes += [*on_labels, *_option_notes(policies, on)]
     return Pairing(split, len(grouping.cluster_of_receipt), sides, on, notes)

@@ -7,7 +7,8 @@ from dataclasses import dataclass
 from demur.evaluation import gate
 from demur.evaluation.figures import cost_mean
 from demur.evaluation.findings import Findings
-from demur.evaluation.pairing import Incomparable, LabelMap, Side, check_label_map, pair
+from demur.evaluation.naming import LabelMap, check_label_map
+from demur.evaluation.pairing import Incomparable, Side, pair
 from demur.inputs.dataset import codes
 from demur.statistics.best import Standing, standings
 from demur.statistics.clumping import TAIL
@@ -56,8 +57,12 @@ def one_answer_risk(run: Findings, split: str) -> float | None:
     """Of a run by receipt, as it is counted beside one that fuses photos.
 
     None if it accepts nothing, or if a receipt's images have several labels, which bars fusing.
+    A receipt of fields has no one answer either.
     """
-    rows = run.rows(split)
+    if (contract := run.bundle.contract).has_fields:
+        return None
+    # Stated confidences tie, and the order in which runs are lined up then picks the photo.
+    rows = run.rows(split).sort_by("image") if contract.stated else run.rows(split)
     grouping = Grouping(codes(rows["receipt_id"]), codes(rows["group"]))
     if len(rows.group_by(["receipt_id", "label"]).aggregate([])) > len(grouping.cluster_of_receipt):
         return None

@@ -9,7 +9,7 @@ from typing import Any
 
 from PIL import Image
 
-from demur.errors import InputError
+from demur.errors import InputError, listing
 from demur.inputs.images import Unreadable
 from demur.inputs.quality import MEASURES
 from demur.inputs.record_table import RecordTable
@@ -115,6 +115,11 @@ def decide_images(
 
     An unreadable image is a reject, and so is every image if the model is not the bundle's.
     """
+    if stated := bundle.contract.stated:
+        raise InputError(
+            "This bundle's model gives an answer and a confidence, and demur cannot run it on "
+            f"pictures. Call decide_records with the keys {listing(stated.columns)}."
+        )
     loaded, given = model if isinstance(model, Model) else load_model(model), _listed(images)
     places = [str(index) for index in range(len(given))]
     inferred = Runner(loaded, lambda place: _content(given[int(place)]))(places)

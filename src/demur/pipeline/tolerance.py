@@ -10,14 +10,16 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from demur.config_base import flatten
-from demur.files import visible_files
-from demur.inputs.dataset import map_logits
+from demur.files import read_json, visible_files
+from demur.inputs.dataset import Signature, map_logits
 from demur.statistics.blocks import spans
 
 # Processors differ in the last bits of float32 logits, and all later figures inherit that.
 RELATIVE = ABSOLUTE = 1e-4
 # Drawn from outputs that are compared, with numbers rounded for display.
 DISPLAY_ONLY = (".html", ".svg", ".txt")
+# A value such as 14.20 is text, however much it looks like a number.
+TEXT_COLUMNS = ("label", "predicted")
 
 
 def _close(old: Any, new: Any) -> bool:
@@ -42,7 +44,11 @@ def _values(path: Path) -> dict[str, Any]:
         return flatten(_leaves(json.loads(path.read_bytes())))
     with path.open(encoding="utf-8", newline="") as file:
         rows = enumerate(csv.DictReader(file), 2)
-        return {f"row {n}, {key}": _number(cell) for n, row in rows for key, cell in row.items()}
+        return {
+            f"row {n}, {key}": cell if key in TEXT_COLUMNS else _number(cell)
+            for n, row in rows
+            for key, cell in row.items()
+        }
 
 
 def _in_values(old: Path, new: Path) -> str | None:
@@ -59,9 +65,14 @@ def _in_logits(old: Path, new: Path) -> str | None:
     before, after = map_logits(old), map_logits(new)
     if before.shape != after.shape:
         return f"the shape was {before.shape} and is now {after.shape}"
+    what, signature = "logits", new.with_name("signature.json")
+    if signature.is_file() and read_json(signature, Signature).stated:
+        if not np.array_equal(before[:, 0], after[:, 0]):
+            return "a row has another class or field"
+        what = "confidences"
     for span in spans(before):
         if not _close(before[span], after[span]):
-            return f"logits moved by {np.abs(before[span] - after[span]).max():.2g} or more"
+            return f"{what} moved by {np.abs(before[span] - after[span]).max():.2g} or more"
     return None
 
 

@@ -1,8 +1,9 @@
 """A comparison of two runs, as text for a terminal or Markdown for a pull request."""
 
-from demur.evaluation.compare import Challenge, Comparison, wrong_accepts
+from demur.evaluation.compare import Challenge, Comparison, Regression, wrong_accepts
 from demur.evaluation.findings import Findings
 from demur.evaluation.gate import Obstacle, Ruling, fitness
+from demur.policy.wrong import EMPTY
 from demur.reporting import text
 from demur.reporting.grid import Block, Grid, document
 from demur.statistics.paired import Difference
@@ -20,8 +21,14 @@ OBSTACLES = {
     Obstacle.BUDGETS: "the runs were held to different budgets or units",
     Obstacle.COSTS: "costs were dropped or changed, so the runs aim at different things",
     Obstacle.FUSING: "an error budget is stricter for the run that does not fuse photos",
+    Obstacle.MATCHING: (
+        "an error budget is stricter under one rule, so give both one inputs.match and `correct`"
+    ),
     Obstacle.CLASSES: (
         "the classes differ, so put the runs on common classes with --label-map OLD=NEW"
+    ),
+    Obstacle.FIELDS: (
+        "the fields differ: --label-map OLD=NEW renames one, and OLD=null leaves one out"
     ),
     Obstacle.RELABELLING: (
         "some images labelled `none of these` may be of a new class: see tables/to_relabel.csv"
@@ -43,10 +50,25 @@ def _change(change: Difference | None, style: str) -> str:
     return text.gap(change.change, change.low, change.high, style) if change else "undefined"
 
 
+def _words(run: Findings) -> text.Words:
+    return text.Words.of(run.bundle.contract)
+
+
+def _unit(run: Findings) -> str:
+    return _words(run).unit(run.bundle.policy.unit)
+
+
+def _figures(result: Comparison) -> dict[str, tuple[str, str]]:
+    """Those that the runs are compared on, each with its name and style."""
+    stated = any(run.bundle.contract.stated for run in (result.champion, result.challenger))
+    named = FIGURES | ({"nll": ("NLL of being right", text.SCORE)} if stated else {})
+    return {key: named[key] for key in result.figures}
+
+
 def terms_text(run: Findings) -> str:
     budget = run.bundle.policy.budget
     assurance = "no" if budget.assurance is None else f"{100 * budget.assurance:g}%"
-    return f"{text.budget_text(budget)}, by {run.bundle.policy.unit}, {assurance} assurance"
+    return f"{text.budget_text(budget)}, by {_unit(run)}, {assurance} assurance"
 
 
 def obstacles_text(obstacles: list[Obstacle]) -> str:
@@ -133,15 +155,17 @@ def promotion_reason(challenge: Challenge, champion: str | None) -> str:
 
 def _slices(result: Comparison, *, markdown: bool, everything: bool) -> list[Block]:
     """A terminal has room for two figures, and for the slices that tell something."""
-    deciding, every = result.judgement.deciding, result.slices
+    deciding, every, words = result.judgement.deciding, result.slices, _words(result.challenger)
     ordered = sorted(every, key=lambda part: part.verdict == "cannot tell")
     if not (everything or markdown):
         ordered = [part for part in ordered if part.verdict != "cannot tell"]
     if not (ordered := ordered[: None if everything else MOST_SLICES]):
-        quiet = f"None of the {len(every)} slices, by source or class, is shown to have changed."
+        quiet = (
+            f"None of the {len(every)} slices, by source or {words.kind}, is shown to have changed."
+        )
         return [[quiet, "--all lists them."]] if every else []
     other = "selective_risk" if deciding == "reviews_per_100" else "reviews_per_100"
-    shown = {key: FIGURES[key] for key in (result.figures if markdown else (deciding, other))}
+    shown = _figures(result) if markdown else {key: FIGURES[key] for key in (deciding, other)}
     rows = [["slice", "receipts", *(name for name, _ in shown.values()), "advice"]]
     for part in ordered:
         changes = (_change(part.figures[key], style) for key, (_, style) in shown.items())
@@ -149,7 +173,7 @@ def _slices(result: Comparison, *, markdown: bool, everything: bool) -> list[Blo
         rows.append([name, f"{part.receipts:,}", *changes, part.verdict])
     return [
         f"These are the changes in {len(ordered)} of {len(result.slices)} slices, counted in "
-        f"images. The advice is on {FIGURES[deciding][0]}. It allows for the "
+        f"{words.row}s. The advice is on {FIGURES[deciding][0]}. It allows for the "
         "number of slices, and does not affect the verdict."
         + " --all lists every slice."
         * (len(ordered) < len(every)),
@@ -173,25 +197,29 @@ def _degraded(result: Comparison) -> list[str | Grid]:
     ]
 
 
+def _answers(wrong: Regression) -> list[str]:
+    """A row that was only judged has no label."""
+    label = "" if wrong.label is None else wrong.label or EMPTY
+    return [*filter(None, [wrong.field]), wrong.was, label, wrong.predicted or EMPTY]
+
+
 def _regressions(result: Comparison, most: int | None) -> list[str | Grid]:
-    listed, unit = result.regressions[:most], result.challenger.bundle.policy.unit
-    units = text.counted(len(result.regressions), unit)
+    listed, fields = result.regressions[:most], result.challenger.bundle.contract.has_fields
+    units = text.counted(len(result.regressions), _unit(result.challenger))
     line = f"{units} went from right or reviewed to wrongly accepted."
     if len(listed) < len(result.regressions):
         line += f" These are the {len(listed)} most confident; --all lists every one."
     rows = [
-        [r.receipt_id, r.image, r.was, r.label, r.predicted, text.threshold_text(r.confidence)]
-        for r in listed
+        [r.receipt_id, r.image, *_answers(r), text.threshold_text(r.confidence)] for r in listed
     ]
-    header = ["receipt", "image", "was", "label", "predicted", "confidence"]
+    header = ["receipt", "image", *["field"] * fields, "was", "label", "predicted", "confidence"]
     return [line, Grid.of(header, rows)] if rows else [line]
 
 
 def render(result: Comparison, *, markdown: bool, everything: bool) -> str:
     paired = result.judgement.obstacles in ([], [Obstacle.TRADE])
     overall = [["figure", "champion", "challenger", "change (95% interval)" if paired else ""]]
-    for key in result.figures:
-        name, style = FIGURES[key]
+    for key, (name, style) in _figures(result).items():
         values = (text.number(value, style) for value in result.alone[key])
         overall.append([name, *values, _change(result.figures[key], style) if paired else ""])
     unfit = faults(result.challenger, "The challenger")
@@ -217,7 +245,7 @@ def no_better_than_commonest(run: Findings) -> str:
 
 def faults(run: Findings, subject: str) -> list[str]:
     """Whole sentences about `subject`, such as "The challenger"."""
-    own, unit = fitness(run), run.bundle.policy.unit
+    own, unit = fitness(run), _unit(run)
     lines = [f"{subject} misses its budget."] * own.missed
     for promise, found in own.broken:
         lines.append(

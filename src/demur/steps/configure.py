@@ -15,6 +15,7 @@ from pydantic import ValidationError
 
 from demur.config_base import flatten
 from demur.errors import InputError, explain
+from demur.serving.reading import Columns
 from demur.steps.config import Config, InputsConfig, PolicyConfig
 from demur.steps.typed_names import named_in_overrides, named_in_yaml, quoted, require_quotes
 
@@ -22,6 +23,7 @@ PATH_KEYS = ("model", "receipts")
 TYPED_KEYS = {
     *(f"policy.{name}" for name in PolicyConfig.model_fields),
     *(f"inputs.{name}" for name in InputsConfig.model_fields if name not in PATH_KEYS),
+    *(f"inputs.columns.{name}" for name in Columns.model_fields),
 }
 
 

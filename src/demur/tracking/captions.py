@@ -3,7 +3,7 @@
 from demur.evaluation.findings import Findings
 from demur.evaluation.gate import basis, fitness, standing
 from demur.reporting.option_notes import option_words
-from demur.reporting.text import markdown, shown
+from demur.reporting.text import Words, markdown, shown
 from demur.reporting.verdict import verdict
 from demur.tracking.metrics import own_risk
 from demur.tracking.view import ANY_PHOTO, ONE_ANSWER
@@ -23,7 +23,7 @@ def _budget(found: Findings) -> list[str]:
     parts = [
         "" if budget.reviews_per_100 is None else f"{budget.reviews_per_100:g} per 100",
         "" if budget.max_risk is None else f"risk {100 * budget.max_risk:g}%",
-        "by image" if policy.unit == "image" else "",
+        f"by {Words.of(found.bundle.contract).row}" if policy.unit == "image" else "",
     ]
     return [*filter(None, parts)]
 
@@ -67,7 +67,16 @@ def column_tags(found: Findings) -> dict[str, str]:
 def description(found: Findings, reviews_per_person: int, warnings: list[str]) -> str:
     said = verdict(found, reviews_per_person)
     paragraphs = [said.headline, said.budget, said.outcome, said.staffing, *warnings]
-    if ANY_PHOTO in own_risk(found, found.audit.scored):
+    contract = found.bundle.contract
+    if contract.stated:
+        paragraphs.append(
+            "This model gives one confidence for an answer, so its nll and brier are those of "
+            "being right. They cannot be set beside those of a model that scores every class, "
+            "which `demur compare` allows for."
+        )
+    if ANY_PHOTO in (risks := own_risk(found, found.audit.scored)) and contract.has_fields:
+        paragraphs.append(f"Here a receipt is wrong if any of its fields is, as in {ANY_PHOTO}.")
+    elif ANY_PHOTO in risks:
         paragraphs.append(
             f"Here a receipt is wrong if any of its photos is, as in the column {ANY_PHOTO}. The "
             f"column {ONE_ANSWER} counts one answer a receipt, to line up with runs that fuse."

@@ -11,13 +11,26 @@ import pandas as pd
 from mlflow.entities import LoggedModelOutput, LoggedModelStatus, RunInfo
 from mlflow.models import Model, ModelSignature
 from mlflow.types import ColSpec, Schema
+from mlflow.types.schema import AnyType
 
 from demur.serving.bundle import Bundle
-from demur.serving.decisions import COLUMNS
+from demur.serving.contract import Contract
+from demur.serving.decisions import decision_columns
 from demur.source import PACKAGE
 
 REQUIREMENTS = ("mlflow-skinny", "numpy", "pandas", "pydantic", "scipy")
 TEXT_FIELDS = ("image", "receipt_id", "source", "model_revision", "preprocessing", "classes")
+
+
+def _answer(contract: Contract) -> list[tuple[ColSpec, object]]:
+    """The columns that hold what the model said, each with an example."""
+    if not (stated := contract.stated):
+        logits = enumerate(contract.classes)
+        return [(ColSpec("double", f"logit_{name}"), 0.5 if i else 4.5) for i, name in logits]
+    # A typed column would fail the whole request for one word, or for a whole number.
+    confidence = ColSpec(AnyType(), "confidence"), 19 * stated.scale / 20
+    named = ColSpec(AnyType(), stated.class_column), contract.classes[0]
+    return [named, *[(ColSpec("string", "predicted"), "14.20")] * stated.fields, confidence]
 
 
 def _example(bundle: Bundle) -> pd.DataFrame:
@@ -28,22 +41,20 @@ def _example(bundle: Bundle) -> pd.DataFrame:
         record["model_revision"] = bundle.contract.model_revision
     if bundle.contract.preprocessing is not None:
         record["preprocessing"] = json.dumps(bundle.contract.preprocessing)
-    logits = {
-        f"logit_{name}": 4.5 if i == 0 else 0.5 for i, name in enumerate(bundle.contract.classes)
-    }
+    record |= {str(column.name): value for column, value in _answer(bundle.contract)}
     guard = bundle.policy.screening.guard
     quality = dict(zip(guard.measures, guard.centre, strict=True)) if guard else {}
-    return pd.DataFrame([record | logits | quality])
+    return pd.DataFrame([record | quality])
 
 
 def _signature(bundle: Bundle) -> ModelSignature:
-    inputs = [ColSpec("double", f"logit_{name}") for name in bundle.contract.classes]
+    contract, returned = bundle.contract, decision_columns(bundle.decide_records([]))
+    inputs = [column for column, _ in _answer(contract)]
     # Optional here, so that a record without its measures gets a reject of its own.
-    inputs += [ColSpec("double", name, required=False) for name in bundle.contract.measures]
-    inputs += [
-        ColSpec("string", f, required=f in bundle.contract.required_fields) for f in TEXT_FIELDS
-    ]
-    outputs = [ColSpec("double" if name == "confidence" else "string", name) for name in COLUMNS]
+    inputs += [ColSpec("double", name, required=False) for name in contract.measures]
+    texts = [name for name in TEXT_FIELDS if name != "classes" or not contract.stated]
+    inputs += [ColSpec("string", name, required=name in contract.required_fields) for name in texts]
+    outputs = [ColSpec("double" if name == "confidence" else "string", name) for name in returned]
     return ModelSignature(Schema([*inputs]), Schema([*outputs]))
 
 

@@ -118,6 +118,8 @@ def _log(store: Store, results: Results, result: str) -> tuple[str, list[str]]:
     tags[COMMIT_TAG] = commit_holding(result, 1) or ""
     tags["mlflow.runColor"] = colour_after(store.latest_tags().get("mlflow.runColor"))
     params = {"model": provenance.model_name, **hashes, **flatten(config, whole=NAMED_KEYS)}
+    if found.bundle.contract.stated:  # the config's default is a temperature, which it has not
+        params["calibrator.method"] = found.calibrated.method
     per_person = results.section(ReportConfig).reviews_per_person
     tags |= column_tags(found) | {"mlflow.note.content": description(found, per_person, warnings)}
     name, now = run_name(found, digest([result, tags["demur.code"]])), int(time.time() * 1000)

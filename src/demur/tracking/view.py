@@ -20,7 +20,7 @@ RISKS = ONE_ANSWER, ANY_PHOTO, BY_IMAGE = (
 GROUPS = (
     *(group for group, _ in HEADLINE.values()),
     *("curves", "with_degraded", "with_intervals"),
-    *("within_label", "within_predicted", "within_source", "Model metrics"),
+    *("within_field", "within_label", "within_predicted", "within_source", "Model metrics"),
 )
 # Without this tag, an experiment opens on its empty tracing page.
 KIND = {"mlflow.experimentKind": "custom_model_development"}
@@ -47,6 +47,7 @@ def _columns(earlier_runs: bool) -> dict[str, int]:
         "tags.`options`": 100,
         **figures("test"),
         "metrics.`staff_for`": 90,
+        "metrics.`raw_threshold`": 120,
         **figures("validation"),
     }
 
