@@ -5,14 +5,10 @@ from collections.abc import Iterator
 from demur.errors import listing
 from demur.live.monitor.totals import Account, Entry, Reviewer
 from demur.reporting.grid import Grid, Row
-from demur.reporting.text import counted, shown, with_interval
+from demur.reporting.text import Words, counted, shown, with_interval
 
 WORK = ("receipts", "reviews done", "work saved", "backlog")
 MOST_LISTED = 31
-
-
-def _unit(entry: Entry) -> str:
-    return entry.unit or "unit"
 
 
 def _wrong(entry: Entry) -> str:
@@ -64,13 +60,15 @@ def reviewers(account: Account) -> Grid:
     )
 
 
-def _work_notes(account: Account) -> Iterator[str]:
-    total, work, unit = account.total, account.total.work, _unit(account.total)
+def _work_notes(account: Account, words: Words) -> Iterator[str]:
+    total, work, unit = account.total, account.total.work, words.unit(account.total.unit or "unit")
     if total.unit is None:
-        each = ", ".join(f"{shown(v.name)} by {v.unit}" for v in account.by_version)
+        each = ", ".join(
+            f"{shown(v.name)} by {words.unit(v.unit or '')}" for v in account.by_version
+        )
         yield f"The versions count in different units ({each}), and the first row adds them up."
-    elif unit == "image":
-        yield f"All but the receipts count images, of which there were {work.units:,}."
+    elif unit != "receipt":
+        yield f"All but the receipts count {unit}s, of which there were {work.units:,}."
     if work.overflow:
         yield (
             f"The work saved includes {counted(work.overflow, unit)} of overflow, which took the "
@@ -83,13 +81,13 @@ def _work_notes(account: Account) -> Iterator[str]:
     if work.to_settle:
         where = listing(each.batch for each in account.by_batch if each.work.to_settle)
         yield (
-            f"Two reviewers differ on {counted(work.to_settle, 'image')}, in {where}. Settle that "
-            "with `demur collect --correct`."
+            f"Two reviewers differ on {counted(work.to_settle, words.row)}, in {where}. Settle "
+            "that with `demur collect --correct`."
         )
 
 
-def _wrong_notes(account: Account) -> Iterator[str]:
-    through, unit = account.total.through, _unit(account.total)
+def _wrong_notes(account: Account, words: Words) -> Iterator[str]:
+    through, unit = account.total.through, words.unit(account.total.unit or "unit")
     if through.checked:
         yield (
             "The wrong answers that got through are the model's, among the work saved. They are "
@@ -115,15 +113,15 @@ def _wrong_notes(account: Account) -> Iterator[str]:
         )
 
 
-def account_notes(account: Account) -> list[str]:
-    return [*_wrong_notes(account), *_work_notes(account)] if account.by_batch else []
+def account_notes(account: Account, words: Words) -> list[str]:
+    return [*_wrong_notes(account, words), *_work_notes(account, words)] if account.by_batch else []
 
 
-def account_text(account: Account) -> list[str]:
+def account_text(account: Account, words: Words) -> list[str]:
     """Blocks for a terminal."""
     if not account.by_batch:
         return []
-    said = "\n".join(account_notes(account))
+    said = "\n".join(account_notes(account, words))
     waiting = backlog(account)
     earlier = f" (the page has {waiting.left_out:,} earlier batches too)" * bool(waiting.left_out)
     titled = {f"Still waiting{earlier}": waiting, "Second opinions": reviewers(account)}

@@ -1,12 +1,13 @@
-"""monitoring.html: the alarms, the account, and each source's charts and table by batch."""
+"""monitoring.html: the alarms, the account, and each source's and field's charts and table."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
 
 from demur.live.monitor.over_time import POOLED_LABELS, Trend, Trends
 from demur.live.monitor.overview import Overview
+from demur.live.monitor.traffic import WHOLE, Part
 from demur.live.monitor.watches import profile_of, usual_for
-from demur.policy.promises import promise_on
+from demur.policy.promises import promise_on, promises
 from demur.reporting import account
 from demur.reporting.alarms import held_to, incidents_of
 from demur.reporting.charts import (
@@ -23,8 +24,8 @@ from demur.reporting.charts import (
     from_zero,
 )
 from demur.reporting.grid import Grid, Row, render_page
-from demur.reporting.text import number, shown
-from demur.reporting.trends import alarmed_first, all_quiet, notes, totals
+from demur.reporting.text import Words, number, shown
+from demur.reporting.trends import alarmed_first, all_quiet, name_of, notes, totals
 from demur.statistics.intervals import Estimate
 
 MOST_CHARTED, MOST_DOTS, DOTTED = 8, 60, "1 3"
@@ -33,23 +34,28 @@ Values = Sequence[float | None]
 
 @dataclass(frozen=True)
 class Usual:
-    """What validation showed. `name` says so where the whole stands in for a source."""
+    """What validation showed. `name` says so where the whole stands in for a part."""
 
     name: str
     value: float | None
 
 
-def _usual_reviews(found: Trends, source: str | None) -> Usual:
-    own, past = profile_of(found.history.bundle, source), usual_for(found.history.bundle, source)
-    return Usual("usual" if own else "usual for all sources", 100 * past.reviews.estimate().value)
+def _kind(part: Part) -> str:
+    return "source" if part[1] is None else "field"
 
 
-def _usual_risk(found: Trends, source: str | None) -> Usual:
-    own = profile_of(found.history.bundle, source)
+def _usual_reviews(found: Trends, part: Part) -> Usual:
+    own, past = profile_of(found.history.bundle, *part), usual_for(found.history.bundle, *part)
+    name = "usual" if own else f"usual for all {_kind(part)}s"
+    return Usual(name, 100 * past.reviews.estimate().value)
+
+
+def _usual_risk(found: Trends, part: Part) -> Usual:
+    own = profile_of(found.history.bundle, *part)
     if own and own.risk.total:
         return Usual("usual", own.risk.estimate().value)
     whole = usual_for(found.history.bundle, None).risk
-    return Usual("usual for all sources", whole.estimate().value if whole.total else None)
+    return Usual(f"usual for all {_kind(part)}s", whole.estimate().value if whole.total else None)
 
 
 def _chart(
@@ -98,24 +104,26 @@ def _daily_risk(trend: Trend) -> Values:
 
 
 def _charts(found: Trends, trend: Trend) -> list[str]:
-    policy, source = found.policy, trend.source
-    own = [a for a in found.alarms if a.subject[1:] == (source, None)]
+    policy, part, (_, field) = found.policy, trend.part, trend.part
+    own = [alarm for alarm in found.alarms if alarm.watch.part == part]
     began = {alarm.watch.kind: alarm.rise.began for alarm in own if alarm.rise}
-    unrechecked = " (not all rechecked)" * any(found.history.unrechecked(source))
-    capacity = promise_on(policy, "reviews").limit if source is None else None
+    unrechecked = " (not all rechecked)" * any(found.history.unrechecked(*part))
+    capacity = promise_on(policy, "reviews").limit if part == WHOLE else None
+    budgets = {each.predicted: each.limit for each in promises(policy) if each.figure == "risk"}
+    unit = Words.of(found.history.bundle.contract).unit(policy.unit)
     return [
         _chart(
             "Reviews per 100 receipts",
             trend.reviews_per_100,
-            _usual_reviews(found, source),
+            _usual_reviews(found, part),
             ("your capacity", capacity),
             began.get("reviews"),
         ),
         _chart(
-            f"Share wrong among accepted {policy.unit}s{unrechecked}",
+            f"Share wrong among accepted {unit}s{unrechecked}",
             _daily_risk(trend),
-            _usual_risk(found, source),
-            ("your error budget", promise_on(policy, "risk").limit),
+            _usual_risk(found, part),
+            ("your error budget", budgets.get(field)),
             began.get("risk"),
             trend.risk,
         ),
@@ -123,18 +131,18 @@ def _charts(found: Trends, trend: Trend) -> list[str]:
 
 
 def _days(found: Trends, trend: Trend) -> Grid:
-    bundle, source, risk = found.history.bundle, trend.source, _daily_risk(trend)
-    past, classes = usual_for(bundle, source), bundle.contract.classes
+    bundle, part, risk = found.history.bundle, trend.part, _daily_risk(trend)
+    past, classes = usual_for(bundle, *part), bundle.contract.classes
     mix = [past.predicted_share(classes.index(name)).hits / past.images for name in trend.classes]
-    unrechecked = found.history.unrechecked(source)
-    reviews, wrong = _usual_reviews(found, source), _usual_risk(found, source).value
+    unrechecked = found.history.unrechecked(*part)
+    reviews, wrong = _usual_reviews(found, part), _usual_risk(found, part).value
     usual = ["", number(reviews.value, ".1f"), "", "", "" if wrong is None else f"{wrong:.1%}", ""]
     rows = [Row(f"{reviews.name}, as in validation", usual + [f"{s:.0%}" for s in mix], (), "thin")]
     for day, name in enumerate(found.history.batches):
         figures = [
             (trend.receipts[day], ","),
             (trend.reviews_per_100[day], ".1f"),
-            (trend.reject_rate[day], ".1%"),
+            (trend.reject_rate[day] if _kind(part) == "source" else None, ".1%"),
             (f"{trend.wrong[day]:,} / {trend.labelled[day]:,}", ""),
             (risk[day], ".1%"),
             (unrechecked[day], ","),
@@ -144,18 +152,26 @@ def _days(found: Trends, trend: Trend) -> Grid:
         style = "flagged" * (trend.began is not None and day >= trend.began)
         rows.append(Row(f"{day + 1}: {shown(name)}", cells, (), style))
     headings = ["batch", "receipts", "reviews per 100", "rejected", "wrong / checked"]
-    headings += ["share wrong", "not rechecked", *(f"answered {shown(n)}" for n in trend.classes)]
+    which = "field" if bundle.contract.has_fields else "answered"
+    headings += ["share wrong", "not rechecked", *(f"{which} {shown(n)}" for n in trend.classes)]
     return Grid(headings, rows)
 
 
+def _title(trend: Trend) -> str:
+    return "All sources" if trend.part == WHOLE else f"The {_kind(trend.part)} {name_of(trend)}"
+
+
 def page(seen: Overview, policy: str) -> str:
-    watched = None
+    watched, words = None, Words.of(seen.bundle.contract)
     if found := seen.trends:
-        shown_trends = (found.overall, *alarmed_first(found)[:MOST_CHARTED])
+        charted = [found.overall]
+        for slices in (found.by_field, found.by_source):
+            charted += alarmed_first(found, slices)[:MOST_CHARTED]
         watched = {
             "budget": held_to(found.policy),
             "totals": totals(found),
-            "parts": [(each, _charts(found, each), _days(found, each)) for each in shown_trends],
+            "parts": [(_title(t), t, _charts(found, t), _days(found, t)) for t in charted],
+            "kinds": words.kinds,
             "pooled": POOLED_LABELS,
         }
     return render_page(
@@ -166,7 +182,7 @@ def page(seen: Overview, policy: str) -> str:
         notes=notes(seen),
         watched=watched,
         versions=account.versions(seen.account),
-        account_notes=account.account_notes(seen.account),
+        account_notes=account.account_notes(seen.account, words),
         batches=account.batches(seen.account),
         reviewers=account.reviewers(seen.account),
     )

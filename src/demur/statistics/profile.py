@@ -1,7 +1,7 @@
 """A summary of predictions that later batches can be tested against."""
 
-from collections.abc import Iterator
-from dataclasses import astuple, dataclass, replace
+from collections.abc import Iterator, Sequence
+from dataclasses import astuple, dataclass, field, replace
 
 import numpy as np
 
@@ -39,7 +39,7 @@ class Profile:
 
 @dataclass(frozen=True)
 class Reference:
-    """The validation split's profile, overall and by source.
+    """The validation split's profile: overall, by source and, for free text, by field.
 
     `mixed_labels` says whether some receipt's images had different labels, and `most_images` how
     many the largest receipt had. Bundles of format 1 know neither. `lacking` is the share of images
@@ -52,6 +52,7 @@ class Reference:
     mixed_labels: bool | None = None
     most_images: int | None = None
     lacking: list[float] | None = None
+    by_field: dict[str, Profile] = field(default_factory=dict, repr=False)
 
     def chance_of_error(self, confidence: Floats) -> Floats:
         """A calibrated confidence assumes that the true class is one of the model's."""
@@ -68,14 +69,20 @@ class Reference:
         return replace(self, lacking=shares.tolist())
 
     def with_risks(self, labelled: "Reference") -> "Reference":
-        """The risks of the labelled part. A source that has no labels has no risk to go by."""
-        risks = {name: each.risk for name, each in labelled.by_source.items()}
-        by_source = {
-            name: replace(each, risk=risks.get(name, Share(0, 0, 1)))
-            for name, each in self.by_source.items()
-        }
-        overall = replace(self.overall, risk=labelled.overall.risk)
-        return replace(self, overall=overall, by_source=by_source)
+        """The risks of the labelled part. A slice that has no labels has no risk to go by."""
+
+        def joined(slices: dict[str, Profile], known: dict[str, Profile]) -> dict[str, Profile]:
+            return {
+                name: replace(each, risk=known[name].risk if name in known else Share(0, 0, 1))
+                for name, each in slices.items()
+            }
+
+        return replace(
+            self,
+            overall=replace(self.overall, risk=labelled.overall.risk),
+            by_source=joined(self.by_source, labelled.by_source),
+            by_field=joined(self.by_field, labelled.by_field),
+        )
 
 
 def _class_shares(predicted: Ints, grouping: Grouping, runs: Runs) -> list[dict[int, Share]]:
@@ -113,14 +120,40 @@ def _profiles(
         yield Profile(int(count), rows, size, level, reviews[at], *shares)
 
 
+def _distinct_edges(confidence: Floats) -> list[float]:
+    """For each quantile, the nearest level that is still free.
+
+    Where confidences tie, the quantiles fall on one level, and would miss a drop onto it.
+    """
+    levels, counts = np.unique(confidence, return_counts=True)
+    below, edges = (np.cumsum(counts) - counts) / len(confidence), []
+    below[0] = -1  # nothing lies under the lowest level, so it comes last
+    for quantile in QUANTILES[: len(levels)]:
+        edges.append(float(levels[nearest := np.abs(below - quantile).argmin()]))
+        below[nearest] = np.inf
+    return sorted(edges)
+
+
 def reference(
-    outcomes: Outcomes, confidence: Floats, predicted: Ints, sources: Categories | None, unit: str
+    outcomes: Outcomes,
+    confidence: Floats,
+    predicted: Ints,
+    sources: Categories | None,
+    unit: str,
+    *,
+    may_tie: bool = False,
+    fields: Sequence[str] = (),
 ) -> Reference:
-    edges, by_source = [float(edge) for edge in np.quantile(confidence, QUANTILES)], {}
-    if sources:
-        names, rows, runs = sources.in_runs()
+    """Where answers are free text, `predicted` numbers the `fields`."""
+    edges = _distinct_edges(confidence) if may_tie else np.quantile(confidence, QUANTILES).tolist()
+
+    def sliced(by: Categories) -> dict[str, Profile]:
+        names, rows, runs = by.in_runs()
         each = outcomes.take(rows, runs), confidence[rows], predicted[rows]
-        by_source = dict(zip(names, _profiles(*each, edges, unit, runs), strict=True))
+        return dict(zip(names, _profiles(*each, edges, unit, runs), strict=True))
+
+    by_source = sliced(sources) if sources else {}
+    by_field = sliced(Categories(predicted, fields)) if fields else {}
     (overall,) = _profiles(outcomes, confidence, predicted, edges, unit)
     most_images = int(np.bincount(outcomes.grouping.receipt).max())
-    return Reference(edges, overall, by_source, most_images=most_images)
+    return Reference(edges, overall, by_source, most_images=most_images, by_field=by_field)

@@ -1,6 +1,7 @@
 """The threshold step, which writes the bundle. The test split never reaches it."""
 
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -50,12 +51,14 @@ def _baseline(selector: Selector, selection: Selection, data: Dataset) -> Refere
     """Unlabelled receipts join every rate but the risk."""
     outcomes, answers, traffic = selector.outcomes(selection.choice), selector.answers, data.traffic
     own = (answers.confidence[: len(data)], answers.predicted[: len(data)], data.sources)
-    found = reference(outcomes, *own, selector.unit)
+    signature = data.signature
+    fields = signature.classes if signature.has_fields else ()
+    profiled = partial(reference, may_tie=bool(signature.stated), fields=fields)
+    found = profiled(outcomes, *own, selector.unit)
     if data.unlabelled:
         unknown, accepted = np.zeros(len(traffic), np.bool_), selector.accepted(selection.choice)
         every = (answers.confidence, answers.predicted, traffic.sources, selector.unit)
-        found = reference(Outcomes(unknown, accepted, traffic.grouping), *every).with_risks(found)
-    signature = data.signature
+        found = profiled(Outcomes(unknown, accepted, traffic.grouping), *every).with_risks(found)
     if not signature.stated:  # whose map has counted those answers as wrong already
         found = found.with_lacking(own[0], data.labels >= len(signature.classes))
     return replace(found, mixed_labels=signature.has_fields or data.grouping.varies(data.labels))

@@ -12,6 +12,7 @@ from mlflow.entities.model_registry import ModelVersion
 
 from demur.files import digest, read_json
 from demur.live.monitor.over_time import Trends
+from demur.live.monitor.traffic import WHOLE
 from demur.reporting.alarms import alarms_of, incidents_of
 from demur.reporting.text import markdown
 from demur.tracking.metrics import Point, key_part
@@ -27,13 +28,14 @@ OPEN_ALARMS, PARAGRAPH = "demur.open_alarms", "**Monitoring:** "
 def _points(found: Trends, days: int) -> Iterator[Point]:
     """Of the first `days` batches, with the batch's number as the step."""
     sources = sorted(found.by_source[:MOST_SOURCES], key=lambda trend: trend.source or "")
-    for trend in (found.overall, *sources):
-        prefix = "" if trend.source is None else f"by_source/{key_part(trend.source)}."
+    for trend in (found.overall, *sources, *found.by_field):
+        named = zip(("source", "field"), trend.part, strict=True)
+        prefix = "".join(f"by_{by}/{key_part(name)}." for by, name in named if name is not None)
         series: dict[str, list[float | None]] = {
             "reviews_per_100": trend.reviews_per_100,
             "risk_percent": [100 * each.value if each else None for each in trend.risk],
         }
-        if trend.source is None:
+        if trend.part == WHOLE:
             series["rejected_percent"] = [each and 100 * each for each in trend.reject_rate]
             series |= {name: [*getattr(trend, name)] for name in ("receipts", "labelled", "wrong")}
         for name, values in series.items():

@@ -1,34 +1,32 @@
 """Test every watch once, on one batch. If nothing has changed, the chance of any alarm is 5%."""
 
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 import numpy as np
 
 from demur.errors import InputError
-from demur.inputs.labels import has_labels, read_labels
+from demur.inputs.field_labels import read_field_labels
+from demur.inputs.labels import Labels, has_labels, read_labels
 from demur.inputs.records import spelt_sources
 from demur.inputs.rows import shared_placeholder
 from demur.inputs.table import Table
 from demur.live.collect.sample import whole_receipts
-from demur.live.monitor.traffic import Lacking, Traffic, images_of
+from demur.live.monitor.traffic import WHOLE, Lacking, Part, Traffic, images_of
 from demur.live.monitor.watches import Alarm, Watch, new_sources, one_of_each, profile_of, watches
-from demur.policy.policy import Policy
 from demur.policy.promises import p_above_baseline
+from demur.policy.wrong import EMPTY, UNSURE
 from demur.serving.bundle import Bundle
+from demur.serving.contract import Contract
 from demur.serving.decisions import Decisions
 from demur.statistics.arrays import Bools, Ints, recode
 from demur.statistics.categories import Categories
 from demur.statistics.intervals import Estimate, Mean, Share
 from demur.statistics.splitting import composed
 
-BLIND_SPOT = (
-    "Unlabelled data cannot reveal answers that are confident and wrong: risk can rise while "
-    "reviews, confidence and the mix of classes stay the same. Only labelled spot checks show that."
-)
-# The 5% is spent on the overall reviews, on all other overall figures, and on the sources'.
-REVIEWS_LEVEL, OTHER_LEVEL, SOURCES_LEVEL = 0.02, 0.015, 0.015
+# The 5% is spent on the overall reviews, on all other overall figures, and on the slices'.
+REVIEWS_LEVEL, OTHER_LEVEL, SLICES_LEVEL = 0.02, 0.015, 0.015
 
 
 @dataclass(frozen=True)
@@ -43,8 +41,8 @@ def levels(listed: Sequence[Watch]) -> list[float]:
     """The kinds share a part equally, and so do the watches of a kind."""
 
     def part(watch: Watch) -> tuple[str, float]:
-        if watch.source is not None:
-            return "sources", SOURCES_LEVEL
+        if watch.is_of_a_slice:
+            return "slices", SLICES_LEVEL
         return ("reviews", REVIEWS_LEVEL) if watch.kind == "reviews" else ("other", OTHER_LEVEL)
 
     alike = Counter((part(watch), watch.kind) for watch in listed if not watch.tolerated)
@@ -88,7 +86,8 @@ class LiveBatch:
     """Decisions with each row's receipt, source and true class index (-1 for none).
 
     `unknown_labels` counts the answers that name no class, such as `unsure`. `lacking` names
-    the true classes that the model lacks, whose indices follow its own.
+    the true classes that the model lacks, whose indices follow its own. A field's wrong value has
+    the first such index, and no name.
     """
 
     decisions: Decisions
@@ -119,10 +118,11 @@ class LiveFigures:
 
 @dataclass(frozen=True)
 class Monitoring:
-    policy: Policy
+    bundle: Bundle
     verdict: Verdict
     overall: LiveFigures
     by_source: list[LiveFigures]
+    by_field: dict[str, LiveFigures]
     new_sources: list[str]
     reject_reasons: dict[str, int]
     notes: list[str]
@@ -130,26 +130,55 @@ class Monitoring:
     lacking: Lacking
 
 
+def _labels(contract: Contract, table: Table, rows: Ints, predicted: Ints) -> Labels | None:
+    """Of these `rows`, if the table has any labels or, for fields, judgements."""
+    if not (
+        len(rows) and (has_labels(table) or (contract.has_fields and "correct" in table.columns))
+    ):
+        return None
+    names = (n for n in table.columns if n.startswith("label") or n in ("predicted", "correct"))
+    kept, match = table.only(rows, *names), contract.stated.match if contract.stated else None
+    if match and contract.has_fields:
+        read = read_field_labels(kept, match)
+        indices = read.indices(predicted[rows], contract.width, read.blank | read.unsure)
+        return Labels(indices, "name", unsure=+Counter({UNSURE: int(read.unsure.sum())}))
+    known = (contract.classes, contract.reading.labels, contract.label_map)
+    return read_labels(kept, *known, lone=contract.lone_score, blanks=True, live=True, match=match)
+
+
+def _misreadings(table: Table, receipt: Ints, labels: Labels) -> Iterator[str]:
+    """How the labels of fields may say something else than people meant."""
+    unlabelled = labels.indices < 0
+    if np.isin(receipt[unlabelled], receipt[~unlabelled]).sum() > sum(labels.unsure.values()):
+        yield (
+            "Some fields of labelled receipts have a blank label, which counts as none. Where the "
+            f"true value is empty, write {EMPTY}."
+        )
+
+
 def live_batch(bundle: Bundle, table: Table, decisions: Decisions) -> LiveBatch:
-    """A record without a receipt id counts as a receipt of its own."""
+    """A record without a receipt id is a receipt of its own, with its picture's other fields."""
     if not len(table):
         table.refuse_faults()
     receipt, label, notes = np.arange(len(table)), np.full(len(table), -1), []
-    if "receipt_id" in table.columns:
-        ids = table.categories("receipt_id")
+    contract = bundle.contract
+    for column in filter(
+        table.columns.__contains__, ["image"] * contract.has_fields + ["receipt_id"]
+    ):
+        ids = table.categories(column)
         named = np.array([bool(name) for name in ids.names])[ids.codes]
         first: dict[str, int] = {}
         spelt = np.array([first.setdefault(composed(n), at) for at, n in enumerate(ids.names)])
         receipt = recode(np.where(named, spelt[ids.codes], len(table) + receipt))
-        notes += [found[1]] if (found := shared_placeholder(table)) else []
+    if "receipt_id" in table.columns and (found := shared_placeholder(table)):
+        notes.append(found[1])
     sources = spelt_sources(bundle, table) if "source" in table.columns else None
-    unknown, lacking, contract = {}, [], bundle.contract
+    unknown, lacking = {}, []
     # A rejected record may be anything, and its label is of no use.
-    if has_labels(table) and len(valid := np.flatnonzero(~decisions.rejected)):
-        kept = table.only(valid, *(name for name in table.columns if name.startswith("label")))
-        known = (contract.classes, contract.reading.labels, contract.label_map)
-        labels = read_labels(kept, *known, lone=contract.lone_score, blanks=True, live=True)
+    valid = np.flatnonzero(~decisions.rejected)
+    if labels := _labels(contract, table, valid, decisions.predicted_index):
         label[valid], unknown, lacking = labels.indices, labels.unsure, labels.lacking
+        notes += _misreadings(table, receipt[valid], labels) if contract.has_fields else ()
     return LiveBatch(decisions, receipt, sources, label, unknown, notes, lacking)
 
 
@@ -160,7 +189,8 @@ def _risk_sample(bundle: Bundle, batch: LiveBatch) -> tuple[Bools, list[str]]:
         labelled = whole_receipts(batch.receipt, labelled)
     sample = decisions.accepted & labelled
     if unused := int((decisions.accepted & (batch.label >= 0) & ~labelled).sum()):
-        notes.append(f"{unused} labels were not used: other images of their receipts have none.")
+        rows = "fields" if bundle.contract.has_fields else "images"
+        notes.append(f"{unused} labels were not used: other {rows} of their receipts have none.")
     if not sample.any():
         notes.append("No accepted record has a label, so the real selective risk is unknown.")
     elif np.array_equal(sample, decisions.accepted):
@@ -181,14 +211,15 @@ def _risk_sample(bundle: Bundle, batch: LiveBatch) -> tuple[Bools, list[str]]:
     return sample, notes
 
 
-def _figures(traffic: Traffic, source: str | None) -> LiveFigures:
+def _figures(whole: Traffic, part: Part) -> LiveFigures:
+    traffic, (source, _) = whole.of(*part), part
     records, valid = traffic.rejects(), traffic.valid.images
     counts = (source, len(traffic.images), len(records.day), 1 - len(valid) / len(traffic.images))
     if not len(valid):
         return LiveFigures(*counts)
     reviews, risk = traffic.reviews(), traffic.risk().pooled()
     units = len(valid) if traffic.bundle.policy.unit == "image" else len(reviews.day)
-    known = profile_of(traffic.bundle, source)
+    known = profile_of(traffic.bundle, *part)
     return LiveFigures(
         *counts,
         reviews_per_100=reviews.pooled().estimate().times(100),
@@ -215,16 +246,18 @@ def monitor(bundle: Bundle, batch: LiveBatch, tolerated: float) -> Monitoring:
     )
     traffic = Traffic(bundle, images, batch.sources.names if batch.sources else [""])
     beyond = batch.label[batch.label >= bundle.contract.width] - bundle.contract.width
-    lacking = Lacking(Counter(batch.lacking[at] for at in beyond), int((batch.label >= 0).sum()))
+    named = Counter(batch.lacking[at] for at in beyond if batch.lacking)
+    fields = traffic.by_class if bundle.contract.has_fields else {}
     rejects = (str(rejection.fault) for _, rejection in sorted(decisions.rejections.items()))
     return Monitoring(
-        policy=bundle.policy,
+        bundle=bundle,
         verdict=check_batch(traffic, tolerated),
-        overall=_figures(traffic, None),
-        by_source=[_figures(own, name) for name, own in traffic.by_source.items() if batch.sources],
+        overall=_figures(traffic, WHOLE),
+        by_source=[_figures(traffic, (name, None)) for name in traffic.by_source if batch.sources],
+        by_field={name: _figures(traffic, (None, name)) for name in fields},
         new_sources=new_sources(bundle, traffic.census()),
         reject_reasons=dict(Counter(rejects)),
-        notes=[*batch.notes, *notes, BLIND_SPOT],
+        notes=[*batch.notes, *notes],
         unknown_labels=batch.unknown_labels,
-        lacking=lacking,
+        lacking=Lacking(named, int((batch.label >= 0).sum())),
     )

@@ -9,7 +9,7 @@ import numpy as np
 
 from demur.live.monitor.history import History
 from demur.live.monitor.one_batch import check_batch
-from demur.live.monitor.traffic import Traffic
+from demur.live.monitor.traffic import WHOLE, Part, Traffic
 from demur.live.monitor.watches import Alarm, Watch, one_of_each, profile_of, usual_for, watches
 from demur.policy.policy import Policy
 from demur.serving.bundle import Bundle
@@ -23,7 +23,7 @@ LEVELS = {
     "risk of a part": (0.008, 0.01 / 3),
     "reviews": (0.003, 0.01 / 30),
     "other": (0.0035, 0.01 * 8 / 30),
-    "other of a source": (0.0005, 0.01 / 30),
+    "other of a slice": (0.0005, 0.01 / 30),
 }
 MOST_SOURCES, MOST_CLASSES = 50, 20
 # One batch has too few labels, so each point of the risk's trend pools about this many.
@@ -33,14 +33,14 @@ MOST_IN_A_MIX = 6
 
 @dataclass(frozen=True)
 class Trend:
-    """Of one source, or of all. Each list has an entry a batch, None where it says nothing.
+    """Of one source or field, or of all. Each list has an entry a batch, or None for no figure.
 
     `labelled` and `wrong` count the accepted units of the fair sample. `risk` pools them over the
     latest batches, but never across the batch in which an alarm's cause `began`. `overall_risk`
     pools all. `classes` has the share of the images with each of a few answers.
     """
 
-    source: str | None
+    part: Part
     receipts: list[int]
     reviews_per_100: list[float | None]
     reject_rate: list[float | None]
@@ -52,8 +52,12 @@ class Trend:
     classes: dict[str, list[float | None]]
     sums: Floats = field(repr=False)  # the `daily_sums` of the records, the reviews and the risk
 
+    @property
+    def source(self) -> str | None:
+        return self.part[0]
+
     def since(self, day: int) -> "Trend":
-        return _trend(self.source, self.sums[..., day:], None, {})
+        return _trend(self.part, self.sums[..., day:], None, {})
 
     @property
     def overall_reviews_per_100(self) -> float | None:
@@ -71,6 +75,7 @@ class Trends:
     history: History
     overall: Trend
     by_source: list[Trend]
+    by_field: list[Trend]
     alarms: list[Alarm]
     near_alarms: list[Alarm]
     latest_alone: list[Alarm]
@@ -78,10 +83,10 @@ class Trends:
 
 def _part(watch: Watch) -> str:
     if watch.kind == "risk":
-        return "risk" if watch.source is None and watch.predicted is None else "risk of a part"
+        return "risk" if watch.part == WHOLE else "risk of a part"
     if watch.kind == "reviews":
-        return "reviews" if watch.source is None else "other"
-    return "other" if watch.source is None else "other of a source"
+        return "other" if watch.is_of_a_slice else "reviews"
+    return "other of a slice" if watch.is_of_a_slice else "other"
 
 
 def levels(listed: Sequence[Watch]) -> list[tuple[float, float]]:
@@ -96,7 +101,7 @@ class Watcher:
     def __init__(self, bundle: Bundle, watch: Watch, level: float, tail: float) -> None:
         self.watch, self._level, known = watch, level, watch.baseline
         bound = 0.0 if known is None else known.upper(tail) if known.total else 1.0
-        own = profile_of(bundle, watch.source) if watch.kind == "reviews" else None
+        own = profile_of(bundle, *watch.part) if watch.kind == "reviews" else None
         self.detector = Detector(max(watch.limit or 0, bound), own.reviews if own else None)
 
     def add(self, traffic: Traffic) -> None:
@@ -113,7 +118,7 @@ def _rates(sums: Floats, scale: float) -> list[float | None]:
 
 
 def _trend(
-    source: str | None, sums: Floats, began: int | None, classes: dict[str, list[float | None]]
+    part: Part, sums: Floats, began: int | None, classes: dict[str, list[float | None]]
 ) -> Trend:
     records, reviews, risk = sums
     labelled, wrong = risk[[1, 3]].astype(int).tolist()
@@ -121,7 +126,7 @@ def _trend(
     firsts = np.searchsorted(so_far, so_far - POOLED_LABELS, "right")
     firsts[began or 0 :] = np.maximum(firsts[began or 0 :], began or 0)
     return Trend(
-        source=source,
+        part=part,
         receipts=records[0].astype(int).tolist(),
         reviews_per_100=_rates(reviews, 100),
         reject_rate=_rates(records, 1),
@@ -138,11 +143,11 @@ def _trend(
     )
 
 
-def _over_limits(watchers: Sequence[Watcher], found: dict[str | None, Trend]) -> Iterable[Alarm]:
+def _over_limits(watchers: Sequence[Watcher], found: dict[Part, Trend]) -> Iterable[Alarm]:
     for each in watchers:
         watch, (events, rows) = each.watch, each.detector.totals()
-        shown = watch.kind == "risk" and watch.predicted is None
-        interval = found[watch.source].overall_risk if shown else None
+        shown = watch.kind == "risk" and watch.part in found
+        interval = found[watch.part].overall_risk if shown else None
         if rows and (seen := Alarm(watch, events, rows, interval=interval)).is_over_limit:
             yield seen
 
@@ -163,12 +168,12 @@ def _mix(traffic: Traffic, classes: Sequence[int]) -> Floats:
     day, predicted = traffic.valid.images["day"], traffic.valid.images["predicted"]
     counts = [np.bincount(day[predicted == index], minlength=traffic.days) for index in classes]
     every = np.bincount(day, minlength=traffic.days)
-    return np.array(counts) / np.where(every, every, np.nan)
+    return np.reshape(counts, (len(classes), traffic.days)) / np.where(every, every, np.nan)
 
 
-def _began(alarms: Sequence[Alarm], source: str | None) -> int | None:
+def _began(alarms: Sequence[Alarm], part: Part) -> int | None:
     """By the alarm for risk if there is one, since those come first."""
-    return next((a.rise.began for a in alarms if a.rise and source in (None, a.watch.source)), None)
+    return next((a.rise.began for a in alarms if a.rise and part in (WHOLE, a.watch.part)), None)
 
 
 def trends(history: History, tolerated: float) -> Trends:
@@ -178,27 +183,34 @@ def trends(history: History, tolerated: float) -> Trends:
     sources = [name for name, _ in sizes.most_common(MOST_SOURCES)] if any(sizes) else []
     listed = watches(bundle, history.census, sources, tolerated, MOST_CLASSES)
     watchers = [Watcher(bundle, w, *own) for w, own in zip(listed, levels(listed), strict=True)]
-    moved = {name: _most_moved(history, name) for name in (None, *sources)}
-    sums: dict[str | None, list[list[Floats]]] = {name: [] for name in moved}
-    mixes: dict[str | None, list[Floats]] = {name: [] for name in moved}
+    moved: dict[Part, list[int]] = {(s, None): _most_moved(history, s) for s in (None, *sources)}
+    if bundle.contract.has_fields:
+        fields = {watch.predicted for watch in listed} - {None} or {*bundle.contract.classes}
+        moved |= {(None, name): [] for name in bundle.contract.classes if name in fields}
+    sums: dict[Part, list[list[Floats]]] = {part: [] for part in moved}
+    mixes: dict[Part, list[Floats]] = {part: [] for part in moved}
     for traffic in history.traffic():
         for watcher in watchers:
             watcher.add(traffic)
-        for name, classes in moved.items():
-            own = traffic.of_source(name)
-            sums[name].append([s.daily_sums() for s in (own.rejects(), own.reviews(), own.risk())])
-            mixes[name].append(_mix(own, classes))
-    raised = filter(None, (watcher.alarm() for watcher in watchers))
+        for part, classes in moved.items():
+            own = traffic.of(*part)
+            sums[part].append([s.daily_sums() for s in (own.rejects(), own.reviews(), own.risk())])
+            mixes[part].append(_mix(own, classes))
+    raised = [*filter(None, (watcher.alarm() for watcher in watchers))]
+    if bundle.contract.stated:  # a field that vanishes raises all the others' shares on that day
+        raised.sort(key=lambda alarm: -alarm.surprise(alarm.watch.usual))
     alarms = one_of_each(sorted(raised, key=lambda alarm: alarm.rise.caught if alarm.rise else 0))
     alarms.sort(key=lambda a: (a.watch.kind != "risk", not (a.watch.source or a.watch.blamed)))
     found = {}
-    for name, classes in moved.items():
+    for part, classes in moved.items():
         mix = {
             bundle.contract.classes[index]: [None if math.isnan(s) else s for s in shares]
-            for index, shares in zip(classes, np.hstack(mixes[name]).tolist(), strict=True)
+            for index, shares in zip(classes, np.hstack(mixes[part]).tolist(), strict=True)
         }
-        found[name] = _trend(name, np.concatenate(sums[name], axis=2), _began(alarms, name), mix)
+        found[part] = _trend(part, np.concatenate(sums[part], axis=2), _began(alarms, part), mix)
     alone = one_of_each(check_batch(history.latest, tolerated).alarms, but=alarms)
     near = one_of_each(_over_limits(watchers, found), but=alarms + alone)
-    overall, by_source = found.pop(None), [each for each in found.values() if any(each.receipts)]
-    return Trends(bundle.policy, history, overall, by_source, alarms, near, alone)
+    overall, slices = found.pop(WHOLE), [each for each in found.values() if any(each.receipts)]
+    by_source = [each for each in slices if each.source is not None]
+    by_field = [each for each in slices if each.source is None]
+    return Trends(bundle.policy, history, overall, by_source, by_field, alarms, near, alone)

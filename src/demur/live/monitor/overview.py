@@ -17,6 +17,7 @@ from demur.serving.bundle import Bundle
 class Overview:
     """`trends` is None until the policy has decided a batch. Other policies decided `left_out`."""
 
+    bundle: Bundle
     account: Account
     trends: Trends | None
     left_out: list[str]
@@ -57,4 +58,4 @@ def overview(bundle: Bundle, paths: Sequence[Path], tolerated: float) -> Overvie
             else:
                 left_out.append(str(batch.folder))
         found = trends(history, tolerated) if history.batches else None
-    return Overview(ledger.account(), found, left_out, [*map(str, strays)])
+    return Overview(bundle, ledger.account(), found, left_out, [*map(str, strays)])

@@ -9,7 +9,6 @@ import numpy as np
 from demur.files import digest
 from demur.live.collect.answers import UNSURE, ReviewedBatch
 from demur.live.collect.sample import whole_receipts
-from demur.live.monitor.history import predicted_of
 from demur.policy.costs import doubt_of
 from demur.policy.hold import Reason
 from demur.policy.wrong import are_wrong
@@ -115,7 +114,7 @@ def _work(reviewed: ReviewedBatch, saved: Bools) -> Work:
 def _units(reviewed: ReviewedBatch, saved: Bools) -> Rows:
     """Without rejects and holds, which are never saved and say nothing of the rest."""
     batch, bundle, unit = reviewed.batch, reviewed.batch.bundle, reviewed.batch.unit
-    predicted, drawn = predicted_of(batch), batch.column("sample")
+    predicted, drawn = batch.predicted_index, batch.column("sample")
     let_through, accepted = batch.column("let_through"), batch.column("decision") == "accept"
     unheld, reasons = let_through | accepted, batch.column("reason")
     unheld[~unheld] = [NO_HOLD.issuperset(each.split("; ")) for each in reasons[~unheld]]
@@ -197,8 +196,8 @@ class Ledger:
         first = batch.column("sample") & (reviewed.first_label >= 0)
         again, overturned = first & reviewed.rechecked, first & reviewed.overturned
         for key, rows in {"answers": first, "rechecked": again, "overturned": overturned}.items():
-            names = reviewed.first_reviewer[rows]
-            self._answers[key].update(self._spellings.setdefault(plain(n), n) for n in names)
+            for name, count in Counter(reviewed.first_reviewer[rows].tolist()).items():
+                self._answers[key][self._spellings.setdefault(plain(name), name)] += count
 
     def account(self) -> Account:
         counts = [self._answers[key] for key in ("answers", "rechecked", "overturned")]

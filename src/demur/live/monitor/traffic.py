@@ -18,6 +18,9 @@ NUMBERS = [(name, np.int32) for name in ("day", "receipt", "source", "predicted"
 IMAGE = np.dtype([*NUMBERS, ("confidence", np.float64), ("accepted", np.bool_)])
 # The records of each source with each predicted class.
 Census = Counter[tuple[str, int]]
+# A source and a predicted class, which for free text is a field. None stands for all.
+Part = tuple[str | None, str | None]
+WHOLE: Part = (None, None)
 
 
 def images_of(**columns: Array | int) -> Array:
@@ -51,15 +54,26 @@ class Traffic:
         return Counter({(self.sources[at // width], at % width - 1): count for at, count in found})
 
     def where(self, rows: Bools | Ints) -> "Traffic":
-        return replace(self, images=self.images[rows])
+        # `take` copies records whole, where an index would copy them field by field.
+        places = np.flatnonzero(rows) if rows.dtype == np.bool_ else rows
+        return replace(self, images=self.images.take(places))
 
     @cached_property
     def by_source(self) -> dict[str, "Traffic"]:
         groups = Categories(self.images["source"], self.sources).groups()
         return {name: self.where(rows) for name, rows in groups}
 
-    def of_source(self, name: str | None) -> "Traffic":
-        return self if name is None else self.by_source.get(name) or self.where(np.arange(0))
+    @cached_property
+    def by_class(self) -> dict[str, "Traffic"]:
+        groups = Categories(self.valid.images["predicted"], self.bundle.contract.classes).groups()
+        return {name: self.valid.where(rows) for name, rows in groups}
+
+    def of(self, source: str | None, predicted: str | None) -> "Traffic":
+        if source is not None:
+            return (self.by_source.get(source) or self.where(np.arange(0))).of(None, predicted)
+        return (
+            self if predicted is None else self.by_class.get(predicted) or self.where(np.arange(0))
+        )
 
     @cached_property
     def valid(self) -> "Traffic":
@@ -102,9 +116,8 @@ class Traffic:
     def reviews(self) -> Series:
         return self.valid._a_row_a_receipt(~self.valid.images["accepted"])
 
-    def risk(self, predicted: int | None = None) -> Series:
-        own = predicted is None or self.images["predicted"] == predicted
-        checked = self.where(self.images["accepted"] & (self.images["label"] >= 0) & own)
+    def risk(self) -> Series:
+        checked = self.where(self.images["accepted"] & (self.images["label"] >= 0))
         wrong = are_wrong(checked.images["predicted"], checked.images["label"])
         by_image = self.bundle.policy.unit == "image"
         return checked.counts(wrong) if by_image else checked._a_row_a_receipt(wrong)
