@@ -241,6 +241,7 @@ A, F = answers(300), fields(100)
         (F.assign(confidence=1 - F.confidence), {}, "turn it round"),
         (changed(A, predicted=""), {}, "row 5: predicted is empty"),
         (changed(A, label="fule"), {}, "row 5.*slip for 'fuel'"),
+        (changed(A, label="*food*"), {}, "row 5.*slip for 'food'"),
         (changed(A, label=""), {}, "row 5.*inputs.unlabelled=true"),
         (changed(A, label="unsure"), {}, "row 5.*no answer"),
         (changed(F, label="unsure"), {}, "row 5.*no answer"),

@@ -308,8 +308,12 @@ def further_classes(table: Table, answered: Sequence[str], config: InputsConfig)
         no_class = _is_blank(label, known) or _is_unsure(label, known)
         if settled or no_class or plain(label) == plain(NONE_OF_THESE):
             continue
-        rare = counts[code] <= MOST_SLIPS and len(answered) <= MOST_COMPARED and label.isalpha()
-        if rare and (alike := difflib.get_close_matches(label, answered, 1, 0.75)):
+        rare = counts[code] <= MOST_SLIPS and len(answered) <= MOST_COMPARED
+        if (
+            rare
+            and not re.search(r"\d", label)
+            and (alike := difflib.get_close_matches(label, answered, 1, 0.75))
+        ):
             table.refuse(
                 int((labels.codes == code).argmax()),
                 f"the label {label!r} is never an answer, and looks like a slip for {alike[0]!r}. "

@@ -29,6 +29,7 @@ from demur.statistics.stated import rise_with_confidence, unpaired
 
 # From this share of the rows on, what may be a misreading needs a decision.
 LARGE_SHARE = 0.02
+FEWEST_TO_DOUBT = 10
 FREE_TEXT = (
     "If the answers are free text, such as totals, add a column `field` that says what each is."
 )
@@ -228,7 +229,9 @@ def _against_labels(table: Table, study: StatedStudy) -> list[str]:
     rise = rise_with_confidence(confidence, right, ids[labelled])
     if rise < -BEYOND_DOUBT:
         raise InputError(f"{table.path}: {FALLS}")
-    if (rise > 0 and (rise > BEYOND_DOUBT or (~right).sum() < FEWEST_TO_REFUSE)) or right.all():
+    # Few errors cannot show much either way.
+    errors = int((~right).sum())
+    if errors < FEWEST_TO_DOUBT or rise > (0 if errors < FEWEST_TO_REFUSE else BEYOND_DOUBT):
         return []
     return [
         "Answers with a higher confidence are not shown to be right more often, so a threshold "
