@@ -16,6 +16,8 @@ from demur.calibration.choice import Candidate
 from demur.calibration.temperature import Calibration
 from demur.evaluation.effects import Changes, ClassFigures, Confusion
 from demur.evaluation.figures import ConfidenceAudit, PolicyFigures
+from demur.evaluation.levels import Level
+from demur.evaluation.near_misses import NearMisses
 from demur.evaluation.slices import Slice
 from demur.policy.planning import CapacityLevel, WaysOut
 from demur.policy.policy import Policy
@@ -82,7 +84,7 @@ class Calibrated:
         """It lists the sources that it was fitted on, and those `also_seen` since."""
         names, overall = sorted({*self.sources, *also_seen}), self.overall
         if isinstance(overall, ConfidenceFit):
-            fits = {name: self._served(name, "map") for name in names}
+            fits = {name: self._served(name, "calibration") for name in names}
             maps = {name: SourceMap(fit.map, fit.reason) for name, fit in fits.items()}
             return ConfidenceCalibrator(overall.map, maps)
         shared, fits = overall.temperature, {n: self._served(n, "temperature") for n in names}
@@ -255,6 +257,7 @@ class Audit:
     `confusions` counts its accepted answers: one a receipt if fused, and otherwise one an image.
     `lacking` counts its images of each true class that the model lacks. `to_relabel` are the images
     of any split that were `none of these` classes, when fewer were offered than this model has.
+    A model that states its confidence has `levels`, and one that reads fields has `near_misses`.
     """
 
     format_version: int
@@ -269,6 +272,8 @@ class Audit:
     lacking: dict[str, int] = field(default_factory=dict)
     to_relabel: list[str] = field(default_factory=list)
     against_commonest: Difference | None = None
+    levels: list[Level] = field(default_factory=list)
+    near_misses: NearMisses | None = None
 
 
 @dataclass(frozen=True)

@@ -70,6 +70,7 @@ class Selector:
     doubtful: Bools | None = None
     failed: tuple[str, ...] = ()
     kind: Literal["class", "field"] = "class"
+    names_ties: bool = True
     _class_choosers: dict[str, Chooser | None] = field(default_factory=dict, init=False)
 
     @cached_property
@@ -179,7 +180,8 @@ class Selector:
         limits, asked = self.safe_thresholds(budget), budget.class_max_risk or {}
         kept, chooser = self._affordable(limits, budget)
         choice = chooser.choose(budget)
-        reasons = [choice.reason, "" if choice.budget_met else self._unlimited.ties(budget)]
+        quiet = choice.budget_met or not self.names_ties
+        reasons = [choice.reason, "" if quiet else self._unlimited.ties(budget)]
         unproven = [name for name in limits if not len(limits[name].scores)]
         dropped = [name for name in limits if name not in kept and name not in unproven]
         for name in (*unproven, *dropped):

@@ -1,45 +1,54 @@
 """What it costs that no threshold can part answers of one confidence."""
 
+import math
 from dataclasses import dataclass, replace
 
 import numpy as np
 
 from demur.policy.budget import Budget
 from demur.policy.chooser import Chooser
+from demur.policy.planning import USEFUL_COVERAGE, capacity_for
 from demur.statistics.splitting import evenly_spread
 from demur.statistics.units import HELD, Units
 
-# A level beside the threshold is worth a word from this share of the units on.
-LARGE_LEVEL = 0.01
+# A level beside the threshold is worth a word from this share of the units, or of the capacity, on.
+LARGE_LEVEL, LARGE_LOAD, FEWEST_TIED = 0.01, 0.1, 10
 
 
 @dataclass(frozen=True)
 class Load:
-    """Per 100 validation receipts."""
+    """Per 100 validation receipts, and whether the capacity and the overall risk are `met`."""
 
     reviews: float
     wrong_accepts: float
+    met: bool
 
 
 @dataclass(frozen=True)
 class Ties:
-    """`share` of the units tie at the level that the budget would have to split.
+    """`share` of the units tie at `score`, the level that the budget would have to split.
 
     `untied` is what the same budget gives once ties are broken at random. A finer confidence that
     knows which answers are the better ones would give more.
+
+    `capacity` is the least that would review the whole level, if it is accepted for want of that.
+    `surest_wrong` is the share of errors from the level up, if no threshold keeps the risk.
     """
 
     levels: int
     share: float
     tied: Load
     untied: Load
+    score: float
+    capacity: float | None = None
+    surest_wrong: float | None = None
 
 
-def _load(chooser: Chooser, score: float) -> Load:
-    units = chooser.units
-    wrong = np.count_nonzero(units.wrong & (units.confidence >= score))
-    reviews = chooser.load.reviewed(score) / chooser.traffic.receipts
-    return Load(100 * reviews, 100 * int(wrong) / units.receipts)
+def _load(chooser: Chooser, budget: Budget) -> Load:
+    units, choice = chooser.units, chooser.choose(budget)
+    wrong = np.count_nonzero(units.wrong & (units.confidence >= choice.threshold))
+    reviews = chooser.load.reviewed(choice.threshold) / chooser.traffic.receipts
+    return Load(100 * reviews, 100 * int(wrong) / units.receipts, choice.budget_met)
 
 
 def _untied(chooser: Chooser) -> Chooser:
@@ -56,15 +65,36 @@ def _untied(chooser: Chooser) -> Chooser:
     return Chooser(ranked(chooser.units), None if whole else ranked(chooser.traffic))
 
 
-def cost_of_ties(chooser: Chooser, budget: Budget, score: float, met: bool) -> Ties | None:
-    """None where the threshold, which stands at `score`, has no large level in its way."""
-    curve = chooser.units.curve
-    sizes, accepted = np.diff(curve.accepted, prepend=0), int((curve.threshold >= score).sum())
-    # A capacity would review some of the last level accepted, and a risk accept some of the next.
-    level = accepted if budget.risk_sets_threshold(met) else accepted - 1
+def _share_at(units: Units, level: int, budget: Budget) -> float:
+    """Of the units, at this place on their curve; 0 unless that is worth a word."""
+    sizes = np.diff(units.curve.accepted, prepend=0)
     size = int(sizes[level]) if 0 <= level < len(sizes) else 0
-    if size < 10 or (share := size / len(chooser.units.confidence)) < LARGE_LEVEL:
+    # A class's limit ranks all its surest answers at 1, whatever their confidence.
+    if size < FEWEST_TIED or (budget.class_max_risk and units.curve.threshold[level] == 1):
+        return 0.0
+    share, load = size / len(units.confidence), 100 * size / units.receipts
+    large = share >= LARGE_LEVEL or load >= LARGE_LOAD * (budget.reviews_per_100 or math.inf)
+    return share * large
+
+
+def cost_of_ties(chooser: Chooser, budget: Budget) -> Ties | None:
+    """None where the threshold has no large level in its way."""
+    if not chooser.risk or chooser.ceiling(budget) is None:
+        return None  # the holds, or too few receipts, leave the threshold nothing to do
+    choice, units = chooser.choose(budget), chooser.units
+    surest = int(np.searchsorted(units.curve.accepted, USEFUL_COVERAGE * units.curve.accepted[-1]))
+    unsafe = chooser.floor(budget) is None and _share_at(units, surest, budget) > 0
+    by_capacity = not (unsafe or budget.risk_sets_threshold(choice.budget_met))
+    units = chooser.traffic if by_capacity else units
+    curve = units.curve
+    # A capacity would review some of the last level accepted, and a risk accept some of the next.
+    level = surest if unsafe else int((curve.threshold >= choice.threshold).sum()) - by_capacity
+    if not (share := _share_at(units, level, budget)):
         return None
-    untied = _untied(chooser)
-    loads = _load(chooser, score), _load(untied, untied.choose(budget).threshold)
-    return Ties(len(sizes), share, *loads)
+    tied, untied = _load(chooser, budget), _load(_untied(chooser), budget)
+    if tied.met and not by_capacity and (not untied.met or untied.reviews > tied.reviews):
+        untied = tied  # more thresholds to test can cost more than they gain
+    score = float(curve.threshold[level])
+    needed = capacity_for(chooser, budget, math.nextafter(score, 2)) if by_capacity else None
+    wrong = float(curve.wrong[level] / curve.accepted[level]) if unsafe else None
+    return Ties(len(curve.threshold), share, tied, untied, score, needed if level else None, wrong)

@@ -12,7 +12,7 @@ from demur.policy.planning import WaysOut
 from demur.reporting.grid import Cell, Grid, Row
 from demur.reporting.option_notes import holds_text
 from demur.reporting.settings import as_block, as_overrides, setting
-from demur.reporting.text import in_words, shown
+from demur.reporting.text import Words, in_words, shown
 from demur.statistics.intervals import ALPHA
 from demur.statistics.paired import Difference
 
@@ -20,8 +20,8 @@ ACTIONS = {
     "use.calibrator": "let demur choose the calibrator",
     "calibrator.by_source": "calibrate each source on its own",
     "policy.fuse": "fuse each receipt's photos",
-    "policy.unit": "review images, not whole receipts",
-    "policy.class_max_risk": "loosen the limits on classes",
+    "policy.unit": "review {0.row}s, not whole receipts",
+    "policy.class_max_risk": "loosen the limits on {0.kinds}",
     "policy.unseen_source": "stop holding new sources",
 }
 # These are not meant to lower the wrong accepts on ordinary receipts.
@@ -33,7 +33,7 @@ CHOOSING = (
 )
 
 
-def _action(key: str, value: Any) -> str:
+def _action(key: str, value: Any, words: Words) -> str:
     if key == "policy.reviews_per_100":
         return f"raise the capacity to {10 * value:,.0f} reviews in every 1,000 receipts"
     if key == "policy.max_risk":
@@ -42,7 +42,7 @@ def _action(key: str, value: Any) -> str:
         return "hold unusual pictures" if value else "turn the guard off"
     if key == "policy.review_sources":
         return f"review all from '{shown(value[-1])}'" if value else "stop holding sources"
-    return ACTIONS[key]
+    return ACTIONS[key].format(words)
 
 
 @dataclass(frozen=True)
@@ -65,18 +65,20 @@ def _moves(change: Difference, digits: int) -> str:
 
 def _suggestion(found: Findings, offer: Offer, gain: str = "") -> Suggestion:
     policy, settings = found.bundle.policy, offer.settings
-    what, unit = in_words([_action(*each) for each in settings.items()]), policy.unit
+    words = Words.of(found.bundle.contract)
+    what = in_words([_action(*each, words) for each in settings.items()])
+    unit = words.unit(policy.unit)
     wrong = "the cost of wrong accepts goes" if policy.costs else "wrong accepts go"
     figures = (
         f"On validation, per 100 receipts, {wrong} {_moves(offer.wrong, 2)}, and reviews "
         f"{_moves(offer.reviews, 1)}."
     )
     if "policy.unit" in settings:
-        unit = "image"
+        unit, named = words.row, ", which the unit image does" * found.bundle.contract.has_fields
         figures = (
-            "A receipt counts as wrong if any of its images is. If each image is an answer of its "
-            f"own, count images instead. On validation, {offer.reviews.b:.1f} images per 100 "
-            "receipts are then reviewed, and a capacity counts images too."
+            f"A receipt counts as wrong if any of its {unit}s is. If each {unit} is an answer of "
+            f"its own, count {unit}s instead{named}. On validation, {offer.reviews.b:.1f} {unit}s "
+            f"per 100 receipts are then reviewed, and a capacity counts {unit}s too."
         )
     risk, laxer = (
         offer.selective_risk,

@@ -11,7 +11,8 @@ from html import escape
 
 from demur.evaluation.figures import PolicyFigures
 from demur.evaluation.findings import Findings
-from demur.reporting.text import shown
+from demur.reporting.text import Words, shown
+from demur.reporting.warnings import unit_of
 from demur.statistics.intervals import Estimate
 
 WIDTH, LEFT, RIGHT = 400, 52, 384
@@ -152,7 +153,7 @@ def _risk_plot(canvas: Canvas, found: Findings, risks: Iterable[float]) -> Axis:
     limit = found.bundle.policy.budget.max_risk
     if limit is not None:
         canvas.legend("your error budget", ALERT, DASHED)
-    place = canvas.reserve(f"Share wrong among accepted {found.bundle.policy.unit}s", 190)
+    place = canvas.reserve(f"Share wrong among accepted {unit_of(found)}s", 190)
     y = from_zero([*risks, limit or 0], *place)
     canvas.rows(y.ticks())
     if limit is not None:
@@ -174,7 +175,8 @@ def _reliability(found: Findings, adaptive: bool) -> Canvas:
     canvas.rows(y.ticks())
     canvas.line([(x(lowest), y(lowest)), (x(1), y(1))], GUIDE, 1, DASHED)
     most = max(each.count for each in every)
-    counts = Axis(0, math.log1p(most), *canvas.reserve("Images in each bin (log scale)", 36))
+    title = f"{Words.of(found.bundle.contract).row.capitalize()}s in each bin (log scale)"
+    counts = Axis(0, math.log1p(most), *canvas.reserve(title, 36))
     canvas.rows([(counts.start, "0"), (counts.end, f"{most:,}" if most < 1e5 else f"{most:.0e}")])
     for bins, colour in series:
         points = [(x(each.confidence), y(each.accuracy)) for each in bins]
@@ -188,13 +190,16 @@ def _reliability(found: Findings, adaptive: bool) -> Canvas:
 
 def _risk_coverage(found: Findings) -> Canvas:
     canvas, policy = Canvas(), found.scored.policy
-    for name, audit in found.scored.scalings:
-        canvas.legend(f"{name} calibration, AURC {audit.aurc.value:.4f}", COLOURS[name])
+    # One rising map keeps the order of the answers, so one curve would hide the other.
+    alike = bool(found.bundle.contract.stated) and not found.bundle.calibrator.needs_source
+    for name, audit in (scalings := found.scored.scalings[alike:]):
+        when = "before and " * alike + name
+        canvas.legend(f"{when} calibration, AURC {audit.aurc.value:.4f}", COLOURS[name])
     if here := policy.selective_risk:
         canvas.legend("this policy, with its 95% interval", INK)
     risks = [point.selective_risk for _, audit in found.scored.scalings for point in audit.curve]
     x, y = Axis(0, 1, LEFT, RIGHT), _risk_plot(canvas, found, [*risks, here.high if here else 0])
-    for name, audit in found.scored.scalings:
+    for name, audit in scalings:
         points = [(x(point.coverage), y(point.selective_risk)) for point in audit.curve]
         canvas.line(points, COLOURS[name])
         canvas.dots(points if len(points) < 30 else [], COLOURS[name])
@@ -243,7 +248,7 @@ def _slices(found: Findings) -> Canvas:
     known.sort(key=lambda each: (not (few and each[0].column == "source"), -each[1].low))
     worst = sorted(known[:MOST_BARS], key=lambda each: (each[0].column != "source", -each[1].value))
     rows = [(f"{p.column}: {shown(p.value)}", p.policy, p.flagged) for p, _ in worst]
-    return _risk_bars(rows, "image")
+    return _risk_bars(rows, Words.of(found.bundle.contract).row)
 
 
 def charts(found: Findings) -> dict[str, str]:

@@ -1,12 +1,17 @@
 """The report's figures as the rows of CSV files."""
 
 import json
+import math
 from collections.abc import Mapping
 from dataclasses import asdict
 from typing import Any
 
 from demur.evaluation.figures import ConfidenceAudit
 from demur.evaluation.findings import Findings
+from demur.evaluation.outputs import Mistake
+from demur.policy.wrong import EMPTY
+from demur.reporting.near_misses import compared, matching
+from demur.reporting.own_scale import Thresholds
 from demur.reporting.warnings import over_capacity
 from demur.statistics.intervals import Estimate
 
@@ -30,8 +35,62 @@ def _scalars(audit: ConfidenceAudit) -> Record:
     return vars(audit.scores) | others
 
 
+def _mistake(mistake: Mistake) -> Record:
+    """A blank label is then one that the study did not give."""
+    row = asdict(mistake)
+    if mistake.field is None:
+        del row["field"]
+        return row
+    return row | {name: EMPTY for name in ("label", "predicted") if row[name] == ""}
+
+
+def _raw(scale: Thresholds, threshold: float, source: str | None = None) -> Record:
+    if not scale.maps:
+        return {}
+    raw = scale.raw(threshold, source)
+    return {"raw_threshold": raw if math.isinf(raw) else float(scale.own(threshold, source))}
+
+
+def _stated_tables(found: Findings, scale: Thresholds) -> dict[str, list[Record]]:
+    """In thresholds.csv, a blank name stands for all that have no row of their own."""
+    policy, match = found.bundle.policy, matching(found)
+    kind = "field" if match else "class"
+    wanted = [
+        *((None, None, policy.threshold),),
+        *((name, None, each) for name, each in (policy.class_thresholds or {}).items()),
+        *((None, level.capacity, level.threshold) for level in found.plan.capacity),
+    ]
+    tables = {
+        "levels": [_cells(vars(level)) for level in found.audit.levels],
+        "thresholds": [
+            {"source": source, kind: name, "other_capacity": capacity, "threshold": threshold}
+            | _raw(scale, threshold, source)
+            for name, capacity, threshold in wanted
+            for source in scale.maps
+        ],
+    }
+    if match:
+        tables["near_misses"] = [
+            {"counted": side.verdict, "differs_by": each.differs_by, "count": each.count}
+            | {"examined": side.counted.examined, "total": side.counted.total, "field": one.field}
+            | dict(
+                zip(
+                    ("predicted", "label"),
+                    map("".join, compared(one.predicted, one.label)),
+                    strict=True,
+                )
+            )
+            for side in match.sides
+            for each in side.kinds
+            for one in each.examples
+        ]
+    return tables
+
+
 def csv_tables(found: Findings) -> dict[str, list[Record]]:
+    scale = Thresholds.of(found)
     return {
+        **(_stated_tables(found, scale) if scale.maps else {}),
         "headline": [
             {"split": name}
             | _cells(vars(split.policy) | _scalars(split.after))
@@ -48,7 +107,7 @@ def csv_tables(found: Findings) -> dict[str, list[Record]]:
             | {"over_capacity": over_capacity(part, found)}
             for part in found.audit.slices
         ],
-        "capacity": [_cells(vars(level)) for level in found.plan.capacity],
+        "capacity": [_cells(vars(e)) | _raw(scale, e.threshold) for e in found.plan.capacity],
         "reliability": [
             {"scaling": scaling, "bins": kind} | asdict(each)
             for scaling, audit in found.scored.scalings
@@ -56,10 +115,15 @@ def csv_tables(found: Findings) -> dict[str, list[Record]]:
             for each in bins
         ],
         "sources": [
-            {"source": name} | vars(each) | {"correction": each.correction and each.correction.form}
+            {"source": name, "own": each.own, "reason": each.reason}
+            | _raw(scale, found.bundle.policy.threshold, name)
+            if scale.maps
+            else {"source": name}
+            | vars(each)
+            | {"correction": each.correction and each.correction.form}
             for name, each in found.bundle.calibrator.sources.items()
         ],
-        "classes": [_cells(vars(each)) for each in found.audit.classes],
+        "classes": [_cells(vars(e)) | _raw(scale, e.threshold) for e in found.audit.classes],
         "confusion": [asdict(cell) for cell in found.audit.confusions],
         "options": [
             {"key": each.key, "value": json.dumps(each.value), "budget_met": each.budget_met}
@@ -68,7 +132,7 @@ def csv_tables(found: Findings) -> dict[str, list[Record]]:
             | {"on": each.on}
             for each in (found.plan.trials.options if found.plan.trials else ())
         ],
-        "confident_mistakes": [asdict(mistake) for mistake in found.audit.mistakes.worst],
+        "confident_mistakes": [*map(_mistake, found.audit.mistakes.worst)],
         "operating_limit": [
             {
                 name: value

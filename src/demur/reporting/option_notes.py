@@ -4,6 +4,7 @@ from collections.abc import Iterator
 
 from demur.evaluation.findings import Findings
 from demur.evaluation.outputs import BETA
+from demur.reporting.text import Words
 
 # A degradation counts as caught from this share of its units on.
 CAUGHT = 0.9
@@ -16,7 +17,7 @@ def option_words(found: Findings) -> list[str]:
         method * (method not in ("temperature", BETA)),
         *(hold.word for hold in reversed(policy.screening.holds)),
         "costs" * bool(policy.costs),
-        "class limits" * bool(policy.budget.class_max_risk),
+        f"{Words.of(found.bundle.contract).kind} limits" * bool(policy.budget.class_max_risk),
     ]
     return [word for word in words if word]
 
@@ -30,7 +31,13 @@ def _calibrator(found: Findings) -> Iterator[str]:
     fitted, changes = found.calibrated, found.scored.changes
     sources = found.bundle.calibrator.sources
     chose = "The calibrator auto chose" if fitted.method == "auto" else "The calibrator fitted"
-    if fitted.overall.correction:
+    if fitted.method == BETA and fitted.overall.status == "converged":
+        yield (
+            "The model's confidence was calibrated: a rising curve (beta calibration), fitted on "
+            f"{found.split.sides['calibration'].receipts:,} other receipts, turns it into the "
+            "chance of being right, and changes no answer."
+        )
+    elif fitted.overall.correction:
         yield f"{chose} {fitted.overall.correction.description}, on top of the temperature."
     elif fitted.candidates:
         yield f"{chose} the temperature alone: no correction did clearly better."
@@ -46,8 +53,9 @@ def _calibrator(found: Findings) -> Iterator[str]:
         )
     if fitted.by_source and not any(source.own for source in sources.values()):
         why = "none has enough calibration receipts and errors for a sound fit"
+        what = "calibration" if fitted.method == BETA else "temperature"
         yield (
-            "The calibrator by_source gave no source its own temperature: "
+            f"The calibrator by_source gave no source its own {what}: "
             f"{why if sources else 'the data have no source column'}."
         )
 

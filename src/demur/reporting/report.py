@@ -14,7 +14,10 @@ from demur.reporting.advice import advice_table, as_data
 from demur.reporting.charts import charts
 from demur.reporting.csv_files import csv_plots, csv_tables
 from demur.reporting.grid import Grid, render_page
+from demur.reporting.near_misses import compared, matching, mistaken
+from demur.reporting.own_scale import Thresholds
 from demur.reporting.tables import TABLES, bin_tables, capacity_table, is_narrow, slice_tables
+from demur.reporting.text import Words
 from demur.reporting.verdict import summary, verdict
 from demur.reporting.warnings import degraded_text
 from demur.steps.config import ReportConfig
@@ -46,6 +49,11 @@ def report(results: Results, receipts: Path, config: ReportConfig) -> str:
         "report.html",
         **{name: getattr(found, name) for name in SHOWN},
         said=said,
+        nouns=Words.of(found.bundle.contract),
+        scale=Thresholds.of(found),
+        matching=matching(found),
+        compared=compared,
+        mistaken=mistaken,
         degraded_text=degraded_text(found),
         advice=advice_table(found),
         charts=drawn,

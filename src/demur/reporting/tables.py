@@ -8,8 +8,9 @@ from demur.evaluation.findings import Findings
 from demur.evaluation.slices import Slice
 from demur.policy.planning import CapacityLevel
 from demur.reporting.grid import Cell, Grid, Row, figure
-from demur.reporting.text import number, people, shown, threshold_text
-from demur.reporting.warnings import COLUMN_NAMES, over_capacity, slice_risk
+from demur.reporting.own_scale import Thresholds, level_table
+from demur.reporting.text import Words, number, people, shown, threshold_text
+from demur.reporting.warnings import column_name, over_capacity, slice_risk
 from demur.statistics.reliability import Bin
 
 POLICY = ("selective risk", "wrong / accepted", "reviews per 100", "coverage", "accuracy")
@@ -28,8 +29,9 @@ def _policy(policy: PolicyFigures) -> list[Cell | str]:
     ]
 
 
-def _sizes(policy: PolicyFigures) -> Cell:
-    return Cell(f"{policy.receipts:,}", [f"{policy.images:,} images"])
+def _sizes(policy: PolicyFigures, found: Findings) -> Cell:
+    rows = f"{policy.images:,} {Words.of(found.bundle.contract).row}s"
+    return Cell(f"{policy.receipts:,}", [rows])
 
 
 def _tags(**flags: bool) -> list[str]:
@@ -39,6 +41,7 @@ def _tags(**flags: bool) -> list[str]:
 def capacity_table(found: Findings, reviews_per_person: int) -> Grid:
     """The policy gets a row of its own where no level gives it, as under an error budget."""
     policy, own = found.bundle.policy, found.audit.splits["validation"].policy
+    scale = Thresholds.of(found)
 
     def row(name: str, level: CapacityLevel, chosen: bool) -> Row:
         cells = [
@@ -46,7 +49,7 @@ def capacity_table(found: Findings, reviews_per_person: int) -> Grid:
             f"{level.reviews_per_100:.1f}",
             Cell(f"{level.staff_for:,}", [people(level.staff_for, reviews_per_person)]),
             Cell(f"{level.coverage:.1%}", [f"{level.accepted:,} accepted"]),
-            threshold_text(level.threshold),
+            *scale.cells(level.threshold),
         ]
         return Row(name, cells, _tags(this_policy=chosen), "chosen" * chosen)
 
@@ -68,12 +71,12 @@ def capacity_table(found: Findings, reviews_per_person: int) -> Grid:
         rows.insert(place, row("your budget", level, True))
     load = f"reviews to plan for in {found.plan.batch_receipts:,} receipts"
     risk = "selective risk on validation"
-    return Grid(["capacity", risk, "reviews per 100", load, "coverage", "threshold"], rows)
+    return Grid(["capacity", risk, "reviews per 100", load, "coverage", *scale.headings], rows)
 
 
 def _splits(found: Findings) -> Grid:
-    splits = found.audit.splits.items()
-    rows = [Row(name, [*_policy(each.policy), _sizes(each.policy)]) for name, each in splits]
+    splits = {name: each.policy for name, each in found.audit.splits.items()}
+    rows = [Row(name, [*_policy(each), _sizes(each, found)]) for name, each in splits.items()]
     return Grid(["split", *POLICY, "receipts"], rows)
 
 
@@ -90,15 +93,16 @@ def _confidence(found: Findings) -> Grid:
 
 
 def _classes(found: Findings) -> Grid | None:
-    rows = []
+    rows, scale = [], Thresholds.of(found)
     for each in found.audit.classes:
         risk = figure(each.selective_risk, ".2%")
         wrong = f"{each.wrongly_accepted:,} / {each.accepted:,}"
         limit = "none" if each.max_risk is None else f"{100 * each.max_risk:g}%"
-        cells = [risk, wrong, f"{each.cost:g}", limit, threshold_text(each.threshold)]
+        cells = [risk, wrong, f"{each.cost:g}", limit, *scale.cells(each.threshold)]
         missed = each.name in found.plan.missed_classes
         rows.append(Row(shown(each.name), cells, _tags(limit_not_met=missed), "flagged" * missed))
-    headings = ["predicted class", *POLICY[:2], "cost", "risk limit", "threshold"]
+    which = "field" if found.bundle.contract.has_fields else "predicted class"
+    headings = [which, *POLICY[:2], "cost", "risk limit", *scale.headings]
     return Grid(headings, rows, "classes") if rows else None
 
 
@@ -152,7 +156,7 @@ def _slice_row(part: Slice, found: Findings) -> Row:
     )
     style = "flagged" if tags else "thin" * part.thin
     tags += _tags(few_receipts=part.thin)
-    return Row(shown(part.value), [*cells, _sizes(part.policy), *scores], tags, style)
+    return Row(shown(part.value), [*cells, _sizes(part.policy, found), *scores], tags, style)
 
 
 def slice_tables(found: Findings, most: int) -> Iterator[Grid]:
@@ -161,22 +165,31 @@ def slice_tables(found: Findings, most: int) -> Iterator[Grid]:
         parts = [part for part in found.audit.slices if part.column == column]
         parts.sort(key=lambda part: (not part.flagged, -part.policy.images))
         rows = [_slice_row(p, found) for p in sorted(parts[:most], key=slice_risk, reverse=True)]
-        headings = [COLUMN_NAMES.get(column, column), *POLICY, "receipts", "NLL", "Brier", "ECE"]
+        headings = [column_name(column, found), *POLICY, "receipts", "NLL", "Brier", "ECE"]
         yield Grid(headings, rows, "slices", len(parts) - len(rows))
 
 
 def _sources(found: Findings) -> Grid | None:
     sources, rows = found.bundle.calibrator.sources, []
     held = found.bundle.policy.screening.sources.held_among([*sources])
+    scale = Thresholds.of(found)
     for name, source in sources.items():
         own = f"; it has its own {source.correction.form} correction" if source.correction else ""
-        cells = [f"{source.temperature:#.4g}"] if isinstance(source, SourceTemperature) else []
-        cells.append("its own" if source.own else "the shared one")
+        cells = [
+            f"{source.temperature:#.4g}"
+            if isinstance(source, SourceTemperature)
+            else scale.own(found.bundle.policy.threshold, name),
+            "its own" if source.own else "the shared one",
+        ]
         tags = _tags(
             goes_to_review=name in held, would_gain_from_its_own=name in found.plan.would_gain
         )
         rows.append(Row(shown(name), [*cells, Cell(source.reason + own, style="words")], tags))
-    fitted = ["calibration"] if found.bundle.contract.stated else ["temperature", "which"]
+    fitted = (
+        ["threshold on the model's scale", "calibration"]
+        if scale.maps
+        else ["temperature", "which"]
+    )
     return Grid(["source", *fitted, "why"], rows, "sources") if rows else None
 
 
@@ -204,7 +217,7 @@ def _bin_row(each: Bin) -> Row:
 
 
 def bin_tables(found: Findings) -> dict[str, Grid]:
-    headings = ["bin", "images", "confidence", "accuracy"]
+    headings = ["bin", f"{Words.of(found.bundle.contract).row}s", "confidence", "accuracy"]
     return {
         f"{kind} bins, {name} calibration": Grid(headings, [*map(_bin_row, bins)])
         for name, each in found.scored.scalings
@@ -213,4 +226,4 @@ def bin_tables(found: Findings) -> dict[str, Grid]:
 
 
 # Each gives None where its table does not apply.
-TABLES = (_splits, _confidence, _classes, _confusion, _sources, _degraded)
+TABLES = (_splits, _confidence, _classes, _confusion, _sources, _degraded, level_table)

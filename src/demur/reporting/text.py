@@ -70,11 +70,15 @@ def gap(value: float, low: float, high: float, style: str) -> str:
     return f"{value:+{style}} ({low:+{style}} to {high:+{style}})"
 
 
+def threshold_decimals(threshold: float) -> int:
+    """Enough to tell it from 1."""
+    return 4 if threshold >= 1 else max(4, 2 - int(math.log10(1 - threshold)))
+
+
 def threshold_text(threshold: float) -> str:
-    """With enough digits to tell it from 1."""
     if math.isinf(threshold):
         return "none (review everything)"
-    return f"{threshold:.{4 if threshold >= 1 else max(4, 2 - int(math.log10(1 - threshold)))}f}"
+    return f"{threshold:.{threshold_decimals(threshold)}f}"
 
 
 def budget_text(budget: Budget) -> str:
@@ -88,15 +92,15 @@ def budget_text(budget: Budget) -> str:
     return "at most " + " and ".join(parts)
 
 
-def broken_text(promise: Promise, found: Estimate, unit: str) -> str:
-    limit = promise.limit or 0
+def broken_text(promise: Promise, found: Estimate, unit: str, words: Words | None = None) -> str:
+    limit, words = promise.limit or 0, words or Words()
     if promise.figure == "reviews":
         return f"there are {found.value:.1f} reviews per 100 receipts, on a budget of {limit:g}"
-    which = "" if promise.predicted is None else f" answered '{shown(promise.predicted)}'"
-    return (
-        f"{found.value:.1%} of the accepted {unit}s{which} are wrong, on a budget of "
-        f"{100 * limit:g}%"
-    )
+    which = f"{words.unit(unit)}s"
+    if promise.predicted is not None:
+        name = f"'{shown(promise.predicted)}'"
+        which = f"{name} answers" if words.kind == "field" else f"{which} answered {name}"
+    return f"{found.value:.1%} of the accepted {which} are wrong, on a budget of {100 * limit:g}%"
 
 
 def shown(name: str) -> str:

@@ -11,20 +11,23 @@ from demur.evaluation.gate import Fitness, Question, Standing, standing
 from demur.reporting.advice import Suggestion, advice_table, suggestions, why_missed
 from demur.reporting.comparison import no_better_than_commonest
 from demur.reporting.grid import Grid
+from demur.reporting.near_misses import matching
 from demur.reporting.option_notes import option_notes
+from demur.reporting.own_scale import Thresholds, level_table
 from demur.reporting.settings import setting
 from demur.reporting.text import (
     COUNT,
     PERCENT,
+    Words,
     broken_text,
     budget_text,
     in_words,
     people,
     shown,
-    threshold_text,
     with_interval,
 )
-from demur.reporting.warnings import degraded_text, warnings, weaknesses
+from demur.reporting.ties import are_costly, ties_text
+from demur.reporting.warnings import degraded_text, unit_of, warnings, weaknesses
 
 MOST_CLASSES = 8
 MOST_FORGONE = 0.2
@@ -59,7 +62,7 @@ class Verdict:
 
 
 def _headline(found: Findings, ruled: Standing, reviews_per_person: int) -> str:
-    own, unit, risk = ruled.own, found.bundle.policy.unit, found.scored.policy.selective_risk
+    own, unit, risk = ruled.own, unit_of(found), found.scored.policy.selective_risk
     rate = f"{risk.value:.1%} of the accepted {unit}s are wrong" if risk else "nothing is accepted"
     if own.missed or own.broken:
         why = (
@@ -83,7 +86,8 @@ def _budget(found: Findings, own: Fitness) -> str:
     policy = found.bundle.policy
     if own.missed:
         return f"BUDGET NOT MET. {found.plan.reason}"
-    if broken := [broken_text(*each, policy.unit) for each in own.broken]:
+    words = Words.of(found.bundle.contract)
+    if broken := [broken_text(*each, policy.unit, words) for each in own.broken]:
         return (
             f"BUDGET BROKEN on the {found.audit.scored} split: {'; '.join(broken)}. Validation met "
             "it, and the gap is more than chance explains. Find out how the two splits differ."
@@ -96,8 +100,8 @@ def _budget(found: Findings, own: Fitness) -> str:
 
 
 def _outcome(found: Findings) -> str:
-    policy, unit = found.scored.policy, found.bundle.policy.unit
-    units = policy.images if unit == "image" else policy.receipts
+    policy, unit = found.scored.policy, unit_of(found)
+    units = policy.receipts if unit == "receipt" else policy.images
     tried = f"Of {units:,} {found.audit.scored} {unit}s"
     if not (risk := policy.selective_risk):
         return f"{tried}, every one went to a person."
@@ -133,6 +137,7 @@ def _staffing(found: Findings, reviews_per_person: int) -> str:
 
 def _guarantee(found: Findings) -> str:
     policy, group = found.bundle.policy, found.split.group
+    words = Words.of(found.bundle.contract)
     if policy.guarantee == "none":
         return (
             "No guarantee: the empirical rule fits the validation split exactly, so the true rate "
@@ -141,15 +146,15 @@ def _guarantee(found: Findings) -> str:
     if policy.guarantee == "exact":
         kind = "exact"
     elif policy.budget.class_max_risk:
-        kind = "approximate, since a class's threshold is chosen on the same labels"
+        kind = f"approximate, since a {words.kind}'s threshold is chosen on the same labels"
     elif group != "receipt_id":
         kind = f"approximate, since it clusters on {shown(group)}"
     elif policy.unit == "image":
-        kind = "approximate, since a receipt can have several images, which are dependent"
+        kind = f"approximate, since a receipt can have several {words.row}s, which are dependent"
     else:
         kind = "approximate, since receipts that share an image are clustered"
     if policy.guarantee == "exact" and policy.unit == "image" and policy.max_images:
-        kind += f" while no receipt has more than {policy.max_images} images"
+        kind += f" while no receipt has more than {policy.max_images} {words.row}s"
     subject = "The guarantee" if policy.budget_met else "The test of the budget"
     return (
         f"{subject} is {kind}. It is about the long-run rate on receipts like these: a new device "
@@ -167,7 +172,7 @@ def _label_notes(found: Findings) -> Iterator[str]:
         )
     if others := found.split.unlabelled.receipts:
         yield f"{others:,} unlabelled receipts count towards the number of reviews alone."
-    if (forgone := found.plan.forgone) > MOST_FORGONE:
+    if (forgone := found.plan.forgone) > MOST_FORGONE and not are_costly(found.plan.ties):
         more = "more unlabelled receipts" if others else "receipts with a blank label"
         yield (
             f"{forgone:.0%} of your review capacity is left unused, as a margin for having so few "
@@ -200,28 +205,30 @@ def _notes(found: Findings) -> list[str]:
         )
     if policy.unit == "image" and policy.guarantee == "approximate" and not policy.max_images:
         lines.append(
-            "A rare receipt with far more images than these can break the budget. To allow for "
-            "that, state the most that one can have as `max_images` under policy."
+            f"A rare receipt with far more {unit_of(found)}s than these can break the budget. To "
+            "allow for that, state the most that one can have as `max_images` under policy."
         )
     read = [*found.provenance.notes, *found.split.notes]
-    skipped = [degraded_text(found)] if found.stress.skipped else []
+    untested = found.stress.skipped and not found.bundle.contract.stated
+    skipped = [degraded_text(found)] if untested else []
     return [*option_notes(found), *_label_notes(found), *lines, *skipped, *read]
 
 
 def verdict(found: Findings, reviews_per_person: int) -> Verdict:
-    ruled = standing(found)
+    ruled, ties = standing(found), [*filter(None, [ties_text(found)])]
+    missed = bool(found.plan.ways_out)
     return Verdict(
         word=ruled.word,
         state=STATES[ruled.word],
         headline=_headline(found, ruled, reviews_per_person),
         budget=_budget(found, ruled.own),
-        causes=[*why_missed(found)],
+        causes=[*ties * missed, *why_missed(found)],
         outcome=_outcome(found),
         staffing=_staffing(found, reviews_per_person),
         suggestions=suggestions(found),
         guarantee=_guarantee(found),
         warnings=warnings(found, ruled.questions),
-        weaknesses=weaknesses(found),
+        weaknesses=[*ties * (not missed), *weaknesses(found)],
         notes=_notes(found),
     )
 
@@ -236,12 +243,13 @@ def summary(found: Findings, said: Verdict) -> str:
     """The short form for a terminal."""
     bundle, policy = found.bundle, found.scored.policy
     own = sum(source.own for source in bundle.calibrator.sources.values())
-    unit, temperature = bundle.policy.unit, bundle.calibrator.temperature
+    unit, temperature = unit_of(found), bundle.calibrator.temperature
+    scale, kind = Thresholds.of(found), Words.of(bundle.contract).kind
     accepted = f"{policy.wrongly_accepted:,} wrong of {policy.accepted:,} accepted {unit}s"
     others = f" ({own} sources have their own)" * bool(own)
     figures = [
         *([("temperature", f"{temperature:#.4g}{others}")] if temperature else []),
-        ("threshold", threshold_text(bundle.policy.threshold)),
+        ("threshold", scale.both(bundle.policy.threshold)),
         ("scored on", f"{policy.receipts:,} {found.audit.scored} receipts, with 95% intervals"),
         ("coverage", f"{with_interval(policy.coverage, PERCENT)}, the share accepted"),
         ("selective risk", f"{with_interval(policy.selective_risk, PERCENT)}, {accepted}"),
@@ -251,16 +259,18 @@ def summary(found: Findings, said: Verdict) -> str:
         figures.append(("cost per 100", f"{with_interval(cost, COUNT)}, of wrong accepts"))
     for each in found.audit.classes[:MOST_CLASSES]:
         risk = f"{with_interval(each.selective_risk, PERCENT)} of {each.accepted:,} accepted"
-        figures.append(
-            (f"class {each.name}", f"threshold {threshold_text(each.threshold)}, risk {risk}")
-        )
+        limit = f"threshold {scale.both(each.threshold)}{';' if scale.maps else ','}"
+        figures.append((f"{kind} {each.name}", f"{limit} risk {risk}"))
     table, notes = advice_table(found), [*said.weaknesses, *said.notes]
+    levels, match = level_table(found), matching(found)
     blocks = [
         "\n".join([said.headline, said.budget, *said.causes]),
         *(_suggested(found, "Advice:", each) for each in said.suggestions[:1]),
         Grid.of((), figures).as_text(),
+        levels.as_text() if levels else "",
         f"{said.staffing}\n{said.guarantee}",
         "\n".join([*(f"Warning: {w}" for w in said.warnings), *(f"Note: {n}" for n in notes)]),
+        "\n".join([match.rule, *match.findings]) if match else "",
         *(_suggested(found, "Or:", each) for each in said.suggestions[1:]),
         "\n".join([table.caption, table.grid.as_text(), *table.notes]) if table else "",
     ]

@@ -5,16 +5,25 @@ Neither prescribes a setting: only the adviser does, after trying it.
 
 from collections.abc import Iterator, Sequence
 
+from demur.calibration.beta import NO_ERRORS
 from demur.calibration.temperature import CAVEATS
 from demur.evaluation.figures import PolicyFigures
 from demur.evaluation.findings import Findings
 from demur.evaluation.gate import Question
 from demur.evaluation.slices import Slice
 from demur.policy.promises import promise_on
-from demur.reporting.text import counted, number, shown
+from demur.reporting.text import Words, counted, number, shown
 
 MOST_NAMED = 5
 COLUMN_NAMES = {"label": "true class", "predicted": "predicted class"}
+
+
+def unit_of(found: Findings) -> str:
+    return Words.of(found.bundle.contract).unit(found.bundle.policy.unit)
+
+
+def column_name(column: str, found: Findings) -> str:
+    return column if found.bundle.contract.has_fields else COLUMN_NAMES.get(column, column)
 
 
 def slice_risk(part: Slice) -> float:
@@ -36,7 +45,7 @@ def _error_rate(found: Findings) -> str:
     lapses = " State your capacity too, since the default one lapses once any budget is set."
     return (
         f"{number(found.scored.policy.selective_risk, '.0%')} of the accepted "
-        f"{found.bundle.policy.unit}s are wrong, and no error budget says whether that is too "
+        f"{unit_of(found)}s are wrong, and no error budget says whether that is too "
         "many. State the most that you can bear as `max_risk` under policy."
     ) + lapses * found.plan.default_budget
 
@@ -49,10 +58,11 @@ def _confidence(found: Findings) -> Iterator[str]:
         )
 
 
-def _slice_figures(part: Slice, unit: str) -> str:
-    wrong, accepted, counted = part.policy.wrongly_accepted, part.policy.accepted, "image"
+def _slice_figures(part: Slice, found: Findings) -> str:
+    wrong, accepted = part.policy.wrongly_accepted, part.policy.accepted
+    counted = Words.of(found.bundle.contract).row
     if part.over_budget:
-        wrong, accepted, counted = part.risk_by_unit.hits, part.risk_by_unit.total, unit
+        wrong, accepted, counted = part.risk_by_unit.hits, part.risk_by_unit.total, unit_of(found)
     return f"'{shown(part.value)}' ({wrong / accepted:.1%} of {accepted:,} accepted {counted}s)"
 
 
@@ -63,10 +73,10 @@ def _slices(found: Findings) -> Iterator[str]:
         if parts := [part for part in flagged if part.column == column]:
             over, worse = any(p.over_budget for p in parts), any(p.worse_than_rest for p in parts)
             against = " or ".join(["the budget allows"] * over + ["elsewhere"] * worse)
-            name = COLUMN_NAMES.get(column, shown(column))
+            name = shown(column_name(column, found))
             yield (
                 f"More answers are wrong than {against}, by more than chance explains, for the "
-                f"{name} {_named([_slice_figures(p, found.bundle.policy.unit) for p in parts])}."
+                f"{name} {_named([_slice_figures(p, found) for p in parts])}."
             )
 
 
@@ -126,7 +136,8 @@ def degraded_text(found: Findings) -> str:
 def warnings(found: Findings, questions: Sequence[Question]) -> list[str]:
     lines = [_error_rate(found)] if Question.ERROR_RATE in questions else []
     lines += [*found.provenance.warnings, *_labels(found)]
-    return [*lines, *filter(None, [CAVEATS.get(found.calibrated.overall.status)])]
+    caveats = {"separable": NO_ERRORS} if found.bundle.contract.stated else CAVEATS
+    return [*lines, *filter(None, [caveats.get(found.calibrated.overall.status)])]
 
 
 def weaknesses(found: Findings) -> list[str]:

@@ -148,6 +148,7 @@ def selector_of(config: PolicyConfig, screened: Screened, data: Dataset) -> Sele
         costs=config.costs,
         max_images=config.max_images,
         kind="field" if data.signature.has_fields else "class",
+        names_ties=not data.signature.stated,  # whose plan has what the ties cost
     )
 
 

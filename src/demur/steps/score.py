@@ -20,6 +20,8 @@ from demur.evaluation.effects import (
     held_units,
 )
 from demur.evaluation.figures import ConfidenceAudit, audit_confidence, cost_per_100, policy_figures
+from demur.evaluation.levels import Level, levels, raw_threshold
+from demur.evaluation.near_misses import near_misses
 from demur.evaluation.outputs import Audit, ConfidentMistakes, Mistake, SplitAudit
 from demur.evaluation.slices import Slice, audit_slices
 from demur.files import write_json
@@ -132,11 +134,11 @@ def _metrics(audit: SplitAudit) -> dict[str, Any]:
     }
 
 
-def _calibration_metrics(bundle: Bundle) -> dict[str, float]:
+def _calibration_metrics(bundle: Bundle, known: list[Level]) -> dict[str, float]:
     """`raw_threshold` is on the model's own scale, where the shared map serves."""
     calibrator = bundle.calibrator
     if isinstance(calibrator, ConfidenceCalibrator):
-        return {"raw_threshold": calibrator.map.lowest_reaching(bundle.policy.threshold)}
+        return {"raw_threshold": raw_threshold(calibrator.map, bundle.policy.threshold, known)}
     return {"temperature": calibrator.temperature}
 
 
@@ -241,6 +243,7 @@ def score(bundle: Bundle, sides: Mapping[str, Dataset], config: AuditConfig, out
     splits = {name: found for name, (_, found) in others.items() if found} | {scored: last.audit()}
     predicted, sources = last.decisions.predicted_index, data.sources.names if data.sources else ()
     fields, unit = data.signature.has_fields, bundle.policy.unit
+    stated = data.signature.stated
     audit = Audit(
         format_version=FORMAT_VERSION,
         scored=scored,
@@ -254,9 +257,11 @@ def score(bundle: Bundle, sides: Mapping[str, Dataset], config: AuditConfig, out
         against_commonest=None if fields else against_commonest(last.outcomes, data.labels, unit),
         to_relabel=[image for each in sides.values() for image in _to_relabel(each)],
         classes=[*class_figures(bundle.policy, bundle.contract.classes, predicted, last.outcomes)],
+        levels=levels(stated, last.before.confidence, last.outcomes) if stated else [],
+        near_misses=near_misses(data, last.outcomes.wrong),
     )
     metrics = {
-        **_calibration_metrics(bundle),
+        **_calibration_metrics(bundle, audit.levels),
         "threshold": bundle.policy.threshold,
         "budget_met": bundle.policy.budget_met,
         **{name: _metrics(figures) for name, figures in reversed(splits.items())},

@@ -143,8 +143,5 @@ def threshold(
         trials=advise(Study(chosen, fitted, calibration, validation)) if calibration else None,
     )
     if signature.stated:
-        selection, met = chosen.selection, chosen.policy.budget_met
-        plan = replace(
-            plan, ties=cost_of_ties(selection.chooser, config.budget, selection.score, met)
-        )
+        plan = replace(plan, ties=cost_of_ties(chosen.selection.chooser, config.budget))
     write_json(plan_out, plan)
