@@ -13,7 +13,7 @@ from demur.statistics.arrays import Bools
 
 # Of the wrong values, and of the right ones. It puts a share within about 3 points.
 MOST_EXAMINED = 1200
-MOST_EXAMPLES, MOST_LETTERS = 3, 48
+MOST_EXAMPLES, MOST_LETTERS, LEAD_IN = 3, 48, 12
 IDENTICAL, SPELLING, FAR = "identical", "case or spaces", "something else"
 # Of shorter values, one character is most of what they say.
 FEWEST_LETTERS = 3
@@ -59,16 +59,24 @@ class NearMisses:
     right: Counted
 
 
-def shared_start(one: str, other: str) -> int:
+def _shared_start(one: str, other: str) -> int:
     """How many characters they have in common before the first that differs."""
     differing = (at for at, (a, b) in enumerate(zip(one, other, strict=False)) if a != b)
     return next(differing, min(len(one), len(other)))
 
 
+def shared_ends(answer: str, label: str) -> tuple[int, int]:
+    """The characters before and after what differs. Case counts only if nothing else does."""
+    if not is_same_text(answer, label, "loose"):
+        answer, label = ("".join(c.lower()[0] for c in text) for text in (answer, label))
+    start = _shared_start(answer, label)
+    return start, _shared_start(answer[start:][::-1], label[start:][::-1])
+
+
 def excerpts(answer: str, label: str) -> tuple[str, str]:
     """Long values are cut alike, around the first place where they differ."""
     longest = max(len(answer), len(label))
-    start = max(min(shared_start(answer, label) - 12, longest - MOST_LETTERS), 0)
+    start = max(min(shared_ends(answer, label)[0] - LEAD_IN, longest - MOST_LETTERS), 0)
     end = start + MOST_LETTERS
 
     def cut(text: str) -> str:
@@ -90,7 +98,7 @@ def _amount(text: str) -> Decimal | None:
 def _one_apart(shorter: str, longer: str) -> bool:
     if len(longer) < FEWEST_LETTERS or len(longer) - len(shorter) > 1:
         return False
-    at = shared_start(shorter, longer)
+    at = _shared_start(shorter, longer)
     return shorter[at + (len(shorter) == len(longer)) :] == longer[at + 1 :]
 
 

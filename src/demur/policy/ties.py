@@ -13,6 +13,8 @@ from demur.statistics.units import HELD, Units
 
 # A level beside the threshold is worth a word from this share of the units, or of the capacity, on.
 LARGE_LEVEL, LARGE_LOAD, FEWEST_TIED = 0.01, 0.1, 10
+# A smaller change in the reviews is not worth a finer confidence.
+NOTABLE = 0.05
 
 
 @dataclass(frozen=True)
@@ -42,6 +44,16 @@ class Ties:
     score: float
     capacity: float | None = None
     surest_wrong: float | None = None
+
+    @property
+    def miss_the_budget(self) -> bool:
+        return self.untied.met and not self.tied.met
+
+    @property
+    def are_costly(self) -> bool:
+        """Whether the ties, and not a margin for chance, keep the reviews where they are."""
+        low, high = sorted([self.tied.reviews, self.untied.reviews])
+        return high - low > NOTABLE * high
 
 
 def _load(chooser: Chooser, budget: Budget) -> Load:
@@ -83,6 +95,7 @@ def cost_of_ties(chooser: Chooser, budget: Budget) -> Ties | None:
         return None  # the holds, or too few receipts, leave the threshold nothing to do
     choice, units = chooser.choose(budget), chooser.units
     surest = int(np.searchsorted(units.curve.accepted, USEFUL_COVERAGE * units.curve.accepted[-1]))
+    wrong = float(units.curve.wrong[surest] / units.curve.accepted[surest])
     unsafe = chooser.floor(budget) is None and _share_at(units, surest, budget) > 0
     by_capacity = not (unsafe or budget.risk_sets_threshold(choice.budget_met))
     units = chooser.traffic if by_capacity else units
@@ -95,6 +108,6 @@ def cost_of_ties(chooser: Chooser, budget: Budget) -> Ties | None:
     if tied.met and not by_capacity and (not untied.met or untied.reviews > tied.reviews):
         untied = tied  # more thresholds to test can cost more than they gain
     score = float(curve.threshold[level])
-    needed = capacity_for(chooser, budget, math.nextafter(score, 2)) if by_capacity else None
-    wrong = float(curve.wrong[level] / curve.accepted[level]) if unsafe else None
-    return Ties(len(curve.threshold), share, tied, untied, score, needed if level else None, wrong)
+    some_left = by_capacity and level > 0
+    needed = capacity_for(chooser, budget, math.nextafter(score, 2)) if some_left else None
+    return Ties(len(curve.threshold), share, tied, untied, score, needed, wrong if unsafe else None)

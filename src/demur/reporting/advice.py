@@ -74,7 +74,10 @@ def _suggestion(found: Findings, offer: Offer, gain: str = "") -> Suggestion:
         f"{_moves(offer.reviews, 1)}."
     )
     if "policy.unit" in settings:
-        unit, named = words.row, ", which the unit image does" * found.bundle.contract.has_fields
+        unit, named = (
+            words.row,
+            " (the unit 'image' is one field)" * found.bundle.contract.has_fields,
+        )
         figures = (
             f"A receipt counts as wrong if any of its {unit}s is. If each {unit} is an answer of "
             f"its own, count {unit}s instead{named}. On validation, {offer.reviews.b:.1f} {unit}s "
@@ -87,6 +90,7 @@ def _suggestion(found: Findings, offer: Offer, gain: str = "") -> Suggestion:
     reviews = offer.reviews.b if offer.all_reviews is None else offer.all_reviews
     capacity = settings.get("policy.reviews_per_100")
     idle = isinstance(capacity, float) and reviews < capacity / 2
+    parts = bool(found.plan.ties) and "calibrator.by_source" in settings
     sentences = [
         f"{what[0].upper()}{what[1:]}{'' if policy.budget_met else ', which meets the budget'}.",
         gain,
@@ -95,6 +99,7 @@ def _suggestion(found: Findings, offer: Offer, gain: str = "") -> Suggestion:
         * (offer.all_reviews is not None),
         "So most of that capacity is only a margin for having few receipts." * idle,
         "" if risk is None else f"Then {risk:.1%} of the accepted {unit}s are wrong.",
+        "That is partly since it parts the ties: each source gets its own threshold." * parts,
         "That is partly since a fused receipt is wrong only if its one answer is." * laxer,
     ]
     text = " ".join(filter(None, sentences))
@@ -174,7 +179,8 @@ def _why(found: Findings, part: str, ways: WaysOut) -> str:
 
 
 def why_missed(found: Findings) -> Iterator[str]:
-    if ways := found.plan.ways_out:
+    ways, ties = found.plan.ways_out, found.plan.ties
+    if ways and not (ties and ties.miss_the_budget):
         yield _why(found, "The budget", ways)
     for name, own in found.plan.missed_classes.items():
         if own.reviews_per_100_needed and not own.out_of_reach:

@@ -10,7 +10,7 @@ from demur.evaluation.figures import ConfidenceAudit
 from demur.evaluation.findings import Findings
 from demur.evaluation.outputs import Mistake
 from demur.policy.wrong import EMPTY
-from demur.reporting.near_misses import compared, matching
+from demur.reporting.near_misses import matching, visible
 from demur.reporting.own_scale import Thresholds
 from demur.reporting.warnings import over_capacity
 from demur.statistics.intervals import Estimate
@@ -76,7 +76,7 @@ def _stated_tables(found: Findings, scale: Thresholds) -> dict[str, list[Record]
             | dict(
                 zip(
                     ("predicted", "label"),
-                    map("".join, compared(one.predicted, one.label)),
+                    visible(one),
                     strict=True,
                 )
             )

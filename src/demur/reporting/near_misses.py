@@ -9,11 +9,13 @@ from demur.evaluation.near_misses import (
     IDENTICAL,
     SPELLING,
     Counted,
+    Example,
     Kind,
     excerpts,
-    shared_start,
+    shared_ends,
 )
 from demur.policy.wrong import EMPTY
+from demur.reporting.grid import Grid
 
 RULES = {
     "loose": "equals its label but for case, spaces and Unicode form",
@@ -25,8 +27,7 @@ HIDDEN_SPACE = re.compile(r"\A +| +\Z| {2,}")
 
 def compared(answer: str, label: str) -> list[tuple[str, str, str]]:
     """Each in three pieces, of which the middle one differs. Nothing in them is invisible."""
-    start = shared_start(answer, label)
-    end = shared_start(answer[start:][::-1], label[start:][::-1])
+    start, end = shared_ends(answer, label)
 
     def pieces(text: str) -> tuple[str, str, str]:
         # Marking a space keeps the length, so it is done on the whole.
@@ -36,6 +37,10 @@ def compared(answer: str, label: str) -> list[tuple[str, str, str]]:
         return a, b if text else EMPTY, c
 
     return [pieces(answer), pieces(label)]
+
+
+def visible(example: Example) -> list[str]:
+    return [*map("".join, compared(example.predicted, example.label))]
 
 
 def mistaken(answer: str, label: str | None) -> list[tuple[str, str, str]]:
@@ -61,18 +66,24 @@ class Side:
         sample = f"a sample of {examined:,} of " * (examined < total)
         return f"{sample}the {total:,} counted {self.verdict}"
 
-    @property
-    def listed(self) -> str:
-        return ", ".join(
-            f"{k.differs_by} {k.count / self.counted.examined:.1%}" for k in self.kinds
-        )
-
 
 @dataclass(frozen=True)
 class Matching:
     rule: str
     findings: list[str]
     sides: list[Side]
+
+    @property
+    def examples(self) -> list[str]:
+        """Lines for a terminal, with the shortest example of each kind."""
+        lines = []
+        for side in self.sides:
+            for kind in side.kinds:
+                one = min(kind.examples, key=lambda each: len(each.predicted + each.label))
+                share = f"{kind.count / side.counted.examined:.1%}"
+                lines.append([side.verdict, kind.differs_by, share, *visible(one)])
+        headings = ["counted", "differs by", "share", "example answer", "its label"]
+        return [Grid.of(headings, lines).as_text()] if lines else []
 
 
 def _overruled(wrong: Counted, right: Counted) -> str:
@@ -88,7 +99,7 @@ def _overruled(wrong: Counted, right: Counted) -> str:
 def matching(found: Findings) -> Matching | None:
     if not ((near := found.audit.near_misses) and (stated := found.bundle.contract.stated)):
         return None
-    rule = f"it {RULES[stated.match]} (`match: {stated.match}` under inputs)"
+    rule = f"it {RULES[stated.match]} (`inputs.match={stated.match}`)"
     if not near.wrong.total + near.right.total:
         return Matching("A value is right if the column `correct` says so.", [], [])
     first = "the column `correct` says so or, where that is blank, if " * near.judged
@@ -99,13 +110,13 @@ def matching(found: Findings) -> Matching | None:
     if near.judged:
         lines.append(f"{fields} {_overruled(near.wrong, near.right)}")
     if wrong.kinds:
-        said = f"{fields} {wrong.share:.1%} of {wrong.whole} are near misses ({wrong.listed})."
+        said = f"{fields} {wrong.share:.1%} of {wrong.whole} are near misses."
         if not near.judged:
             spelt = any(kind.differs_by == SPELLING for kind in wrong.kinds)
-            said += " To let case and spaces pass, set inputs.match=loose." * spelt
+            said += " To let case and spaces pass, set `inputs.match=loose`." * spelt
             said += f" To let {'other' if spelt else 'some'} near misses pass, {OWN_JUDGEMENT}."
         lines.append(said)
     if right.kinds:
         said = f"{fields} {right.share:.1%} of {right.whole} are not identical to their label."
-        lines.append(said + " To count those wrong, set inputs.match=exact." * (not near.judged))
+        lines.append(said + " To count those wrong, set `inputs.match=exact`." * (not near.judged))
     return Matching(rule, lines, [side for side in (wrong, right) if side.kinds])

@@ -34,7 +34,7 @@ def _calibrator(found: Findings) -> Iterator[str]:
     if fitted.method == BETA and fitted.overall.status == "converged":
         yield (
             "The model's confidence was calibrated: a rising curve (beta calibration), fitted on "
-            f"{found.split.sides['calibration'].receipts:,} other receipts, turns it into the "
+            f"{found.split.sides['calibration'].receipts:,} receipts, turns it into the "
             "chance of being right, and changes no answer."
         )
     elif fitted.overall.correction:

@@ -78,7 +78,7 @@ class Thresholds:
 
     def by_source(self, threshold: float) -> list[str]:
         """Such as "88 for 'phone'" and "90 for any other source", or only "90"."""
-        named = [name for name in self.maps if name is not None]
+        named = [name for name in self.maps if name is not None and threshold <= 1]
         parts = [f"{self.own(threshold, n)} for '{shown(n)}'" for n in named[:MOST_SOURCES]]
         if more := named[MOST_SOURCES:]:
             parts.append(f"tables/thresholds.csv has {len(more):,} more")
@@ -98,8 +98,8 @@ class Thresholds:
     def both(self, threshold: float) -> str:
         if not self.maps or math.isinf(threshold):
             return threshold_text(threshold)
-        own = ", ".join(self.by_source(threshold))
-        return f"{self.calibrated(threshold)} calibrated, which on the model's own scale is {own}"
+        own = ", ".join(self.by_source(threshold)) + "," * (len(self.maps) > 1)
+        return f"{own} on the model's own scale ({self.calibrated(threshold)} calibrated)"
 
 
 def level_table(found: Findings) -> Grid | None:

@@ -5,17 +5,7 @@ from demur.policy.ties import Ties
 from demur.reporting.own_scale import Thresholds
 from demur.reporting.text import Words
 
-# A smaller change in the reviews is not worth a finer confidence.
-NOTABLE = 0.05
 FINER = "a finer confidence: more levels, or more digits, if the model's maker offers them"
-
-
-def are_costly(ties: Ties | None) -> bool:
-    """Whether it is the ties, and not a margin for chance, that keep the reviews where they are."""
-    if not ties:
-        return False
-    low, high = sorted([ties.tied.reviews, ties.untied.reviews])
-    return high - low > NOTABLE * high
 
 
 def _fact(found: Findings, ties: Ties) -> str:
@@ -49,17 +39,19 @@ def ties_text(found: Findings) -> str:
     if not (ties := found.plan.ties):
         return ""
     fact, tied, untied = _fact(found, ties), ties.tied, ties.untied
-    if untied.met and not tied.met:
+    if ties.miss_the_budget:
         return (
             f"Ties are the cause: {fact} If they could be parted, even at random, the budget would "
             f"be met with {untied.reviews:.1f} reviews per 100 receipts. That takes {FINER}."
         )
-    if ties.surest_wrong is not None:
+    if (wrong := ties.surest_wrong) is not None:
+        over = wrong > (found.bundle.policy.budget.max_risk or 0)
         return (
-            f"Ties stand in the way: {fact} Even from there up, {ties.surest_wrong:.1%} are wrong. "
+            f"Ties {'stand in the way' if over else 'add to it'}: {fact} At that confidence or "
+            f"above, {wrong:.2%} are wrong, which is {'over' if over else 'too near'} the budget. "
             f"To pick out the better ones takes {FINER}."
         )
-    if not are_costly(ties):
+    if not ties.are_costly:
         return (
             f"Ties cost little here: {fact} Parting them at random would barely move the reviews."
         )

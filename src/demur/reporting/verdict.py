@@ -26,7 +26,7 @@ from demur.reporting.text import (
     shown,
     with_interval,
 )
-from demur.reporting.ties import are_costly, ties_text
+from demur.reporting.ties import ties_text
 from demur.reporting.warnings import degraded_text, unit_of, warnings, weaknesses
 
 MOST_CLASSES = 8
@@ -172,7 +172,8 @@ def _label_notes(found: Findings) -> Iterator[str]:
         )
     if others := found.split.unlabelled.receipts:
         yield f"{others:,} unlabelled receipts count towards the number of reviews alone."
-    if (forgone := found.plan.forgone) > MOST_FORGONE and not are_costly(found.plan.ties):
+    tied = found.plan.ties and found.plan.ties.are_costly
+    if (forgone := found.plan.forgone) > MOST_FORGONE and not tied:
         more = "more unlabelled receipts" if others else "receipts with a blank label"
         yield (
             f"{forgone:.0%} of your review capacity is left unused, as a margin for having so few "
@@ -259,8 +260,8 @@ def summary(found: Findings, said: Verdict) -> str:
         figures.append(("cost per 100", f"{with_interval(cost, COUNT)}, of wrong accepts"))
     for each in found.audit.classes[:MOST_CLASSES]:
         risk = f"{with_interval(each.selective_risk, PERCENT)} of {each.accepted:,} accepted"
-        limit = f"threshold {scale.both(each.threshold)}{';' if scale.maps else ','}"
-        figures.append((f"{kind} {each.name}", f"{limit} risk {risk}"))
+        limit = scale.both(each.threshold)
+        figures.append((f"{kind} {each.name}", f"threshold {limit}, risk {risk}"))
     table, notes = advice_table(found), [*said.weaknesses, *said.notes]
     levels, match = level_table(found), matching(found)
     blocks = [
@@ -270,7 +271,7 @@ def summary(found: Findings, said: Verdict) -> str:
         levels.as_text() if levels else "",
         f"{said.staffing}\n{said.guarantee}",
         "\n".join([*(f"Warning: {w}" for w in said.warnings), *(f"Note: {n}" for n in notes)]),
-        "\n".join([match.rule, *match.findings]) if match else "",
+        "\n".join([match.rule, *match.findings, *match.examples]) if match else "",
         *(_suggested(found, "Or:", each) for each in said.suggestions[1:]),
         "\n".join([table.caption, table.grid.as_text(), *table.notes]) if table else "",
     ]

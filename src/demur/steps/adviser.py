@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from demur.evaluation.gate import HIGH_RISK
+from demur.evaluation.gate import HALF, HIGH_RISK
 from demur.evaluation.outputs import BETA, GUARD_SHARE, Advice, Offer, Settings, Trials, Value
 from demur.inputs.quality import MEASURES
 from demur.policy.planning import capacity_for
@@ -142,7 +142,10 @@ def _looser_budgets(study: Study, base: Settings) -> Iterator[Settings]:
 def _by_image(study: Study) -> list[Settings]:
     """Where the error rate is high only because a receipt counts as wrong if any image is."""
     risk, config = study.now.risk or 0, study.present.config
-    inflated = risk > max(HIGH_RISK, 2 * float(study.now.outcomes.wrong.mean()))
+    outcomes = study.now.outcomes
+    inflated = risk > max(HIGH_RISK, 2 * float(outcomes.wrong.mean()))
+    if study.validation.signature.has_fields:  # a policy that accepts no receipt has no risk
+        inflated |= outcomes.grouping.any(outcomes.wrong).mean() > max(HALF, outcomes.wrong.mean())
     return (
         [{"policy.unit": "image"}]
         if inflated and config.unit == "receipt" and not config.fuse
@@ -160,6 +163,7 @@ def _candidates(study: Study, options: list[Option]) -> list[Settings]:
         blocks = [together, *blocks]
     if not any(map(study.offer, blocks)):
         bases = [blocks[0] if blocks else {}, *_by_image(study)]
+        bases = bases[::-1] if study.validation.signature.has_fields else bases
         return [each for base in bases for each in (base, *_looser_budgets(study, base))]
     # Nobody should be told to bear more errors where an option meets the budget as it is.
     return [
