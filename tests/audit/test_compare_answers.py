@@ -57,6 +57,7 @@ RUNS = {
         VENDOR.assign(predicted=VENDOR.predicted.mask(SOME, VENDOR.predicted.str.upper())),
         *(PERCENT, "inputs.match=exact"),
     ),
+    "near names": (VENDOR.replace({"fuel": "day-trip"}), PERCENT),
     "ocr": (OCR, *BY_FIELD),
     "bad": (BAD, *BY_FIELD),
     "bad, no images": (BAD.drop(columns="image").sample(frac=1, random_state=0), *BY_FIELD),
@@ -128,7 +129,9 @@ def test_the_clearly_worse_model_is_worse_in_every_command(run, better, worse):
     assert challenge(lambda: Findings(poor), Findings(good), Terms()).ruling is Ruling.EARNED
 
 
-@pytest.mark.parametrize("name", ["vendor", "ocr", "only judged", "lenient", "receipts"])
+@pytest.mark.parametrize(
+    "name", ["vendor", "mixed case", "near names", "ocr", "only judged", "lenient", "receipts"]
+)
 def test_a_run_beside_itself_has_its_own_figures_and_cannot_be_told_apart(run, name):
     result, own = compared(run, name, name), read_json(run(name) / "metrics.json")["test"]
     assert (result.judgement.verdict, result.regressions, result.notes) == ("cannot tell", [], [])

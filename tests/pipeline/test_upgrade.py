@@ -33,7 +33,8 @@ def edit(path, old, new):
 def test_a_key_that_came_later_asks_for_the_upgrade_that_brings_it(tmp_path, stored):
     params = (old := released_project(tmp_path / "old", stored)) / "params.yaml"
     released = params.read_text()
-    for keys in ("unlabelled: true", "label_map: {No: fuel}, unlabelled: true"):
+    stated = ("confidence_scale: 100", "match: exact", "columns: {confidence: score}")
+    for keys in (*stated, "unlabelled: true", "label_map: {No: fuel}, unlabelled: true"):
         params.write_text(f"{released}\ninputs: {{{keys}}}\n")
         with pytest.raises(InputError, match=r"older than the option\. Run `demur upgrade`"):
             from_params(old / "conf", params)

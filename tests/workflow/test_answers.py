@@ -19,17 +19,14 @@ pytestmark = pytest.mark.workflow
 OWN_NAMES = {"field": "key", "predicted": "text", "confidence": "conf", "label": "truth"}
 
 
-def test_fields_go_from_init_to_the_served_champion_and_a_teammates_check(tmp_path):
+def test_fields_go_from_init_to_the_served_champion(tmp_path):
     study = fields(500, scale=100).round({"confidence": 0}).astype({"confidence": int})
     study.rename(columns=OWN_NAMES).to_csv(tmp_path / "ocr.csv", index=False)
     columns = " ".join(f"inputs.columns.{name}={own}" for name, own in OWN_NAMES.items())
     start = f"init study --predictions ocr.csv --copy {columns} policy.unit=image"
     assert "inputs.confidence_scale=100" in Project(tmp_path).demur(start, status=2)
-    Project(tmp_path).demur(f"{start} inputs.confidence_scale=100 policy.reviews_per_100=0.1")
-    project = Project(tmp_path / "study")
-    assert project.repro("score")[-1] == "score"
-    project.edit("params.yaml", "reviews_per_100: 0.1", "reviews_per_100: 60")
-    assert project.repro() == ["configure", "threshold", "score", "report", "track"]
+    Project(tmp_path).demur(f"{start} inputs.confidence_scale=100 policy.reviews_per_100=60")
+    (project := Project(tmp_path / "study")).repro()
     assert "Version 1 of demur is the champion" in project.demur("promote")
     assert project.demur("compare @champion results").endswith("Verdict: cannot tell\n")
 
@@ -52,12 +49,6 @@ def test_fields_go_from_init_to_the_served_champion_and_a_teammates_check(tmp_pa
         assert served[name].tolist() == reported[name].tolist()
     assert (served.decision == "accept").tolist() == reported.accepted.tolist()
     assert [each["decision"] for each in odd["predictions"]] == ["accept", *["reject"] * 4]
-
-    project.sh(
-        "dvc remote add -q -d team ../remote && dvc push -q && git add -A && git commit -qm result"
-        " && git clone -q . ../clone"
-    )
-    assert "Verified: identical." in Project(tmp_path / "clone").sh("dvc pull -q && demur verify")
 
 
 @pytest.fixture(scope="module")

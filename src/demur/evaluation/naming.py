@@ -12,7 +12,7 @@ from demur.errors import InputError, listing
 from demur.evaluation.findings import Findings
 from demur.inputs.dataset import categories
 from demur.policy.policy import Policy
-from demur.policy.wrong import NONE_OF_THESE
+from demur.policy.wrong import NONE_OF_THESE, Match
 from demur.serving.reading import plain
 from demur.serving.stated import class_key
 
@@ -63,17 +63,18 @@ class Naming:
         if not (stated := [each for run in runs if (each := run.bundle.contract.stated)]):
             return cls({}, label_map)
         names = [sorted({*run.bundle.contract.classes, *_labels(run)}) for run in runs]
-        every = [*label_map.values(), *(name for own in names for name in own)]
+        every = [*label_map.values(), *(name for own in names for name in own), NONE_OF_THESE]
         key = {name: plain(class_key(name, "exact")) for name in every}
+        match: Match = "loose" if any(each.match == "loose" for each in stated) else "exact"
         usual, told_apart = {key[name]: name for name in every}, set()
         for own in names:
-            last = {key[name]: name for name in own}
-            told_apart |= {key[name] for name in own if last[key[name]] != name}
-        kept = told_apart if all(each.match == "exact" for each in stated) else set()
-        spelt = {name: name if key[name] in kept else usual[key[name]] for name in every}
-        mapped = {spelt.get(old, old): spelt[new] for old, new in label_map.items()}
+            last = {key[name]: class_key(name, match) for name in own}
+            told_apart |= {key[name] for name in own if last[key[name]] != class_key(name, match)}
+        spelt = {name: name if key[name] in told_apart else usual[key[name]] for name in every}
         return cls(
-            {old: new for old, new in spelt.items() if old != new}, mapped, told_apart > kept
+            {old: new for old, new in spelt.items() if old != new},
+            {spelt.get(old, old): spelt[new] for old, new in label_map.items()},
+            joins=any(len({spelt[name] for name in own}) < len(own) for own in names),
         )
 
     def name(self, own: str) -> str:
