@@ -9,6 +9,7 @@ from demur.live.monitor import one_batch, over_time
 from demur.live.monitor.traffic import Traffic, images_of
 from demur.live.monitor.watches import TOLERATED_SHARE, watches
 from demur.policy.budget import Budget
+from demur.serving.stated import Stated
 from demur.statistics.categories import Categories
 from demur.statistics.outcomes import Outcomes
 from demur.statistics.profile import reference
@@ -22,7 +23,8 @@ SOURCES = ["phone", "scanner", "fax"]
 class Rates:
     """Shares of images. Two sources are alike, and the study has not seen the third.
 
-    Confidences are uniform up to `surest`. Every accept is checked.
+    Confidences are uniform up to `surest`. Every accept is checked. With `levels`, the classes are
+    fields, and confidences take only those values.
     """
 
     unit: str = "receipt"
@@ -34,6 +36,7 @@ class Rates:
     surest: float = 1.0
     new: float = 0.0
     rejected: float = 0.0
+    levels: tuple[float, ...] = ()
 
     @property
     def budget(self):
@@ -52,13 +55,16 @@ class Rates:
         answer, review, error, rank, source, reject = luck
         b = answer < self.answered_b
         wrong = error < np.where(b, self.wrong_b or self.wrong, self.wrong)
+        confidence = 0.5 + self.surest * rank / 2
+        if self.levels:
+            confidence = np.take(self.levels, np.searchsorted(self.levels, confidence))
         return images_of(
             day=first_day + receipt // receipts,
             receipt=first_day * receipts + receipt,
             source=np.where(source < self.new, 2, source > (1 + self.new) / 2),
             predicted=np.where(reject < self.rejected, -1, b),
             label=b ^ wrong,
-            confidence=0.5 + self.surest * rank / 2,
+            confidence=confidence,
             accepted=(review >= self.reviewed) & (reject >= self.rejected),
         )
 
@@ -69,13 +75,17 @@ class Rates:
             predicted != seen["label"], seen["accepted"], Grouping(receipt, receipt)
         )
         sources = Categories(seen["source"], SOURCES)
-        return bundle_of(
+        stated = {"may_tie": True, "fields": ["a", "b"]} if self.levels else {}
+        seen = outcomes, seen["confidence"], predicted, sources, self.unit
+        bundle = bundle_of(
             classes=["a", "b"],
-            validation=reference(outcomes, seen["confidence"], predicted, sources, self.unit),
+            validation=reference(*seen, **stated),
             sources=dict.fromkeys(SOURCES[:2], SourceTemperature(2.0, False, "")),
             budget=budget or self.budget,
             unit=self.unit,
         )
+        contract = replace(bundle.contract, stated=Stated(fields=True) if stated else None)
+        return replace(bundle, contract=contract)
 
 
 def traffic(bundle, *parts):

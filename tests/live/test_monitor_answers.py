@@ -11,9 +11,13 @@ from PIL import Image
 from pytest import approx
 
 from demur import Bundle
+from demur.cli.run_arguments import logged_run
 from demur.live.decide.batch_folder import DecidedBatch
+from demur.live.monitor.overview import overview
+from demur.tracking.monitoring import log_trends
 from tests.live.loop import decided
 from tests.samples import answers, audit, demur_says, fields, read_json
+from tests.stored.unpack import FORMAT_2, released_project
 
 LEVELS = (0, 0.8, 0.95, 1)
 FIELDS = ["date", "shop", "till", "total"]
@@ -210,6 +214,18 @@ def test_a_device_that_spoils_every_field_is_blamed_and_no_field(unit, request):
     assert out.startswith("ALARM: Too many accepted answers from the source 'scanner' are wrong.")
 
 
+def test_a_bad_date_is_caught_in_a_small_batch_though_receipts_have_many_lines(tmp_path_factory):
+    def with_lines(table):
+        lines = [table[table.field == "shop"].assign(image=table.image + str(n)) for n in range(30)]
+        return pd.concat([table, *lines], ignore_index=True)
+
+    settings = "policy.unit=image", "policy.reviews_per_100=500"
+    policy = audited(tmp_path_factory, with_lines(fields(800, scale=100)), *settings)
+    day = with_lines(day_of(receipts=80))
+    day.loc[day.field == "date", "predicted"] = "?"
+    assert ("risk", None, "date") in subjects(monitored(policy, answered(policy, day, "mon"))[1])
+
+
 def test_a_fields_limit_its_confidence_and_the_mix_name_it(by_field):
     day = day_of()
     till = day.field == "till"
@@ -276,3 +292,20 @@ def test_the_account_holds_the_wrong_answers_that_got_through(kind, request):
     assert total["through"]["wrong"]["low"] <= truth <= total["through"]["wrong"]["high"]
     assert total["through"]["wrong"]["value"] == approx(truth, rel=0.25)
     assert ("All but the receipts count fields" in out) == (kind == "by_field")
+
+
+@pytest.mark.workflow
+def test_each_fields_series_is_logged_under_a_key_that_mlflow_takes(tmp_path_factory, monkeypatch):
+    renamed = {"field": {"total": "total (€)"}}
+    policy = audited(tmp_path_factory, fields(400, scale=100).replace(renamed), "policy.unit=image")
+    monkeypatch.chdir(released_project(Path("study").resolve(), FORMAT_2))
+    day = spoilt(day := day_of(), day.field == "date").replace(renamed)
+    batch = Path(answered(policy, day, "mon"))
+    found = overview(Bundle.load(policy / "bundle.json"), [batch], 0.01).trends
+    with logged_run("@champion") as (store, champion):
+        run_id = re.search(r"\((\w{32})\)", log_trends(store, champion, found, ""))[1]
+        logged = store.client.get_run(run_id).data
+    risks = {key: v for key, v in logged.metrics.items() if re.match("by_field/.*risk", key)}
+    assert len(risks) == 4 and risks["by_field/date.risk_percent"] == max(risks.values()) > 40
+    assert logged.metrics["receipts"] == 400
+    assert "for the field 'date' are wrong" in logged.tags["mlflow.note.content"]

@@ -7,6 +7,7 @@ import pytest
 from pytest import approx
 
 from demur.live.monitor import one_batch, over_time
+from demur.live.monitor.watches import TOLERATED_SHARE, watches
 from demur.policy.budget import Budget
 from demur.statistics.sequential import MEAN_WEIGHTS, RISES, SHARE_WEIGHTS, Detector, Series
 from tests.live.simulated import Rates, in_one_batch, listed, over_days, traffic, with_levels
@@ -87,6 +88,35 @@ def test_all_alarms_together_are_rarely_false_in_200_days(usual, budget):
         seen = traffic(usual.bundle(random, budget), usual.draw(random, 200, 11))
         false.append(bool(over_days(with_levels(over_time, listed(seen)), seen)))
     assert at_most(false, 0.05)
+
+
+TIED = Rates("image", most_images=3, reviewed=0.3, wrong=0.05, levels=(0.52, 0.55, 0.6, 1))
+
+
+def test_fields_with_tied_confidences_have_each_watch_once_and_share_the_five_percent():
+    random = np.random.default_rng(0)
+    every = listed(traffic(TIED.bundle(random), TIED.draw(random, 1, 300)))
+    assert len({(subject(w), w.event, w.falling) for w in every}) == len(every)
+    assert {w.kind for w in every if w.predicted == "a"} == {"reviews", "confidence", "risk"}
+    assert sum(one_batch.levels(every)) == approx(0.05)
+    assert np.sum(over_time.levels(every)) == approx(0.05)
+
+
+@pytest.mark.simulation
+def test_quiet_days_of_fields_with_tied_confidences_rarely_raise_an_alarm():
+    """The overall confidence and one field's risk keep to their own part of the 5%."""
+
+    def wanted(watch):
+        return subject(watch) in (("confidence", None, None), ("risk", None, "a"))
+
+    random, false = np.random.default_rng(0), []
+    for _ in range(DRAWS):
+        seen = traffic(TIED.bundle(random, receipts=500), TIED.draw(random, 200, 3))
+        every = watches(seen.bundle, seen.census(), (), TOLERATED_SHARE)
+        once, daily = (with_levels(monitor, every, wanted) for monitor in (one_batch, over_time))
+        false.append((bool(in_one_batch(once, seen)), bool(over_days(daily, seen))))
+    for each, pairs in zip(np.transpose(false), (once, daily), strict=True):
+        assert at_most(each, np.sum([level for _, level in pairs]))
 
 
 def test_one_row_a_receipt_pays_the_likelihood_ratio():

@@ -136,13 +136,15 @@ def _days(found: Trends, trend: Trend) -> Grid:
     mix = [past.predicted_share(classes.index(name)).hits / past.images for name in trend.classes]
     unrechecked = found.history.unrechecked(*part)
     reviews, wrong = _usual_reviews(found, part), _usual_risk(found, part).value
-    usual = ["", number(reviews.value, ".1f"), "", "", "" if wrong is None else f"{wrong:.1%}", ""]
+    rejects = _kind(part) == "source"  # a reject has no field
+    usual = ["", number(reviews.value, ".1f"), *[""] * rejects]
+    usual += ["", "" if wrong is None else f"{wrong:.1%}", ""]
     rows = [Row(f"{reviews.name}, as in validation", usual + [f"{s:.0%}" for s in mix], (), "thin")]
     for day, name in enumerate(found.history.batches):
         figures = [
             (trend.receipts[day], ","),
             (trend.reviews_per_100[day], ".1f"),
-            (trend.reject_rate[day] if _kind(part) == "source" else None, ".1%"),
+            *[(trend.reject_rate[day], ".1%")] * rejects,
             (f"{trend.wrong[day]:,} / {trend.labelled[day]:,}", ""),
             (risk[day], ".1%"),
             (unrechecked[day], ","),
@@ -151,7 +153,7 @@ def _days(found: Trends, trend: Trend) -> Grid:
         cells = ["" if value is None else format(value, style) for value, style in figures]
         style = "flagged" * (trend.began is not None and day >= trend.began)
         rows.append(Row(f"{day + 1}: {shown(name)}", cells, (), style))
-    headings = ["batch", "receipts", "reviews per 100", "rejected", "wrong / checked"]
+    headings = ["batch", "receipts", "reviews per 100", *["rejected"] * rejects, "wrong / checked"]
     which = "field" if bundle.contract.has_fields else "answered"
     headings += ["share wrong", "not rechecked", *(f"{which} {shown(n)}" for n in trend.classes)]
     return Grid(headings, rows)

@@ -44,6 +44,7 @@ class Reference:
     `mixed_labels` says whether some receipt's images had different labels, and `most_images` how
     many the largest receipt had. Bundles of format 1 know neither. `lacking` is the share of images
     whose true class the model lacks, below each edge in turn and above the last, if there are any.
+    `most_by_field` is how often each field stood in one receipt at most.
     """
 
     edges: list[float]
@@ -53,6 +54,7 @@ class Reference:
     most_images: int | None = None
     lacking: list[float] | None = None
     by_field: dict[str, Profile] = field(default_factory=dict, repr=False)
+    most_by_field: dict[str, int] = field(default_factory=dict, repr=False)
 
     def chance_of_error(self, confidence: Floats) -> Floats:
         """A calibrated confidence assumes that the true class is one of the model's."""
@@ -153,7 +155,10 @@ def reference(
         return dict(zip(names, _profiles(*each, edges, unit, runs), strict=True))
 
     by_source = sliced(sources) if sources else {}
-    by_field = sliced(Categories(predicted, fields)) if fields else {}
     (overall,) = _profiles(outcomes, confidence, predicted, edges, unit)
-    most_images = int(np.bincount(outcomes.grouping.receipt).max())
-    return Reference(edges, overall, by_source, most_images=most_images, by_field=by_field)
+    receipt, named = outcomes.grouping.receipt, Categories(predicted, fields)
+    found = Reference(edges, overall, by_source, most_images=int(np.bincount(receipt).max()))
+    if not fields:
+        return found
+    most = {name: int(np.bincount(receipt[rows]).max()) for name, rows in named.groups()}
+    return replace(found, by_field=sliced(named), most_by_field=most)

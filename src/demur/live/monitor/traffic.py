@@ -40,12 +40,16 @@ class Lacking:
 
 @dataclass(frozen=True)
 class Traffic:
-    """The field `source` of the `images` numbers the `sources`, and `day` the `days`."""
+    """The field `source` of the `images` numbers the `sources`, and `day` the `days`.
+
+    `predicted` names the class or the field, if these are the images of one.
+    """
 
     bundle: Bundle
     images: Array
     sources: Sequence[str]
     days: int = 1
+    predicted: str = ""
 
     def census(self) -> Census:
         width = self.bundle.contract.width + 1
@@ -66,7 +70,7 @@ class Traffic:
     @cached_property
     def by_class(self) -> dict[str, "Traffic"]:
         groups = Categories(self.valid.images["predicted"], self.bundle.contract.classes).groups()
-        return {name: self.valid.where(rows) for name, rows in groups}
+        return {name: replace(self.valid.where(rows), predicted=name) for name, rows in groups}
 
     def of(self, source: str | None, predicted: str | None) -> "Traffic":
         if source is not None:
@@ -91,7 +95,9 @@ class Traffic:
     def counts(self, flags: Bools) -> Series:
         """Each receipt's flagged images."""
         (receipt, sizes, day), past = self._receipts, self.bundle.baseline
-        most = self.bundle.policy.max_images or (past and past.most_images) or 1
+        # Bets are sized for the largest receipt, and a long one still has just one date.
+        known = past and past.most_by_field.get(self.predicted, past.most_images)
+        most = self.bundle.policy.max_images or known or 1
         return Series(np.bincount(receipt[flags], minlength=len(day)), sizes, day, self.days, most)
 
     def _a_row_a_receipt(self, flags: Bools) -> Series:
