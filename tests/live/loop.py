@@ -41,8 +41,8 @@ def collect(batch, answers, *flags):
     return demur_says("collect", batch, path, *flags)
 
 
-def project_on(receipts, monkeypatch, model=None):
-    init(receipts.parent, model or receipts, receipts)
+def project_on(receipts, monkeypatch, model=None, settings=()):
+    init(receipts.parent, model or receipts, receipts, settings)
     monkeypatch.chdir(receipts.parent)
 
 

@@ -1,14 +1,20 @@
 """The desk for a model that reads fields of free text, on synthetic receipts."""
 
 import io
+import json
+import re
 
+import numpy as np
+import openpyxl
 import pandas as pd
 import pytest
+from PIL import Image
 
 from demur.live.collect.answers import NO_ANSWER, UNSURE, Answer, ReviewAnswers, ReviewedBatch
 from demur.live.decide.batch_folder import DecidedBatch
-from tests.live.loop import as_text, decided
-from tests.samples import audit, demur_says, fields
+from demur.live.decide.spreadsheet import guarded, unguarded
+from tests.live.loop import as_text, collect, decided, project_on, snapshot
+from tests.samples import answers, audit, demur_says, fields, read_json
 
 STUDY = fields(400, scale=100)
 SETTINGS = ("inputs.confidence_scale=100", "policy.unit=image", "policy.spot_check_share=0.3")
@@ -58,3 +64,396 @@ def test_a_label_is_the_field_where_the_value_matches_and_past_their_end_where_n
     assert reviewed.label[:6].tolist() == [4, 0, 2, 1, UNSURE, NO_ANSWER]
     assert reviewed.first_label[:4].tolist() == [4, 0, 4, 1]
     assert reviewed.lacking_names == {}
+
+
+class Desk:
+    """A project with a decided day."""
+
+    def __init__(self, folder, monkeypatch, policy, day, *flags, study=None, settings=SETTINGS):
+        self.study, self.batch, self.day = study or folder / "study.csv", folder / "mon", day
+        if not study:
+            STUDY.to_csv(self.study, index=False)
+        project_on(self.study, monkeypatch, settings=settings)
+        self.said = decided(policy, day, self.batch, *flags).out
+
+    def sheet(self, name="queue.csv", filled=True):
+        sheet = as_text(self.batch / name)
+        rows = sheet.item.str.split("-").str[1].astype(int)
+        return sheet.assign(label=self.day.label[rows].tolist()) if filled else sheet
+
+    def collect(self, sheet, *flags):
+        return collect(self.batch, sheet, *flags)
+
+    @property
+    def final(self):
+        return as_text(self.batch / "labels.csv")
+
+    def joined(self):
+        return as_text(self.study).query("receipt_id.str.startswith('mon')")
+
+
+@pytest.fixture
+def desk(policy, tmp_path, monkeypatch):
+    return lambda day, *flags, **more: Desk(tmp_path, monkeypatch, policy, day, *flags, **more)
+
+
+def doubted(**changes):
+    """A day on which every field is in the queue."""
+    return day_of(**changes).assign(confidence=lambda day: day.confidence / 5 + 10)
+
+
+def test_true_values_reach_the_final_labels_and_the_study_letter_for_letter(desk, tmp_path):
+    day = doubted()
+    day.loc[day.index % 20 == 3, "label"] = "(empty)"
+    desk = desk(day)
+    said = desk.collect(sheet := desk.sheet())
+    assert said.status == 0, said.err
+    assert not re.search(
+        "image|class|logit|none of these", (desk.said + said.out).replace(str(tmp_path), "")
+    )
+    assert {*desk.final.by} == {"reviewer"}
+    assert [*map(unguarded, desk.final.label)] == day.label.replace("(empty)", "").tolist()
+    sample = day[day.receipt_id.isin(sheet.receipt_id[sheet.reason == "sample"])]
+    columns = ["receipt_id", "field", "predicted", "label"]
+    assert desk.joined()[columns].to_numpy().tolist() == sample[columns].to_numpy().tolist()
+    assert "(empty)" in desk.joined().label.tolist()
+    assert desk.joined().confidence.astype(float).tolist() == pytest.approx(
+        sample.confidence.tolist()
+    )
+    before = snapshot(tmp_path)
+    assert (desk.collect(sheet).status, snapshot(tmp_path)) == (0, before)
+
+
+def test_a_shown_value_is_confirmed_by_a_mark_and_the_sample_shows_none(desk):
+    desk = desk(day := doubted())
+    sheet, true = desk.sheet(filled=False), desk.sheet().label
+    blind = sheet.reason == "sample"
+    assert {*sheet.predicted[blind], *sheet.confidence[blind]} == {""}
+    assert {"(empty)", "'=Equal Goods", "'007"} <= {*sheet.predicted}
+    right = sheet.predicted.map(unguarded) == true
+    sheet = sheet.assign(confirm=np.where(right, "x", ""), label=true.mask(right, ""))
+    sheet.loc[right.idxmax(), "confirm"] = ""
+    assert desk.collect(sheet).status == 0
+    answered = desk.final.by == "reviewer"
+    assert (~answered).sum() == 1
+    assert [*map(unguarded, desk.final.label[answered])] == day.label[answered].tolist()
+
+
+@pytest.mark.parametrize("value", ["007", "7", "=1+1", "'007", "'=x", "'tis", "-5.50", "TRUE", "@"])
+def test_a_guarded_value_comes_back_exactly(value):
+    assert unguarded(guarded(value)) == value
+    assert not guarded(value).startswith(tuple("=+-@0T"))
+
+
+def test_marks_and_values_are_never_taken_for_each_other(desk):
+    desk = desk(doubted())
+    sheet = desk.sheet(filled=False)
+    shown = sheet.index[(sheet.reason != "sample") & (sheet.field == "shop")]
+    blind = sheet.index[sheet.reason == "sample"]
+    cases = {
+        "looks like a confirmation": (shown[0], {"label": "OK"}),
+        "write x there to confirm": (shown[1], {"confirm": "Corner Shop"}),
+        "is confirmed, but the label is 'Other'": (shown[2], {"confirm": "x", "label": "Other"}),
+        "'Other' is confirmed, but the model": (shown[3], {"confirm": "x", "predicted": "Other"}),
+        "the column 'predicted' has 'Typed over'": (shown[4], {"predicted": "Typed over"}),
+        "no value was shown here": (blind[0], {"confirm": "x"}),
+        "the column 'predicted' has 'Typed in'": (blind[1], {"predicted": "Typed in"}),
+        "the column 'confidence' has '0.50'": (blind[2], {"confidence": "0.50"}),
+    }
+    for row, cells in cases.values():
+        sheet.loc[row, [*cells]] = [*cells.values()]
+    said = desk.collect(sheet)
+    assert (said.status, [words for words in cases if words not in said.err]) == (2, [])
+    assert said.err.count("\n  ") == len(cases)
+    assert desk.collect(sheet.loc[shown[:1]].assign(label="text: OK")).status == 0
+    assert desk.final.query("by == 'reviewer'").label.tolist() == ["OK"]
+
+
+# The field, what the model read, and what a spreadsheet made of the reviewer's typing.
+RESHAPED = [
+    ("till", "007", "7"),
+    ("till", "001", "7"),
+    ("till", "7", "7"),
+    ("total", "14.20", "14.2"),
+    ("total", "14.20", "14,2"),
+    ("total", "14.25", "14,25"),
+    ("total", "14.70", "14.2"),
+    ("total", "", "14"),
+    ("total", "14.2", "14.2"),
+    ("date", "03/04/2026", "3/4/2026"),
+    ("date", "03/04/2026", "04/03/2026"),
+    ("date", "03/04/2O26", "2026-04-03"),
+    ("date", "", "03/04/26"),
+    ("date", "", "46115"),
+    ("shop", "03/04/2026 8:13:39 PM", "03/04/2026 20:13"),
+    ("shop", "7-11", "11-Jul"),
+    ("shop", "1234567890123", "1.23E+12"),
+    ("shop", "1234567890123456789", "1234567890123450000"),
+    ("shop", "+60123456", "60123456"),
+    ("shop", "+603-1234", "-631"),
+    ("shop", "1,234.50", "1234.5"),
+    ("shop", "(5.00)", "-5"),
+    ("shop", "6%", "6.00%"),
+    ("shop", "Equal Goods", "#NAME?"),
+]
+
+
+def with_cases(cases):
+    """Each in a receipt of its own. Returns the day, and those rows."""
+    day = doubted()
+    rows = [day.index[day.field == field][at] for at, (field, *_) in enumerate(cases)]
+    day.loc[rows, ["predicted", "label"]] = [case[1:] for case in cases]
+    return day, rows
+
+
+def test_a_value_that_a_spreadsheet_may_have_reshaped_is_asked_about_in_the_sample_too(desk):
+    day, rows = with_cases(RESHAPED)
+    desk = desk(day)
+    sheet = desk.sheet().set_index("image").loc[day.image[rows]].reset_index()
+    sheet = sheet[sheet.field == sheet.image.map(day.loc[rows].set_index("image").field)]
+    assert {*sheet.reason} == {"sample", "low_confidence"}
+    # In files of their own, since one reshaped value casts doubt on the rest of its file.
+    for at in range(len(sheet)):
+        sheet.iloc[[at]].to_csv(f"{at}.csv", index=False)
+    said = demur_says("collect", desk.batch, *(f"{at}.csv" for at in range(len(sheet))))
+    asked = re.findall("the label '(.*)' may have been reshaped", said.err)
+    assert (said.status, asked) == (2, [cell for *_, cell in RESHAPED])
+    assert "14.20" not in said.err
+    assert desk.collect(sheet.assign(label="Text: " + sheet.label), "--insist").status == 0
+    assert desk.final.label[rows].tolist() == [cell for *_, cell in RESHAPED]
+
+
+def test_ordinary_corrections_are_taken_as_they_are(desk):
+    cases = [
+        ("total", "14,25", "14.25"),
+        ("total", "14.2", "14.20"),
+        ("total", "$9.55", "9.55"),
+        ("total", "-16.65", "-10.65"),
+        ("till", "7", "007"),
+        ("till", "120", "126"),
+        ("date", "03/04/2026", "08/04/2026"),
+        ("date", "3/10/2026", "13/10/2026"),
+        ("date", "09/03/2926", "09/03/2026"),
+        ("shop", "7", "1"),
+        ("shop", "Tis", "'Tis"),
+        ("shop", "1.2E+10", "1.2E+10"),
+    ]
+    day, rows = with_cases(cases)
+    desk = desk(day)
+    said = desk.collect(desk.sheet())
+    assert said.status == 0, said.err
+    assert desk.final.label[rows].tolist() == [cell for *_, cell in cases]
+
+
+def test_a_workbook_tells_text_from_numbers_and_dates(desk, tmp_path):
+    cases = [("till", "007", "7"), ("total", "14,25", "14.25"), ("date", "", "03/04/2026")]
+    day, rows = with_cases(cases)
+    desk = desk(day)
+    sheet = desk.sheet()
+    places = [sheet.index[sheet.item.str.endswith(f"-{row}")][0] + 2 for row in rows]
+    book = openpyxl.Workbook()
+    for line in [sheet.columns, *sheet.to_numpy()]:
+        book.active.append([*line])
+    for cell in (cell for line in book.active for cell in line):
+        cell.data_type = "s"
+    book.save(tmp_path / "text.xlsx")
+    for place, value in zip(places, [7, 14.25, pd.Timestamp("2026-04-03").date()], strict=True):
+        book.active.cell(place, sheet.columns.get_loc("label") + 1).value = value
+    book.save(tmp_path / "typed.xlsx")
+    said = demur_says("collect", desk.batch, "typed.xlsx")
+    assert (said.status, sorted(map(int, re.findall(r"row (\d+)", said.err)))) == (
+        2,
+        sorted(places),
+    )
+    assert demur_says("collect", desk.batch, "text.xlsx").status == 0
+    assert [*map(unguarded, desk.final.label)] == day.label.tolist()
+
+
+def test_a_column_sorted_alone_is_stopped_but_not_a_day_with_many_wrong(desk):
+    day = day_of()
+    day.loc[np.random.default_rng(0).random(len(day)) < 0.36, "predicted"] = "misread"
+    desk = desk(day)
+    sheet = desk.sheet()
+    said = desk.collect(sheet.assign(label=sorted(sheet.label)))
+    assert (said.status, "fields). Was the column 'label' sorted" in said.err) == (2, True)
+    assert desk.collect(sheet).status == 0
+
+
+def test_second_opinions_compare_values_by_the_rule_and_a_lead_settles_the_rest(desk):
+    day = doubted()
+    day["predicted"] = day.label
+    desk = desk(day)
+    sheet = desk.sheet()
+    at = sheet.index[(sheet.reason == "sample") & (sheet.field == "shop")][:4]
+    rows = sheet.item[at].str.split("-").str[1].astype(int).tolist()
+    model = day.label[rows].tolist()
+    sheet.loc[at, "label"] = [model[0].upper(), "Other Shop", "(empty)", "007"]
+    assert desk.collect(sheet, "--reviewer", "ana").status == 0
+    recheck = desk.sheet("recheck.csv", filled=False).set_index("image").loc[day.image[rows[1:]]]
+    assert ({*recheck.predicted}, "confirm" in recheck) == ({""}, False)
+    second = recheck.reset_index().assign(label=["OTHERSHOP", model[2].lower(), "(empty)"])
+    assert desk.collect(second, "--reviewer", "ben").status == 0
+    disputed = desk.sheet("disputed.csv", filled=False)
+    shown = disputed[["field", "first_answer", "second_answer"]].to_numpy().tolist()
+    assert shown == [["shop", "'007", "(empty)"]]
+    assert "reshaped" in desk.collect(disputed.assign(label="7"), "--correct").err
+    assert desk.collect(disputed.assign(label="(empty)"), "--correct").status == 0
+    study = desk.joined().query("field == 'shop'").set_index("receipt_id").label
+    wanted = [model[0].upper(), "Other Shop", model[2].lower(), "(empty)"]
+    assert study[day.receipt_id[rows]].tolist() == wanted
+    assert desk.final.loc[rows[3], ["label", "by"]].tolist() == ["", "reviewer"]
+    desk.collect(sheet.loc[at[:1]].assign(label="unsure"), "--correct")
+    assert desk.final.loc[rows[0], ["label", "by"]].tolist() == ["", "pending"]
+    assert day.receipt_id[rows[0]] not in desk.joined().receipt_id.tolist()
+
+
+def test_fields_share_one_picture_in_the_batch_its_task_and_what_is_gathered(desk, tmp_path):
+    day = doubted(receipts=8)
+    (tmp_path / "in/mon/photos").mkdir(parents=True)
+    for shade, name in enumerate(day.image.unique()):
+        Image.new("L", (8, 8), 20 * shade).save(tmp_path / "in" / name)
+    desk = desk(day, "--images", tmp_path / "in", "--capacity", 100)
+    assert "The day's work is 32 fields" in desk.said
+    tasks = [task["data"] for task in read_json(desk.batch / "label-studio/tasks-001.json")]
+    assert [(len(task["images"]), len(task["asked"])) for task in tasks] == [(1, 4)] * 8
+    sheet = desk.sheet()
+    blind = sheet[sheet.reason == "sample"]
+    for task in tasks:
+        hidden = task["receipt_id"] in blind.receipt_id.tolist()
+        assert ("read" not in json.dumps(task["asked"])) == hidden
+    assert desk.collect(sheet.drop(columns="item")).status == 0
+    said = demur_says("gather", desk.batch, "--out", tmp_path / "kept")
+    kept, others = as_text(tmp_path / "kept/manifest.csv"), day[~day.image.isin(blind.image)]
+    assert f"Fields in {tmp_path / 'kept'}: {len(others)}" in said.out
+    assert kept[["field", "label"]].equals(others[["field", "label"]].reset_index(drop=True))
+    assert len([*(tmp_path / "kept/images").iterdir()]) == len(others) / 4 > 0
+
+
+def save(table, path):
+    if path.suffix == ".npz":
+        np.savez(path, **{name: np.array(table[name].tolist()) for name in table})
+    elif path.suffix == ".jsonl":
+        table.to_json(path, orient="records", lines=True)
+    else:
+        getattr(table, f"to_{path.suffix[1:]}")(path, index=False)
+
+
+@pytest.mark.parametrize(
+    ("suffix", "kept"),
+    [(".csv", "both"), (".parquet", "correct"), (".jsonl", "both"), (".npz", "both")],
+)
+def test_the_sample_joins_in_the_names_scale_and_judgements_of_the_study(
+    desk, tmp_path, suffix, kept
+):
+    right = STUDY.predicted == STUDY.label
+    study = STUDY.assign(confidence=STUDY.confidence / 100, correct=right)
+    study = (
+        study.assign(correct=right.map({True: "yes", False: "no"})) if suffix == ".csv" else study
+    )
+    study = study.drop(columns=["label"] * (kept == "correct")).rename(
+        columns={"predicted": "text"}
+    )
+    save(study, path := tmp_path / f"study{suffix}")
+    settings = ["inputs.columns.predicted=text"]
+    desk = desk(day := doubted().assign(correct="the model says so"), study=path, settings=settings)
+    said = desk.collect(sheet := desk.sheet())
+    assert said.status == 0, said.err
+    sample = day[day.receipt_id.isin(sheet.receipt_id[sheet.reason == "sample"])]
+    readers = {
+        ".csv": as_text,
+        ".parquet": pd.read_parquet,
+        ".jsonl": lambda path: pd.DataFrame(map(json.loads, path.read_text().splitlines())),
+        ".npz": lambda path: pd.DataFrame(dict(np.load(path))),
+    }
+    grown = readers[suffix](path)
+    new = grown[len(study) :]
+    assert ([*grown], {*grown.correct}) == ([*study], {*study.correct})
+    assert new.text.fillna("").tolist() == sample.predicted.tolist()
+    assert new.correct.isin([True, "yes"]).tolist() == (sample.predicted == sample.label).tolist()
+    assert new.confidence.astype(float).tolist() == pytest.approx(
+        (sample.confidence / 100).tolist()
+    )
+    fixed = sheet[sheet.reason == "sample"].query("field == 'shop'").assign(label="Other")
+    assert "had a label corrected" in desk.collect(fixed[:5], "--correct").out
+    if kept == "correct":
+        assert audit(tmp_path / "again", path, *settings, "policy.unit=image").status == 0
+
+
+LEVELS = [0.5, 0.8, 0.95, 1]
+CLASSES = answers(1200, levels=LEVELS, scale=100)
+
+
+@pytest.fixture(scope="module")
+def vendor(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("vendor")
+    assert audit(folder, CLASSES, *SETTINGS, "policy.reviews_per_100=40").status == 0
+    return folder
+
+
+def test_a_reviewer_can_give_a_class_that_the_study_never_had(vendor, tmp_path, monkeypatch):
+    day = answers(100, levels=LEVELS, scale=100, seed=1)
+    day = day.assign(receipt_id="mon" + day.receipt_id)
+    day.loc[0, ["predicted", "label"]] = ["Pharmacy", "pharmacy"]
+    CLASSES.to_csv(path := tmp_path / "study.csv", index=False)
+    desk = Desk(tmp_path, monkeypatch, vendor, day, study=path)
+    assert "not on offer: 'Pharmacy'" in (desk.batch / "label-studio/tasks-001.json").read_text()
+    sheet = desk.sheet()
+    at = sheet.index[sheet.reason == "sample"][:3]
+    sheet.loc[at, "label"] = ["PHARMACY", "Books", "none of these"]
+    assert "write 'new:' in front" in desk.collect(sheet).err
+    sheet.loc[at[1], "label"] = "new: Books"
+    said = desk.collect(sheet)
+    assert said.status == 0, said.err
+    assert desk.final.loc[0, ["label", "by"]].tolist() == ["Pharmacy", "reviewer"]
+    joined = desk.joined().set_index("receipt_id").label[sheet.receipt_id[at]]
+    assert joined.tolist() == ["Pharmacy", "Books", "none of these"]
+    said = desk.collect(sheet.loc[at[2:]].assign(label="books"), "--correct")
+    assert "1 in the study had a label corrected" in said.out
+    assert audit(tmp_path / "again", path, *SETTINGS, "policy.reviews_per_100=40").status == 0
+
+
+@pytest.mark.parametrize("seed", [2, 3])
+def test_tied_confidences_do_not_make_another_receipt_the_unlabelled_one(
+    vendor, tmp_path, monkeypatch, seed
+):
+    """The study has the day of the seed 2, and the other one has the same ids and image names."""
+    waiting, day = (answers(100, levels=LEVELS, scale=100, seed=each) for each in (2, seed))
+    waiting, day = (each.assign(receipt_id="mon" + each.receipt_id) for each in (waiting, day))
+    study = pd.concat([CLASSES.assign(image="old/" + CLASSES.image), waiting.assign(label="")])
+    study.to_csv(path := tmp_path / "study.csv", index=False)
+    settings = [*SETTINGS, "inputs.unlabelled=true"]
+    desk = Desk(tmp_path, monkeypatch, vendor, day, study=path, settings=settings)
+    sheet = desk.sheet()
+    assert desk.collect(sheet).status == 0
+    sample = day.receipt_id.isin(sheet.receipt_id[sheet.reason == "sample"])
+    assert (
+        sample & (day.predicted == waiting.predicted) & (day.confidence == waiting.confidence)
+    ).any()
+    labels = desk.joined().set_index("receipt_id").label[day.receipt_id]
+    assert labels.tolist() == day.label.where(sample & (seed == 2), "").tolist()
+
+
+@pytest.mark.workflow
+def test_two_days_of_real_ocr_fields(real, tmp_path, monkeypatch):
+    table = as_text(real / "receipt_fields.csv")
+    part = pd.factorize(table.receipt_id)[0] % 8
+    table[part > 1].to_csv(study := tmp_path / "study.csv", index=False)
+    settings = [*SETTINGS, "policy.max_risk=0.15"]
+    project_on(study, monkeypatch, settings=settings)
+    for number in range(2):
+        policy = tmp_path / f"policy{number}"
+        assert audit(policy, study, *settings).status in (0, 1)
+        day, before = table[part == number].reset_index(drop=True), len(as_text(study))
+        decided(policy, day, batch := tmp_path / f"day{number}", "--images", real / "receipts")
+        for name, reviewer in (("queue.csv", "ana"), ("recheck.csv", "ben")):
+            sheet = as_text(batch / name)
+            sheet["label"] = sheet.image.map(day.set_index("image").label)
+            said = collect(batch, sheet, "--reviewer", reviewer)
+            assert (said.status, len(sheet) > 0) == (0, True), said.err
+        final, sample = (
+            as_text(batch / "labels.csv"),
+            pd.read_csv(batch / "decisions.csv")["sample"],
+        )
+        wanted = day.label.where(final.by == "reviewer", day.predicted)
+        assert [*map(unguarded, final.label)] == [*map(unguarded, wanted)]
+        assert as_text(study).label[before:].tolist() == day.label[sample].tolist()

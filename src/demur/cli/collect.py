@@ -2,7 +2,8 @@
 
 ANSWERS is a filled queue.csv or recheck.csv, as a spreadsheet saves it, or Label Studio's JSON,
 JSON-MIN or CSV export. Answers outside the fair sample would bias the study, so they go to the
-batch's folder training instead.
+batch's folder training instead. For a field, type its value under `label`, or put an x under
+`confirm` if the one shown is right.
 """
 
 from argparse import ArgumentParser, Namespace

@@ -55,7 +55,7 @@ def _table(path: Path, sheet: Sequence[Sequence[Any]], is_header: IsHeader) -> C
     return under_header(path, header, [(np.arange(above, len(sheet)) + 1, columns)])
 
 
-def _sheets(path: Path) -> dict[str, Any]:
+def sheets_of(path: Path) -> dict[str, Any]:
     from python_calamine import CalamineError, CalamineWorkbook
 
     try:
@@ -71,7 +71,7 @@ def _sheets(path: Path) -> dict[str, Any]:
 
 def read_xlsx(path: Path, is_header: IsHeader) -> Cells:
     found, seen = {}, []
-    for name, sheet in _sheets(path).items():
+    for name, sheet in sheets_of(path).items():
         try:
             found[name] = _table(path, sheet, is_header)
         except NoHeader as missing:

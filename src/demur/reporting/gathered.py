@@ -12,7 +12,8 @@ MOST_CLASSES = 12
 def gathered_lines(done: Gathered, out: Path) -> Iterator[str]:
     common = [f"{name!r} {count:,}" for name, count in done.labels.most_common(MOST_CLASSES)]
     by_class = ", ".join(common + ["..."] * (len(done.labels) > MOST_CLASSES)) or "none"
-    yield f"Batches read: {done.batches:,}. Images in {out}: {done.labels.total():,} ({by_class})."
+    kind = "Fields" if done.has_fields else "Images"
+    yield f"Batches read: {done.batches:,}. {kind} in {out}: {done.labels.total():,} ({by_class})."
     if done.classless:
         yield f"Answered `none of these`, and listed apart in {CLASSLESS}: {done.classless:,}."
     if done.repeated:

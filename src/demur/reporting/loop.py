@@ -13,7 +13,9 @@ from demur.live.collect.merging import Effect
 from demur.live.collect.sample import Uneven
 from demur.live.decide.batch_folder import DecidedBatch
 from demur.live.decide.queue import Place
-from demur.reporting.text import counted, shown
+from demur.live.decide.sheets import CONFIRM
+from demur.policy.wrong import EMPTY
+from demur.reporting.text import Words, counted, shown
 from demur.statistics.arrays import Bools
 from demur.statistics.staffing import work_like
 
@@ -21,10 +23,15 @@ NO_SAMPLE = (
     "This policy draws no fair sample, so no answer can join the study or measure live risk. To "
     "get one, put `spot_check_share: 0.02` under policy in params.yaml, rerun and promote."
 )
+TYPING = (
+    "In a spreadsheet, format `label` as Text before typing, so that 007 and 14.20 stay as they "
+    f"are. Where a value is shown and right, an x under `{CONFIRM}` will do. Write {EMPTY} for an "
+    "empty value."
+)
 KINDS = {"decision": "with the decision", "source": "from the source", "predicted": "answered"}
 EFFECTS = {
     Effect.SECOND: "Second opinions recorded: {}.",
-    Effect.CORRECTED: "Answers replaced by another class: {}.",
+    Effect.CORRECTED: "Answers replaced by another {answer}: {}.",
     Effect.WITHDRAWN: "Answers replaced by `unsure`, and so pending again: {}.",
     Effect.SETTLED: "Disputes settled: {}.",
     Effect.OUTDATED: "Answers passed over, since later ones have replaced them: {}. To bring one "
@@ -37,10 +44,15 @@ EFFECTS = {
 MOST_NAMED = 10
 
 
+def _words(batch: DecidedBatch) -> Words:
+    return Words.of(batch.bundle.contract)
+
+
 def _capacity(batch: DecidedBatch) -> Iterator[str]:
     if not (capacity := batch.label.capacity):
         return
-    place, unit, past = batch.column("place"), batch.bundle.policy.unit, batch.bundle.baseline
+    place, words, past = batch.column("place"), _words(batch), batch.bundle.baseline
+    unit = words.unit(batch.bundle.policy.unit)
     work = batch.units(batch.queued & (place != Place.WAITING))
     yield f"The day's work is {counted(work, unit)}, for a capacity of {capacity.units:,}."
     if work > capacity.units:
@@ -53,16 +65,17 @@ def _capacity(batch: DecidedBatch) -> Iterator[str]:
         yield (
             f"{counted(batch.units(over), unit)} to review did not fit, and took the model's "
             f"answer. Expect about {errors:,.1f} more wrong labels among their "
-            f"{counted(len(confidence), 'image')}. No error budget covers those."
+            f"{counted(len(confidence), words.row)}. No error budget covers those."
         )
 
 
 def _final_labels(reviewed: ReviewedBatch) -> str:
     by, unsure = Counter(reviewed.by.tolist()), int((reviewed.label == UNSURE).sum())
+    row = _words(reviewed.batch).row
     sources = {"model": "by the model", "reviewer": "by reviewers", "overflow": "by overflow"}
     given = "".join(f"{by[name]:,} {words}, " for name, words in sources.items() if by[name])
     return (
-        f"Final labels of the images, in {reviewed.batch.folder / LABELS}: {given}"
+        f"Final labels of the {row}s, in {reviewed.batch.folder / LABELS}: {given}"
         f"{by['pending']:,} pending{f' (of which {unsure:,} unsure)' * bool(unsure)}."
     )
 
@@ -80,10 +93,11 @@ def decided_text(reviewed: ReviewedBatch, new: bool) -> str:
         batch.column("place") == Place.SPARE,
     )
     parts = (queued, queued & (decision != "accept"), decision == "reject", spare)
+    row, unit = _words(batch).row, _words(batch).unit(policy.unit)
     total, held, rejects, extra = map(batch.units, parts)
     lines.append(
-        f"Decided {counted(len(sizes), 'receipt')} with {counted(len(decision), 'image')}. The "
-        f"queue holds {counted(total, policy.unit)}: {held - rejects:,} to review, {rejects:,} "
+        f"Decided {counted(len(sizes), 'receipt')} with {counted(len(decision), row)}. The "
+        f"queue holds {counted(total, unit)}: {held - rejects:,} to review, {rejects:,} "
         f"rejected, {f'{extra:,} next most doubtful to fill spare capacity, ' * bool(extra)}and "
         f"{total - held - extra:,} more for the fair sample of "
         f"{counted(batch.count(sample), 'receipt')}."
@@ -102,14 +116,14 @@ def decided_text(reviewed: ReviewedBatch, new: bool) -> str:
     lines += _capacity(batch)
     if "picture_hash" in batch.rows.column_names:
         lost = queued & (batch.column("picture_hash") == "") & (decision != "reject")
-        if names := [*map(shown, batch.column("image")[lost])]:
+        if names := [*map(shown, dict.fromkeys(batch.column("image")[lost]))]:
             lines.append(
                 f"Warning: --images lacks {len(names):,} of the queue's: {listing(names)}."
             )
     if most and sizes.max() > most:
         name = batch.column("receipt_id")[batch.receipt == sizes.argmax()][0]
         lines.append(
-            f"Warning: The receipt '{shown(name)}' has {sizes.max():,} images, but `max_images` is "
+            f"Warning: The receipt '{shown(name)}' has {sizes.max():,} {row}s, but `max_images` is "
             f"{most:,}, and the guarantee rests on that. Raise it, rerun and promote."
         )
     lines += [] if policy.spot_checks.share else [f"Note: {NO_SAMPLE}"]
@@ -118,6 +132,7 @@ def decided_text(reviewed: ReviewedBatch, new: bool) -> str:
         f"Fill in the column `label` of {folder / 'queue.csv'}, or import "
         f"{folder / 'label-studio'} into Label Studio. Then run `demur collect`."
     )
+    lines += [TYPING] * batch.has_fields
     return "\n".join(lines)
 
 
@@ -179,13 +194,18 @@ def collected_text(done: Collected, receipts: str) -> str:
         f"are kept for training, in {batch.folder / 'training'}": done.for_training,
     }
     first, *_, last = places
+    row, answer = _words(batch).row, "value" if batch.has_fields else "class"
     counts = (label >= 0, label == UNSURE, (label == NO_ANSWER) & batch.queued)
     answered, unsure, blank = (int(each.sum()) for each in counts)
     lines = [
-        f"Of the queue's images, {answered:,} are answered, {unsure:,} unsure and "
+        f"Of the queue's {row}s, {answered:,} are answered, {unsure:,} unsure and "
         f"{blank:,} blank. Of its receipts:",
         *(f"  {n:,} {place}" for place, n in places.items() if n or place in (first, last)),
-        *(text.format(f"{n:,}") for each, text in EFFECTS.items() if (n := done.effects[each])),
+        *(
+            text.format(f"{n:,}", answer=answer)
+            for each, text in EFFECTS.items()
+            if (n := done.effects[each])
+        ),
         *map(_uneven, done.uneven),
     ]
     if done.restored.any():
@@ -194,7 +214,8 @@ def collected_text(done: Collected, receipts: str) -> str:
             "To keep one out, answer it `unsure` and collect that with --correct."
         )
     if blank and not done.effects:
-        lines.append("Warning: No answer was found. Only the column `label` is read.")
+        read = f"columns `label` and `{CONFIRM}` are" if batch.has_fields else "column `label` is"
+        lines.append(f"Warning: No answer was found. Only the {read} read.")
     if done.known and done.by_id_alone:
         lines.append(
             "Warning: Without pictures, nothing shows whether those that went nowhere "

@@ -36,6 +36,11 @@ class Answer:
     study_label: str = ""
 
     @property
+    def is_sure(self) -> bool:
+        """An empty value is an answer too."""
+        return self.label is not None
+
+    @property
     def shown(self) -> str:
         return "unsure" if self.label is None else self.study_label or self.label or EMPTY
 

@@ -21,6 +21,7 @@ from demur.files import exact_lines
 from demur.inputs.cells import HEADER_WITHIN, cell_text, read_utf8
 from demur.inputs.delimited import separator_of
 from demur.inputs.formats import JSON_LINES
+from demur.inputs.header import is_stated
 from demur.inputs.npz import CLASS_LISTS
 from demur.inputs.table import Table
 from demur.policy.wrong import OFFERED
@@ -64,7 +65,9 @@ def _delimited(table: Table, drop: Collection[int], rows: Sequence[list[Any]], o
             cells = "".join(separator + name * (number == header) for name in added)
             lines[number] = text + cells + lines[number][len(text) :]
     kept = [text for number, text in lines.items() if number not in drop]
-    firsts = (table.cell(name, row) for name in table.columns for row in range(min(len(table), 9)))
+    # A value of 14,20 is text, and says nothing of how the file writes its numbers.
+    numbers = ["confidence"] if is_stated(table.columns) else table.columns
+    firsts = (table.cell(name, row) for name in numbers for row in range(min(len(table), 9)))
     commas = any(cell.lstrip("-").replace(",", "", 1).isdigit() and "," in cell for cell in firsts)
 
     def written(value: Any) -> str:
@@ -101,9 +104,9 @@ def _typed(values: Sequence[Any], kind: Any) -> Any:
 
 
 def _require_ids(table: Table, name: str, whole_numbers: bool, kind: object) -> None:
-    """Only ids and labels may turn into text, since demur reads their 7 and '7' alike."""
+    """Only ids, answers and labels may turn into text, since demur reads their 7 and '7' alike."""
     standard = dict(zip(table.own_names, table.standard_names, strict=False)).get(name)
-    if not (whole_numbers and standard in ("image", "receipt_id", "label")):
+    if not (whole_numbers and standard in ("image", "receipt_id", "label", "predicted", "field")):
         raise InputError(
             f"{name!r} has the type {kind}, which cannot hold what the new rows have for it, or "
             "a blank. Store it as text, or leave it out."

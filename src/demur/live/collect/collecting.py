@@ -18,9 +18,10 @@ from demur.live.collect.answers import ReviewAnswers, ReviewedBatch
 from demur.live.collect.matching import Matched, among, match
 from demur.live.collect.merging import Effect, Merged
 from demur.live.collect.sample import Uneven, joining, uneven_gaps, whole_receipts
+from demur.live.collect.stated_study import ClassStudy, FieldStudy
 from demur.live.collect.study import Study, open_study
 from demur.live.decide.batch_folder import DecidedBatch, keep_out_of_git, picture_name
-from demur.policy.wrong import UNLABELLED
+from demur.policy.wrong import EMPTY, UNLABELLED
 from demur.serving.reading import column_key
 from demur.statistics.arrays import Array, Bools, Ints
 from demur.statistics.splitting import SIDES, first_spellings, sides
@@ -93,13 +94,16 @@ def _export(reviewed: ReviewedBatch, rows: Ints, ids: Array) -> None:
     )
     if not (len(rows) or folder.exists()):
         return
-    lines: list[Sequence[object]] = [["image", "receipt_id", "source", "label"]]
+    more = ["field"] * batch.has_fields
+    lines: list[Sequence[object]] = [["image", "receipt_id", "source", *more, "label"]]
     for row in rows.tolist():
         name = picture_name(images[row]) if batch.label.has_pictures else images[row]
         if batch.label.has_pictures:
             copy_picture(batch.read_picture(images[row]), folder / name)
         label = lacking.get(row, reviewed.standings[row].present.label)
-        lines.append([name, ids[row], sources[row], label])
+        lines.append(
+            [name, ids[row], sources[row], *(batch.column(n)[row] for n in more), label or EMPTY]
+        )
     write_text(folder / "manifest.csv", "".join(exact_lines(lines)))
 
 
@@ -115,6 +119,7 @@ def _usable(batch: DecidedBatch) -> Bools:
 def _stale(merged: Merged, matched: Matched, study: Study, fair: Bools) -> Iterator[str]:
     """The receipts of this batch whose labels in the study are to be replaced or withdrawn."""
     standings, filled = merged.reviewed.standings, {*study.spelt(merged.reviewed.answers.filled)}
+    predicted = merged.reviewed.batch.column("predicted")
     ours = matched.present | among(matched.ids, filled)
     unwritten = {*study.spelt(merged.reviewed.answers.unwritten)}
     asked = unwritten.union(matched.ids[[*merged.changed, *merged.insisted]])
@@ -125,7 +130,10 @@ def _stale(merged: Merged, matched: Matched, study: Study, fair: Bools) -> Itera
             theirs = study.rows_of[name]
         elif -1 in theirs:
             continue
-        wanted = [study.name_for(standings[row].present) if fair[row] else None for row in rows]
+        wanted = [
+            study.name_for(standings[row].present, predicted[row]) if fair[row] else None
+            for row in rows
+        ]
         differs = [*map(study.name_at, theirs)] != wanted or merged.respelt.intersection(rows)
         if differs or name in unwritten:
             yield name
@@ -206,5 +214,13 @@ def _collect(merged: Merged, study: Study, split: SplitConfig) -> Collected:
 
 
 def collect(merged: Merged, inputs: InputsConfig, split: SplitConfig) -> Collected:
-    with open_study(inputs, merged.reviewed.batch.bundle) as study:
+    bundle = merged.reviewed.batch.bundle
+    kind = (
+        FieldStudy
+        if bundle.contract.has_fields
+        else ClassStudy
+        if bundle.contract.stated
+        else Study
+    )
+    with open_study(inputs, bundle, kind) as study:
         return _collect(merged, study, split)

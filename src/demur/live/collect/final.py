@@ -11,6 +11,7 @@ from demur.live.collect.answers import ReviewedBatch
 from demur.live.collect.replies import DISPUTED, read_answers
 from demur.live.decide.batch_folder import DecidedBatch, item
 from demur.live.decide.sheets import entries_of, write_queue, write_sheet, write_studio
+from demur.live.decide.spreadsheet import guarded
 
 LABELS, RECHECKS, DISPUTES = "labels.csv", "recheck.csv", "disputed.csv"
 RECHECK_TASKS = "label-studio-recheck"
@@ -66,14 +67,16 @@ def write_rechecks(reviewed: ReviewedBatch, typed: dict[str, tuple[str, str]]) -
 def write_disputes(reviewed: ReviewedBatch, typed: dict[str, tuple[str, str]]) -> None:
     """For a lead, who may see every answer."""
     batch, rows = reviewed.batch, []
-    images, ids = batch.column("image"), batch.column("receipt_id")
+    names, shown = [*map(batch.column, naming(batch))], guarded if batch.has_fields else str
     for row, each in reviewed.standings.items():
         if each.awaits == "lead" and each.second:
-            both = (each.first.shown, each.first.reviewer, each.second.shown, each.second.reviewer)
+            both = [
+                cell for by in (each.first, each.second) for cell in (shown(by.shown), by.reviewer)
+            ]
             label, reviewer = typed.get(name := item(batch.label.id, row), ("", ""))
-            rows.append([images[row], ids[row], *both, label, reviewer, name])
+            rows.append([*(column[row] for column in names), *both, label, reviewer, name])
     if rows:
-        header = ["image", "receipt_id", *DISPUTED, "label", "reviewer", "item"]
+        header = [*naming(batch), *DISPUTED, "label", "reviewer", "item"]
         write_sheet(batch.folder / DISPUTES, batch, header, rows)
     else:
         (batch.folder / DISPUTES).unlink(missing_ok=True)

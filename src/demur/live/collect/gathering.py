@@ -32,7 +32,7 @@ PICTURE = re.compile(r"images/[0-9a-f]{32}(\.\w+)?")
 
 @dataclass(frozen=True)
 class Kept:
-    """One answered picture. `name` is the one that it has in its batch."""
+    """One answered picture, or `field` of one. `name` is the one that it has in its batch."""
 
     digest: str
     receipt_id: str
@@ -40,6 +40,7 @@ class Kept:
     label: str
     batch: Path
     name: str
+    field: str | None = None
 
     @property
     def image(self) -> str:
@@ -48,14 +49,21 @@ class Kept:
         return f"images/{self.digest[:32]}{suffix[0] if suffix else ''}"
 
     @property
+    def is_classless(self) -> bool:
+        return self.label == NONE_OF_THESE and self.field is None
+
+    @property
     def row(self) -> tuple[str, ...]:
-        batch = self.batch.resolve().name
-        return self.image, self.receipt_id, self.source, self.label, batch, self.name
+        batch, more = self.batch.resolve().name, [] if self.field is None else [self.field]
+        return self.image, self.receipt_id, self.source, self.label, batch, self.name, *more
 
 
 @dataclass
 class Gathered:
-    """`labels` counts images by their label. The numbers count images too, but for `batches`."""
+    """`labels` counts images by their label. The numbers count images too, but for `batches`.
+
+    Where the batches have fields, all of them count those, and `labels` by their name.
+    """
 
     batches: int = 0
     labels: Counter[str] = field(default_factory=Counter)
@@ -65,6 +73,7 @@ class Gathered:
     in_sample: int = 0
     without_pictures: list[Path] = field(default_factory=list)
     classes_changed: bool = False
+    has_fields: bool = False
 
 
 def _batches(folders: Sequence[Path]) -> list[DecidedBatch]:
@@ -79,9 +88,13 @@ def _kept(batch: DecidedBatch) -> Iterator[Kept]:
         return
     try:
         with manifest.open(encoding="utf-8-sig", newline="") as file:
-            rows = [[row[key] for key in HEADER[:4]] for row in csv.DictReader(file, restval="")]
-        for name, receipt, source, label in rows:
-            yield Kept(file_digest(folder / name), receipt, source, label, batch.folder, name)
+            keys = [*HEADER[:4], *["field"] * batch.has_fields]
+            rows = [[row[key] for key in keys] for row in csv.DictReader(file, restval="")]
+        digests = {
+            name: file_digest(folder / name) for name in dict.fromkeys(row[0] for row in rows)
+        }
+        for name, receipt, source, label, *more in rows:
+            yield Kept(digests[name], receipt, source, label, batch.folder, name, *more)
     except (KeyError, UnicodeError, csv.Error, FileNotFoundError) as error:
         raise InputError(
             f"{folder} is not as `demur collect` wrote it ({error}). Collect that batch again."
@@ -89,14 +102,15 @@ def _kept(batch: DecidedBatch) -> Iterator[Kept]:
 
 
 def _in_sample(batch: DecidedBatch) -> set[str]:
-    pictures = map(batch.picture, batch.column("image")[batch.column("sample")])
+    pictures = map(batch.picture, {*batch.column("image")[batch.column("sample")]})
     return {file_digest(path) for path in pictures if path.is_file()}
 
 
 def _merged(batches: Sequence[DecidedBatch], done: Gathered) -> list[Kept]:
     """Each picture once, with its latest answer. A receipt keeps its id unless that is taken."""
     sampled = set().union(*map(_in_sample, batches))
-    pictures: dict[str, Kept] = {}
+    pictures: dict[tuple[str, str | None], Kept] = {}
+    owners: dict[str, str] = {}
     taken: set[str] = set()
     for batch in batches:
         receipts = defaultdict(list)
@@ -106,15 +120,16 @@ def _merged(batches: Sequence[DecidedBatch], done: Gathered) -> list[Kept]:
             if any(kept.digest in sampled for kept in images):
                 done.in_sample += len(images)
                 continue
-            same = [pictures[kept.digest].receipt_id for kept in images if kept.digest in pictures]
+            same = [owners[kept.digest] for kept in images if kept.digest in owners]
             others = (f"{name}~{number}" for number in count(2))
             free = next(n for n in others if n not in taken) if name in taken else name
             taken.add(receipt := same[0] if same else free)
             for kept in images:
-                if earlier := pictures.get(kept.digest):
+                if earlier := pictures.get((kept.digest, kept.field)):
                     done.repeated += 1
-                    done.relabelled += earlier.label != kept.label
-                pictures[kept.digest] = replace(kept, receipt_id=receipt)
+                    done.relabelled += not batch.same(earlier.label, kept.label)
+                pictures[kept.digest, kept.field] = replace(kept, receipt_id=receipt)
+                owners[kept.digest] = receipt
     return [*pictures.values()]
 
 
@@ -134,12 +149,12 @@ def _own_tables(out: Path) -> list[str]:
     return [*tables.values()]
 
 
-def _write(pictures: Sequence[Kept], out: Path) -> None:
+def _write(pictures: Sequence[Kept], out: Path, has_fields: bool) -> None:
     """In an order that lets a killed run be repeated."""
     texts = {}
-    for name in TABLES:
-        rows = (k.row for k in pictures if (k.label == NONE_OF_THESE) == (name == CLASSLESS))
-        texts[name] = "".join(exact_lines([HEADER, *rows]))
+    for name in TABLES[:1] if has_fields else TABLES:
+        rows = (k.row for k in pictures if k.is_classless == (name == CLASSLESS))
+        texts[name] = "".join(exact_lines([[*HEADER, *["field"] * has_fields], *rows]))
     digests = [hashlib.sha256(text.encode()).hexdigest() for text in texts.values()]
     write_json(out / MARK, sorted({*_own_tables(out), *digests}))
     keep_out_of_git(out)
@@ -160,7 +175,9 @@ def gather(folders: Sequence[Path], out: Path) -> Gathered:
     batches = [batch for batch in batches if batch.label.has_pictures]
     if not batches:
         raise InputError("These batches were decided without pictures, so none can be gathered.")
-    pictures = _merged(batches, done)
+    if len(kinds := {batch.has_fields for batch in batches}) > 1:
+        raise InputError("Some of these batches hold fields, and some classes. Gather them apart.")
+    pictures, done.has_fields = _merged(batches, done), kinds.pop()
     if not (pictures or (out / MARK).exists()):
         raise InputError(
             "These batches keep no answers for training. Those are the answers outside the fair "
@@ -169,8 +186,10 @@ def gather(folders: Sequence[Path], out: Path) -> Gathered:
         )
     out.mkdir(parents=True, exist_ok=True)
     with locked(out / ".gather.lock"):
-        _write(pictures, out)
-    done.batches, done.labels = len(batches), Counter(kept.label for kept in pictures)
-    done.classless = done.labels.pop(NONE_OF_THESE, 0)
-    done.classes_changed = len({frozenset(each.bundle.contract.classes) for each in batches}) > 1
+        _write(pictures, out, done.has_fields)
+    classed = [kept for kept in pictures if not kept.is_classless]
+    done.batches, done.classless = len(batches), len(pictures) - len(classed)
+    done.labels = Counter(kept.label if kept.field is None else kept.field for kept in classed)
+    offered = {frozenset(each.bundle.contract.classes) for each in batches}
+    done.classes_changed = len(offered) > 1 and not done.has_fields
     return done

@@ -1,6 +1,7 @@
 """Which of a batch's receipts the study has: from this batch, unlabelled, or from elsewhere."""
 
-from collections import defaultdict
+import math
+from collections import Counter, defaultdict
 from collections.abc import Collection
 from contextlib import suppress
 from dataclasses import dataclass
@@ -12,6 +13,7 @@ from demur.inputs.image_store import ImageStore
 from demur.inputs.images import Unreadable
 from demur.live.collect.answers import ReviewAnswers
 from demur.live.collect.sample import whole_receipts
+from demur.live.collect.stated_study import StatedRows
 from demur.live.collect.study import Study
 from demur.live.decide.batch_folder import DecidedBatch
 from demur.models.inference import content_digest
@@ -20,6 +22,8 @@ from demur.statistics.arrays import Array, Bools
 
 # Saved probabilities are often rounded to two or three digits.
 SAME_SCORES = 0.011
+# Stated answers show two receipts to be one where chance would make them agree this rarely.
+CHANCE = 1e-3
 
 
 @dataclass(frozen=True)
@@ -69,6 +73,43 @@ def _pair_by_scores(
     return paired
 
 
+def _pair_by_answers(
+    batch: DecidedBatch, study: Study, ids: Array, filled: Collection[str]
+) -> dict[int, int]:
+    """By row, the study's with the same id, answer and confidence.
+
+    Confidences tie, so that must be unlikely by chance: for the receipt, or for all the shared ids.
+    """
+    if not (
+        isinstance(study, StatedRows) and study.answers and (filled or UNLABELLED in study.labels)
+    ):
+        return {}
+    shared = np.flatnonzero(among(ids, study.rows_of) & (batch.predicted_index >= 0))
+    theirs, counts, pairs = study.answers, Counter(study.answers), dict[int, int]()
+    names = study.table.text("image").to_pylist() if "image" in study.table.columns else None
+    free, chances = {name: [*study.rows_of[name]] for name in ids[shared]}, defaultdict(list)
+    for row, record in zip(shared.tolist(), batch.records(shared), strict=True):
+        answer = study.answer_in(record)
+        alike = [at for at in free[ids[row]] if theirs[at] == answer]
+        # Among a receipt's photos with one answer, only the name says which is which.
+        named = [
+            at
+            for at in alike
+            if len(alike) == 1 or not names or names[at].replace("\\", "/") == record["image"]
+        ]
+        if named:
+            pairs[row] = named[0]
+            free[ids[row]].remove(named[0])
+            chances[ids[row]].append((counts[answer] - 1) / len(theirs))
+    rarest = {name: min(each) for name, each in chances.items()}
+    same_day = len(pairs) == len(shared) and math.prod(rarest.values()) <= CHANCE
+    return {
+        row: at
+        for row, at in pairs.items()
+        if same_day or rarest[ids[row]] <= CHANCE or ids[row] in filled
+    }
+
+
 def match(batch: DecidedBatch, answers: ReviewAnswers, study: Study, wanted: Bools) -> Matched:
     """Only the `wanted` rows' pictures are compared."""
     ids, images = np.array(study.spelt(batch.column("receipt_id")), object), batch.column("image")
@@ -97,11 +138,13 @@ def match(batch: DecidedBatch, answers: ReviewAnswers, study: Study, wanted: Boo
         others = taken & ~alike & ~among(ids, unseen) & ~whole_receipts(batch.receipt, ~wanted)
         ids, renamed, taken = np.where(others, other_ids, ids), renamed | others, taken & ~others
     fills: dict[int, int] = {}
+    answered = _pair_by_answers(batch, study, ids, filled)
     for name, rows in rows_of.items():
         theirs = study.rows_of[name]
         if name in filled or (study.labels[theirs] == UNLABELLED).all():
             at = {hashes[each]: each for each in theirs} if hashes else {}
             paired = [at[own[row]] for row in rows if own.get(row) in at]
+            paired = paired or [answered[row] for row in rows if row in answered]
             paired = paired or _pair_by_scores(batch, study, rows, theirs)
             if len(paired) == len(rows) and sorted(paired) == theirs:
                 fills |= dict(zip(rows, paired, strict=True))

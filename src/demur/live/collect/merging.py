@@ -8,11 +8,12 @@ from pathlib import Path
 
 import numpy as np
 
-from demur.live.collect.answers import Answer, ReviewAnswers, ReviewedBatch, Standing
+from demur.live.collect.answers import Answer, ReviewAnswers, ReviewedBatch, Same, Standing
 from demur.live.collect.chance import only_by_chance
 from demur.live.collect.replies import Replies, Reply
 from demur.live.collect.sample import disagreeing
 from demur.live.decide.batch_folder import DecidedBatch, item
+from demur.policy.wrong import compared_as
 from demur.serving.reading import plain
 
 SETTLE = "keep one, or in Label Studio mark one as the ground truth"
@@ -63,12 +64,17 @@ def _on_recheck(new: Answer, earlier: Sequence[Answer], standing: Standing | Non
         return Effect.UNWANTED
     if new.label is None:
         return Effect.UNSURE_SECOND
-    gave_one = any(_same_person(new, each) for each in earlier if each.label)
+    gave_one = any(_same_person(new, each) for each in earlier if each.is_sure)
     return Effect.SAME_PERSON if gave_one else Effect.SECOND
 
 
 def effect_of(
-    new: Answer, earlier: Sequence[Answer], standing: Standing | None, correct: bool, copy: bool
+    new: Answer,
+    earlier: Sequence[Answer],
+    standing: Standing | None,
+    correct: bool,
+    copy: bool,
+    same: Same,
 ) -> Effect:
     """`new.kind` says whether it answers the queue or a recheck.
 
@@ -79,17 +85,20 @@ def effect_of(
         return _on_recheck(new, earlier, standing)
     if standing is None:
         return Effect.FIRST
-    present, alike = standing.present, [each for each in earlier if each.says_as(new)]
+    present, alike = standing.present, [each for each in earlier if each.says_as(new, same)]
     own = [each for each in alike if each.kind == new.kind]
     repeated = bool(own) and (copy or any(plain(new.reviewer) == plain(e.reviewer) for e in own))
     insists = correct and not (standing.second and repeated)
-    if new.says_as(present):
-        return Effect.SETTLED if insists and standing.awaits == "lead" else Effect.NOTHING
+    if new.says_as(present, same):
+        if insists and standing.awaits == "lead":
+            return Effect.SETTLED
+        respelt = insists and not repeated and not new.says_as(present)
+        return Effect.CORRECTED if respelt else Effect.NOTHING
     if present.label is None and not standing.second and not (alike and not correct):
         return Effect.FIRST
     if insists:
         changed = Effect.SETTLED if standing.awaits == "lead" else Effect.CORRECTED
-        return changed if new.label else Effect.WITHDRAWN
+        return changed if new.is_sure else Effect.WITHDRAWN
     if new.kind == "second" and (own or new.label is None):
         return Effect.NOTHING
     return Effect.OUTDATED if alike else Effect.CLASH
@@ -108,18 +117,18 @@ def _merge_round(
 ) -> ReviewedBatch:
     """The answers to the queue, or those to the recheck."""
     batch, recorded, standings = before.batch, before.answers, before.standings
-    images, chosen = batch.column("image"), dict[int, tuple[Reply, Effect]]()
+    keys, same, chosen = batch.keys, batch.same, dict[int, tuple[Reply, Effect]]()
     copies = {
         reply.file
         for reply in replies
         if (was := standings.get(reply.row))
         and (was.awaits != "lead" and was.present.kind != "ruling")
-        and reply.answer.says_as(was.present)
+        and reply.answer.says_as(was.present, same)
     }
     for reply in replies:
         row, new, was = reply.row, reply.answer, standings.get(reply.row)
-        effect = effect_of(new, recorded.of(images[row]), was, correct, reply.file in copies)
-        if reply.settles and was and was.awaits == "lead" and new.label:
+        effect = effect_of(new, recorded.of(keys[row]), was, correct, reply.file in copies, same)
+        if reply.settles and was and was.awaits == "lead" and new.is_sure:
             effect = Effect.SETTLED
             if not correct:
                 merged.problems.append(f"{reply.file} settles disputes; add --correct to do that")
@@ -130,23 +139,23 @@ def _merge_round(
         if effect == Effect.CLASH and was:
             said = (was.second if new.kind == "second" else None) or was.present
             merged.problems.append(
-                f"{_where(reply)}: {images[row]!r} was collected as {said.shown!r} and is now "
-                f"{new.shown!r}; add --correct if that is meant"
+                f"{_where(reply)}: {batch.described(row)} was collected as {said.shown!r} and "
+                f"is now {new.shown!r}; add --correct if that is meant"
             )
         elif effect not in RECORDED:
             merged.effects[effect] += 1
-        elif rival is None or (new.label and not rival.answer.label):
+        elif rival is None or (new.is_sure and not rival.answer.is_sure):
             chosen[row] = reply, effect
-        elif new.label and not new.says_as(rival.answer):
+        elif new.is_sure and not new.says_as(rival.answer, same):
             merged.problems.append(
-                f"{_where(reply)}: {images[row]!r} is labelled {new.shown!r}, but {_where(rival)} "
-                f"has {rival.answer.shown!r}; {SETTLE}"
+                f"{_where(reply)}: {batch.described(row)} is labelled {new.shown!r}, but "
+                f"{_where(rival)} has {rival.answer.shown!r}; {SETTLE}"
             )
     history = {}
     for row, (reply, effect) in chosen.items():
         ruling = row in standings and standings[row].second
         answer = replace(reply.answer, kind="ruling") if ruling else reply.answer
-        history[images[row]] = [*recorded.of(images[row]), answer]
+        history[keys[row]] = [*recorded.of(keys[row]), answer]
         merged.effects[effect] += 1
         if effect != Effect.SECOND and row in standings:
             merged.respelt.update(
@@ -156,7 +165,9 @@ def _merge_round(
     if not history:
         return before
     checked = before.checked
-    present = {images[r]: Standing.of(history[images[r]], checked[r]).present.label for r in chosen}
+    present = {
+        keys[r]: Standing.of(history[keys[r]], checked[r], same).present.label for r in chosen
+    }
     labels = dict(sorted((recorded.labels | present).items()))
     answers: ReviewAnswers = replace(recorded, labels=labels, history=recorded.history | history)
     return ReviewedBatch(batch, answers)
@@ -165,6 +176,7 @@ def _merge_round(
 def come_apart(merges: Sequence[Merged], replies: Replies) -> Iterator[str]:
     """Each file is tested whole, whichever batches it holds, and only if it says something new."""
     pairs, new = defaultdict[Path, dict[object, tuple[str, str, float]]](dict), set[Path]()
+    nouns = defaultdict[Path, str](lambda: "receipts")
     for merged in merges:
         batch = merged.reviewed.batch
         predicted, confidence = batch.column("predicted"), batch.column("confidence")
@@ -172,17 +184,24 @@ def come_apart(merges: Sequence[Merged], replies: Replies) -> Iterator[str]:
         for reply in replies.of_batch.get(batch.label.id, []):
             row, label = reply.row, reply.answer.label
             new.update([reply.file] * (row in merged.fresh))
-            if reply.answer.kind == "first" and label in classes and predicted[row] is not None:
+            if reply.answer.kind != "first" or label is None or predicted[row] is None:
+                continue
+            if batch.has_fields:  # unlike a receipt's photos, each has a value of its own
+                typed, read = (compared_as(each, "loose") for each in (label, predicted[row]))
+                pairs[reply.file][batch.label.id, row] = typed, read, confidence[row]
+                nouns[reply.file] = "fields"
+            elif label in classes:
                 receipt = batch.label.id, batch.receipt[row]
-                pairs[reply.file][receipt] = str(label), predicted[row], confidence[row]
+                pairs[reply.file][receipt] = label, predicted[row], confidence[row]
     for file in sorted(new & pairs.keys()):
         given, said, sure = zip(*pairs[file].values(), strict=True)
         labels, model = np.split(np.unique([*given, *said], return_inverse=True)[1], 2)
         if only_by_chance(labels, model, np.array(sure)):
             yield (
                 f"the answers in {file} agree with the model only by chance "
-                f"({int((labels == model).sum()):,} of {len(labels):,} receipts). Was the column "
-                "'label' sorted by itself? Undo that, or add --insist if the answers are right"
+                f"({int((labels == model).sum()):,} of {len(labels):,} {nouns[file]}). Was the "
+                "column 'label' sorted by itself? Undo that, or add --insist if the answers are "
+                "right"
             )
 
 

@@ -63,7 +63,8 @@ def uneven_gaps(batch: DecidedBatch, answered: Ints) -> list[Uneven]:
     missing = ~joining(batch, answered)[rows]
     reviewed = (~whole_receipts(receipt, decision == "accept"))[rows].astype(np.intp)
     columns = {"decision": Categories(reviewed, ["accept", "review"])}
-    columns |= {name: categories(batch.rows[name].take(rows)) for name in ("source", "predicted")}
+    kinds = ["source", *["predicted"] * (not batch.has_fields)]
+    columns |= {name: categories(batch.rows[name].take(rows)) for name in kinds}
     tested = []
     for column, values in columns.items() if missing.any() else ():
         for value, part in values.groups():

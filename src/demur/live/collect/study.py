@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 from functools import cache, cached_property
 from pathlib import Path
 from tempfile import gettempdir
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
 import scipy
@@ -16,11 +16,11 @@ from demur.errors import InputError, listing
 from demur.files import clear_scratch, copy_picture, file_digest, locked, real_file, replacing
 from demur.inputs.cells import cell_text
 from demur.inputs.config import InputsConfig
-from demur.inputs.header import SCORES, one_hot_columns
+from demur.inputs.header import ANSWERS, one_hot_columns
 from demur.inputs.image_store import ImageStore
 from demur.inputs.labels import read_labels, study_labels, whole_number
 from demur.inputs.manifest import Manifest
-from demur.inputs.predictions import read_predictions
+from demur.inputs.predictions import SavedPredictions, read_predictions
 from demur.inputs.receipts import STUDY_COLUMNS, by_page, manifest_file, read_manifest
 from demur.inputs.score_columns import table_scores
 from demur.inputs.table import Table, read_table
@@ -31,6 +31,7 @@ from demur.models.card import read_card
 from demur.policy.wrong import NONE_OF_THESE, OFFERED, UNLABELLED, in_classes
 from demur.serving.bundle import Bundle
 from demur.serving.reading import DECLARED, is_score, match_classes
+from demur.serving.stated import Stated
 from demur.statistics.arrays import Array, Ints
 from demur.statistics.splitting import first_spellings
 
@@ -57,12 +58,19 @@ def _other_classes(table: Table, inputs: InputsConfig, classes: Sequence[str]) -
     return f"The study has labels that this batch's model lacks ({names})" if further else ""
 
 
+def _holding(stated: Stated | None) -> str:
+    if not stated:
+        return "every class's score"
+    return "the values of fields" if stated.fields else "a class and a confidence"
+
+
 @dataclass(frozen=True)
 class Study:
     """`labels` index the bundle's `classes`, and then those that it is `lacking`.
 
     `order` has the place there of each class of the file's `logits`. `apart` says why the study
-    can take nothing from this bundle's batches, if it has moved on to another version.
+    can take nothing from this bundle's batches, if it has moved on to another version. New rows
+    must read back letter for letter in the `verbatim` columns.
     """
 
     inputs: InputsConfig
@@ -74,6 +82,8 @@ class Study:
     order: Sequence[int] = ()
     logits: Array | None = None
     apart: str = ""
+    verbatim: ClassVar[Sequence[str]] = ("receipt_id",)
+    misread: ClassVar[str] = "Its ids or labels would read differently."
 
     @classmethod
     def read(cls, file: Path, inputs: InputsConfig, bundle: Bundle) -> "Study":
@@ -87,6 +97,8 @@ class Study:
                 else read_manifest(folder, inputs.columns)
             )
             study = cls(inputs, bundle, table, digest, np.zeros(len(table), np.intp))
+            if bundle.contract.stated:
+                return replace(study, apart=f"{folder} holds pictures, and no model's answers")
             if apart := _other_classes(table, inputs, classes):
                 return replace(study, apart=apart)
             found = study_labels(table, classes, inputs)
@@ -95,7 +107,7 @@ class Study:
             )
         data, table = (
             read_predictions(file, inputs),
-            read_table(file, ["label", SCORES], inputs.columns),
+            read_table(file, ["label", ANSWERS], inputs.columns),
         )
         if "receipt_id" not in table.columns:
             raise InputError(
@@ -105,18 +117,25 @@ class Study:
             )
         study = cls(inputs, bundle, table, digest, np.zeros(len(table), np.intp))
         named, revision = data.signature.classes, data.signature.model_revision
-        if (order := match_classes(classes, named)) is None:
+        if (theirs := _holding(data.signature.stated)) != (own := _holding(bundle.contract.stated)):
+            return replace(study, apart=f"{file} holds {theirs}, and the batch {own}")
+        if not bundle.contract.stated and match_classes(classes, named) is None:
             return replace(study, apart=f"{file} has other classes ({listing(named, 12)})")
         if revision != (decided_by := bundle.contract.model_revision):
             apart = (
-                f"{file} holds the scores of the model {revision or 'without a revision'}, and the "
+                f"{file} holds the {'answers' if bundle.contract.stated else 'scores'} of the "
+                f"model {revision or 'without a revision'}, and the "
                 f"batch those of {decided_by or 'one without'}"
             )
             return replace(study, apart=apart)
+        return study._with_labels(data)
+
+    def _with_labels(self, data: SavedPredictions) -> "Study":
+        order = match_classes(self.classes, data.signature.classes) or []
         labels = np.array([*order, *range(len(order), len(data.signature.label_names)), UNLABELLED])
         lacking, logits = data.signature.lacking, np.asarray(data.scores)
         return replace(
-            study, labels=labels[data.labels], lacking=lacking, order=order, logits=logits
+            self, labels=labels[data.labels], lacking=lacking, order=order, logits=logits
         )
 
     @property
@@ -157,8 +176,8 @@ class Study:
         target = (self.inputs.label_map or {}).get(answer.study_label, "")
         return (NONE_OF_THESE if target is None else target) == answer.label
 
-    def name_for(self, answer: Answer | None) -> str | None:
-        """As `name_at` will give it."""
+    def name_for(self, answer: Answer | None, predicted: str | None = None) -> str | None:
+        """As `name_at` will give it, in a row where the model has `predicted` that."""
         if answer and answer.label == NONE_OF_THESE and self._maps(answer):
             return answer.study_label
         return answer.label if answer else None
@@ -208,6 +227,10 @@ class Study:
 
         return written
 
+    def _judgement(self, answer: Answer | None, row: Record) -> dict[str, Any]:
+        """The cells that say whether the model was right, where a study has such."""
+        return {}
+
     def row(self, at: int) -> dict[str, Any]:
         return {name: self._cell(name, at) for name in self.table.columns}
 
@@ -231,7 +254,8 @@ class Study:
         """Take out the receipts in `drop`, and add the rows with their pictures."""
         table, spelt = self.table, cache(self._label)
         said = [each and Answer(each.label, study_label=each.study_label) for each in answers]
-        rows = [{**row, OFFERED: "", **spelt(each)} for row, each in zip(rows, said, strict=True)]
+        pairs = zip(rows, said, strict=True)
+        rows = [{**r, OFFERED: "", **spelt(each), **self._judgement(each, r)} for r, each in pairs]
         layout = table.layout if isinstance(table, Manifest) else None
         if layout == "folders":
             edit_class_folders(table, drop, rows, pictures)
@@ -251,29 +275,33 @@ class Study:
         written = _manifest_in(table.path, self.inputs) if self.pictured else table
         gone = sorted(at for name in drop for at in self.rows_of[name])
         kept = np.delete(np.arange(len(table)), gone)
-        ids = table.text("receipt_id").take(kept).to_pylist()
-        ids += [cell_text(row["receipt_id"]) for row in rows]
-        expected = (ids, [*map(self.name_at, kept.tolist()), *map(self.name_for, said)])
+        texts = [
+            [*table.text(name).take(kept).to_pylist(), *(cell_text(row[name]) for row in rows)]
+            for name in self.verbatim
+        ]
+        added = map(self.name_for, said, (cell_text(row.get("predicted")) for row in rows))
+        expected = (texts, [*map(self.name_at, kept.tolist()), *added])
         gone = np.flatnonzero(np.isin(written.numbers, table.numbers[gone])).tolist()
         with replacing(table.path) as scratch:
             try:
                 write_edited(written, gone, rows, scratch)
                 copy = self.read(scratch, self.inputs, self.bundle)
                 names = [*map(copy.name_at, range(len(copy.table)))]
-                if (copy.table.text("receipt_id").to_pylist(), names) != expected:
-                    raise InputError("Its ids or labels would read differently.")
+                if ([copy.table.text(n).to_pylist() for n in self.verbatim], names) != expected:
+                    raise InputError(self.misread)
             except InputError as error:
+                labels = "text" if self.bundle.contract.has_fields else "class names"
                 raise InputError(
                     f"{table.path} was left as it is, since rows cannot be added to it safely. "
                     f"{str(error).replace(str(scratch), 'The copy')} Collect again after mending "
-                    "that, or after putting a CSV with class names for labels in the file's place."
+                    f"that, or after putting a CSV with {labels} for labels in the file's place."
                 ) from None
             if file_digest(table.path) != self.digest:
                 raise InputError(f"{table.path} was changed by another program. Collect again.")
 
 
 @contextmanager
-def open_study(inputs: InputsConfig, bundle: Bundle) -> Iterator[Study]:
+def open_study(inputs: InputsConfig, bundle: Bundle, kind: type[Study] = Study) -> Iterator[Study]:
     """For one process at a time, also where several projects share the file."""
     path = Path(inputs.receipts)
     file = manifest_file(path) or path
@@ -282,4 +310,4 @@ def open_study(inputs: InputsConfig, bundle: Bundle) -> Iterator[Study]:
     linked = Path(gettempdir(), f"demur-{status.st_dev}-{status.st_ino}.lock")
     with locked(linked if file.is_file() and status.st_nlink > 1 else folder / ".collect.lock"):
         clear_scratch(folder)
-        yield Study.read(file, inputs, bundle)
+        yield kind.read(file, inputs, bundle)

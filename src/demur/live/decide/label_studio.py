@@ -12,8 +12,8 @@ from xml.sax.saxutils import quoteattr
 from demur.files import write_text
 from demur.inputs.images import Unreadable, decode
 from demur.live.decide.queue import Entry
-from demur.live.decide.reasons import in_words
-from demur.policy.wrong import NONE_OF_THESE, UNSURE
+from demur.live.decide.reasons import field_in_words, in_words
+from demur.policy.wrong import EMPTY, NONE_OF_THESE, UNSURE
 from demur.serving.reading import plain
 
 # Label Studio refuses an import of over 250 MB, and is slow well before that.
@@ -23,11 +23,20 @@ BROWSERS_SHOW = {b"\xff\xd8\xff": "jpeg", b"\x89PN": "png"}
 # XML cannot hold control characters, so their pictures stand in. To Label Studio, $ is a variable.
 STAND_INS = {code: 0x2400 + code for code in range(32)} | {0xFFFE: 0xFFFD, 0xFFFF: 0xFFFD}
 STAND_INS[ord("$")] = ord("\N{FULLWIDTH DOLLAR SIGN}")
-CONTROL = "label"
+CONTROL, OTHER_CLASS = "label", "new_class"
+# A task of fields lists them under ASKED, and has these two controls for each, numbered from 0.
+ASKED, VALUE, MARK, CONFIRMED = "asked", "value_", "mark_", "right as read"
 # The keys that Label Studio leaves free for answers. More answers than this get a search box.
 DIGITS, LETTERS = "1234567890", "qwetasdfgzxcvbyiopjklnm"
 INSTRUCTION = f"Pick the class, '{NONE_OF_THESE}' if none fits, or '{UNSURE}' if you cannot tell."
 # Each photo gets a tag of its own, since one tag with a `valueList` shows one photo at a time.
+PHOTOS = """\
+  <Repeater on="$images"
+    style="display: grid; gap: 8px; grid-template-columns: repeat(auto-fit, minmax(300px, 1fr))">
+    <Image name="photo_{{idx}}" value="$images[{{idx}}]" maxHeight="65vh"
+      zoom="true" zoomControl="true" rotateControl="true"/>
+  </Repeater>
+"""
 CONFIG = """\
 <View>
   <Text name="about" value="$about"/>
@@ -35,13 +44,32 @@ CONFIG = """\
   <{tag} name="{control}" toName="about" required="true" requiredMessage="{instruction}"
     {options}>
 {choices}  </{tag}>
-  <Repeater on="$images"
-    style="display: grid; gap: 8px; grid-template-columns: repeat(auto-fit, minmax(300px, 1fr))">
-    <Image name="photo_{{{{idx}}}}" value="$images[{{{{idx}}}}]" maxHeight="65vh"
-      zoom="true" zoomControl="true" rotateControl="true"/>
+{more}{photos}</View>
+"""
+NAME_BOX = f"""\
+  <TextArea name="{OTHER_CLASS}" toName="about" rows="1" maxSubmissions="1" editable="true"
+    placeholder="With '{NONE_OF_THESE}', you may name the class here"/>
+"""
+FIELD_CONFIG = f"""\
+<View>
+  <Text name="about" value="$about"/>
+  <View style="display: flex; flex-wrap: wrap; gap: 16px; align-items: start">
+  <View style="flex: 1 1 300px; position: sticky; top: 0">
+{PHOTOS}  </View>
+  <View style="flex: 1 1 300px">
+  <Repeater on="${ASKED}">
+    <Header size="4" value="${ASKED}[{{{{idx}}}}].field"/>
+    <Text name="said_{{{{idx}}}}" value="${ASKED}[{{{{idx}}}}].said"/>
+    <TextArea name="{VALUE}{{{{idx}}}}" toName="about" rows="1" maxSubmissions="1" editable="true"
+      placeholder="Type the value as the picture has it"/>
+    <Choices name="{MARK}{{{{idx}}}}" toName="about" value="${ASKED}[{{{{idx}}}}].choices"
+      choice="single" showInline="true"/>
   </Repeater>
+  </View>
+  </View>
 </View>
 """
+Read = Callable[[str], bytes] | None
 OPTIONS = {
     "choices": 'choice="single-radio" showInline="true"',
     "taxonomy": 'maxUsages="1" placeholder="Type to find a class"',
@@ -73,7 +101,7 @@ def _keys(names: Sequence[str]) -> list[str]:
     return [hint if hint in own else next(free) for hint in hints]
 
 
-def _config(classes: Sequence[str]) -> str:
+def _config(classes: Sequence[str], open_list: bool) -> str:
     """It depends on the classes alone, so one project serves every day."""
     names, kind = _offered(classes), _kind(classes)
     keys = [f' hotkey="{key}"' for key in _keys(names)] if kind == "choices" else [""] * len(names)
@@ -82,6 +110,7 @@ def _config(classes: Sequence[str]) -> str:
         for name, key in zip(names, keys, strict=True)
     )
     control = {"tag": kind.title(), "control": CONTROL, "options": OPTIONS[kind]}
+    control |= {"more": NAME_BOX * open_list, "photos": PHOTOS}
     return CONFIG.format(instruction=INSTRUCTION, choices=choices, **control)
 
 
@@ -97,20 +126,47 @@ def _data_uri(content: bytes) -> str:
     return f"data:image/{kind};base64,{base64.b64encode(content).decode()}"
 
 
-def _task(
-    entries: Sequence[Entry], kind: str, read: Callable[[str], bytes] | None
-) -> dict[str, Any]:
+def _pictures(entries: Sequence[Entry], read: Read) -> tuple[list[str], list[Entry]]:
+    """Those that can be shown, and the entries of the others."""
     images, absent = [], []
     for entry in entries:
         try:
             images += [_data_uri(read(entry.image))] if read else []
         except Unreadable:
             absent.append(entry)
-    names = ", ".join(entry.image for entry in entries)
+    return images, absent
+
+
+def _field_task(entries: Sequence[Entry], read: Read) -> dict[str, Any]:
+    """Nothing is preselected, so that no value is confirmed by pressing Submit."""
+    (images, absent), first = _pictures(entries[:1], read), entries[0]
+    lost = f" The file {first.image} cannot be opened." * bool(absent)
+
+    def asked(entry: Entry) -> dict[str, Any]:
+        choices = [*[CONFIRMED] * (entry.predicted is not None), EMPTY, UNSURE]
+        return {
+            "field": choice(entry.field or "(a field without a name)"),
+            "said": field_in_words(entry),
+            "choices": [{"value": each} for each in choices],
+        }
+
+    data = {
+        "item": " ".join(entry.item for entry in entries),
+        "receipt_id": first.receipt_id,
+        "about": f"Receipt {first.receipt_id} ({first.image}).{lost}",
+        ASKED: [*map(asked, entries)],
+        "images": images,
+    }
+    return {"data": data}
+
+
+def _task(entries: Sequence[Entry], kind: str, read: Read, open_list: bool) -> dict[str, Any]:
+    images, absent = _pictures(entries, read)
+    names, why = ", ".join(entry.image for entry in entries), in_words(entries, absent, open_list)
     data = {
         "item": " ".join(entry.item for entry in entries if entry.item),
         "receipt_id": entries[0].receipt_id,
-        "about": f"Receipt {entries[0].receipt_id} ({names}). {in_words(entries, absent)}",
+        "about": f"Receipt {entries[0].receipt_id} ({names}). {why}",
         "images": images,
     }
     surest = max(entries, key=lambda entry: entry.confidence or 0)
@@ -137,21 +193,35 @@ def _files(tasks: Iterable[str]) -> Iterator[list[str]]:
     yield part
 
 
+def _write(folder: Path, config: str, tasks: Iterable[dict[str, Any]]) -> None:
+    write_text(folder / "config.xml", config)
+    for number, part in enumerate(_files(map(json.dumps, tasks)), 1):
+        write_text(folder / f"tasks-{number:03}.json", "[\n" + ",\n".join(part) + "\n]\n")
+
+
+def write_field_tasks(folder: Path, entries: Sequence[Entry], read: Read) -> None:
+    """A task holds one picture, once, with those of its fields that are asked for."""
+    groups: dict[tuple[str, str], list[Entry]] = {}
+    for entry in entries:
+        groups.setdefault((entry.receipt_id, entry.image), []).append(entry)
+    _write(folder, FIELD_CONFIG, (_field_task(group, read) for group in groups.values()))
+
+
 def write_tasks(
     folder: Path,
     entries: Sequence[Entry],
     classes: Sequence[str],
-    read: Callable[[str], bytes] | None,
+    read: Read,
     by_receipt: bool,
+    open_list: bool = False,
 ) -> None:
     """A task gets one answer, so it holds a whole receipt only if that has one label.
 
-    An entry without an item is shown with its receipt, but the answer is not for it.
+    An entry without an item is shown with its receipt, but the answer is not for it. With an
+    `open_list`, reviewers may name further classes.
     """
     groups: dict[str, list[Entry]] = {}
     for entry in entries:
         groups.setdefault(entry.receipt_id if by_receipt else entry.item, []).append(entry)
-    write_text(folder / "config.xml", _config(classes))
-    tasks = (json.dumps(_task(group, _kind(classes), read)) for group in groups.values())
-    for number, part in enumerate(_files(tasks), 1):
-        write_text(folder / f"tasks-{number:03}.json", "[\n" + ",\n".join(part) + "\n]\n")
+    tasks = (_task(group, _kind(classes), read, open_list) for group in groups.values())
+    _write(folder, _config(classes, open_list), tasks)

@@ -8,11 +8,13 @@ from demur.policy.fusing import PhotosDisagree
 from demur.policy.guard import UnusualPicture
 from demur.policy.hold import Reason
 from demur.policy.sources import HeldSource
+from demur.policy.wrong import EMPTY
 from demur.serving.checked import Fault
 
 # The fair sample and its rechecks read alike. To know of a recheck is to know of a dispute.
 BLIND = "This is a routine check, so no answer is suggested."
 UNANSWERED = "The model gave no answer for {photos}."
+NEW_ANSWER = "For {photos}, the model names a class that is not on offer: {detail}."
 OTHERWISE = "A rule of the policy sends {photos} to review."
 WORDS: dict[str, str] = {
     Reason.LOW_CONFIDENCE: "The model is unsure about {photos}.",
@@ -29,9 +31,11 @@ BESIDE: dict[str, str] = {
 }
 
 
-def _sentences(entry: Entry) -> Iterator[tuple[str, str]]:
+def _sentences(entry: Entry, open_list: bool = False) -> Iterator[tuple[str, str]]:
     """Each with its detail."""
-    if entry.reason.partition(":")[0] in list(Fault):
+    if open_list and entry.reason.startswith(Fault.WRONG_LABEL_MAP):
+        yield NEW_ANSWER, entry.reason.partition(": ")[2].partition(" is not one of ")[0]
+    elif entry.reason.partition(":")[0] in list(Fault):
         yield UNANSWERED, ""
     elif entry.predicted is None:
         yield BLIND, ""
@@ -49,12 +53,21 @@ def _photos(numbers: Sequence[int], total: int) -> str:
     return f"photos {', '.join(others)} and {last}" if others else f"photo {last}"
 
 
-def in_words(entries: Sequence[Entry], unreadable: Sequence[Entry]) -> str:
+def field_in_words(entry: Entry) -> str:
+    """Why the field is asked for, and last what the model read, unless that is hidden."""
+    why = [words.format(photos="this field", detail=detail) for words, detail in _sentences(entry)]
+    if entry.predicted is None:
+        return " ".join(why)
+    beside = "Another field of this receipt needs a check."
+    return f"{' '.join(why) or beside}\nThe model read: {entry.predicted or EMPTY}"
+
+
+def in_words(entries: Sequence[Entry], unreadable: Sequence[Entry], open_list: bool = False) -> str:
     """For the photos of one task. Those that can be shown are numbered from 1."""
     shown = [entry for entry in entries if entry not in unreadable]
     about = defaultdict(list)
     for number, entry in enumerate(shown, 1):
-        for sentence in _sentences(entry):
+        for sentence in _sentences(entry, open_list):
             about[sentence].append(number)
     said = [
         words.format(photos=_photos(numbers, len(shown)), detail=detail)

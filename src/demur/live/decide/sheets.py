@@ -10,11 +10,13 @@ import numpy as np
 
 from demur.files import csv_lines, write_text
 from demur.live.decide.batch_folder import DecidedBatch, item
-from demur.live.decide.label_studio import write_tasks
+from demur.live.decide.label_studio import write_field_tasks, write_tasks
 from demur.live.decide.queue import RECHECK, SAMPLE, Entry, Place
+from demur.live.decide.spreadsheet import guarded
 from demur.statistics.arrays import Ints
 
 SHOWN = ("image", "receipt_id", "source", "reason", "predicted", "confidence")
+CONFIRM = "confirm"
 
 
 def write_sheet(
@@ -44,12 +46,16 @@ def write_queue(
     """`typed` has the label and the reviewer that are filled in already, by item."""
     more = ["reviewer"] * any(reviewer for _, reviewer in typed.values())
     shown = [*SHOWN[:4], *["field"] * batch.has_fields, *SHOWN[4:]]
+    confirm = [CONFIRM] * (batch.has_fields and any(each.predicted is not None for each in entries))
 
     def cells(entry: Entry) -> list[Any]:
+        if batch.has_fields and entry.predicted is not None:
+            entry = replace(entry, predicted=guarded(entry.predicted))
         label, reviewer = typed.get(entry.item, ("", ""))
-        return [*(getattr(entry, n) for n in shown), label, entry.item, *[reviewer] * len(more)]
+        answer = [*[""] * len(confirm), label, entry.item, *[reviewer] * len(more)]
+        return [*(getattr(entry, name) for name in shown), *answer]
 
-    write_sheet(path, batch, [*shown, "label", "item", *more], map(cells, entries))
+    write_sheet(path, batch, [*shown, *confirm, "label", "item", *more], map(cells, entries))
 
 
 def _with_other_photos(batch: DecidedBatch, rechecks: Sequence[Entry]) -> list[Entry]:
@@ -64,8 +70,13 @@ def write_studio(
     folder: Path, batch: DecidedBatch, entries: Sequence[Entry], read: Callable[[str], bytes] | None
 ) -> None:
     bundle = batch.bundle
+    if batch.has_fields:
+        write_field_tasks(folder, entries, read)
+        return
     mixed = bundle.baseline.mixed_labels if bundle.baseline else None
     by_receipt = bundle.policy.unit == "receipt" if mixed is None else not mixed
     if by_receipt and any(entry.reason == RECHECK for entry in entries):
         entries = _with_other_photos(batch, entries)
-    write_tasks(folder, entries, bundle.contract.classes, read, by_receipt)
+    write_tasks(
+        folder, entries, bundle.contract.classes, read, by_receipt, bool(bundle.contract.stated)
+    )
