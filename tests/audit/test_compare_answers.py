@@ -39,6 +39,7 @@ BAD = OCR.assign(predicted=OCR.predicted.mask(SPOILT, "?" + OCR.label))
 CAPITALS = OCR.assign(predicted=OCR.predicted.mask(ROW % 40 == 3, OCR.predicted.str.swapcase()))
 LENIENT = OCR.predicted.str.replace(",", ".").str.rstrip(".") == OCR.label
 CORRECTED = (ROW % 50 == 0) & RIGHT
+DASHES = {"/": "-"}
 TAX = OCR[OCR.field == "total"].assign(field="tax")
 BY_FIELD = ("policy.unit=image", "policy.reviews_per_100=40")
 RISK = ("policy.unit=image", "policy.max_risk=0.06")
@@ -70,6 +71,7 @@ RUNS = {
     "unrelated": (fields(900, seed=1), *BY_FIELD),
     "amount": (BAD.replace({"field": {"total": "amount", "date": "Date"}}), *BY_FIELD),
     "tax": (pd.concat([BAD, TAX]), *BY_FIELD),
+    "dashes": (BAD.replace({"predicted": DASHES, "label": DASHES}, regex=True), *BY_FIELD),
     "risk": (CAPITALS, *RISK),
     "risk exact": (CAPITALS, *RISK, "inputs.match=exact"),
     "risk lenient": (CAPITALS.assign(correct=LENIENT), *RISK),
@@ -245,6 +247,14 @@ def test_other_fields_get_no_verdict_until_they_are_mapped(run, other, way_out):
     assert mapped.endswith("Verdict: worse\n")
     accuracy = [scored(run(name)).correct.mean() for name in ("ocr", "bad")]
     assert re.search(r"accuracy +{:.2%} +{:.2%}".format(*accuracy), mapped)
+
+
+def test_a_field_whose_labels_are_written_in_another_way_gets_no_verdict_until_it_is_left_out(run):
+    result = compared(run, "ocr", "dashes")
+    assert result.judgement.verdict is None
+    assert result.notes == ["Most labels of 'date' differ between the runs."]
+    said = demur_says("compare", run("ocr"), run("dashes"), "--label-map", "date=null").out
+    assert said.endswith("Verdict: worse\n")
 
 
 @pytest.mark.parametrize(

@@ -44,6 +44,9 @@ def test_fields_go_from_init_to_the_served_champion(tmp_path):
         served = pd.DataFrame(invoke(address, live).json()["predictions"])
         odd = live[:4].assign(confidence=[100, 101, None, "high"])
         odd = invoke(address, pd.concat([odd, live[4:5].assign(predicted=None)])).json()
+        rescaled = invoke(address, live.assign(confidence=live.confidence / 100))
+    assert rescaled.status_code == 400
+    assert "full confidence should be written as 100" in rescaled.json()["message"]
     assert {"", "007"} <= {*served.predicted}
     for name in ("image", "field", "predicted", "confidence"):
         assert served[name].tolist() == reported[name].tolist()

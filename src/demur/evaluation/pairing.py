@@ -127,14 +127,17 @@ def _grouping(tables: Sequence[Any]) -> Grouping:
     return Grouping(codes(tables[0]["receipt_id"]), cluster)
 
 
-def _moved_classes(tables: Sequence[Any], changed: Bools) -> list[str]:
-    """The classes of which most images, in any run, have another label in another run."""
+def _moved(columns: Sequence[Any], changed: Bools) -> list[str]:
+    """What to say if the labels that changed are mostly all those of some classes or fields."""
     moved = set()
-    for labels in (categories(table["label"]) for table in tables):
-        counts, totals = sum_by(labels.codes, changed), sum_by(labels.codes)
+    for named in map(categories, columns):
+        counts, totals = sum_by(named.codes, changed), sum_by(named.codes)
         most = (counts > MOST_OF_A_CLASS * totals) & (counts >= FEWEST_OF_A_CLASS)
-        moved |= {*compress(labels.names, most)}
-    return sorted(moved)
+        moved |= {*compress(named.names, most)}
+    beside = ~flags(pc.is_in(columns[-1], pa.array(sorted(moved), columns[-1].type)))
+    if moved and changed[beside].sum() <= MOST_RELABELLED * beside.sum() and beside.any():
+        return [f"Most labels of {listing(sorted(moved))} differ between the runs."]
+    return []
 
 
 def _named_where_known(tables: list[Any], naming: Naming) -> list[Any]:
@@ -175,15 +178,25 @@ def _one_set_of_labels(
     receipts, relabelled = len(grouping.cluster_of_receipt), int(grouping.any(changed).sum())
     if not relabelled:
         return tables, [], True
-    moved = _moved_classes(tables, changed)
-    beside = ~flags(pc.is_in(labels, pa.array(moved, labels.type)))
-    if moved and changed[beside].sum() <= MOST_RELABELLED * beside.sum() and beside.any():
-        return tables, [f"Most labels of {listing(moved)} differ between the runs."], False
+    if said := _moved([each["label"] for each in tables], changed):
+        return tables, said, False
     note = _relabelling_note(runs, relabelled, receipts, fields=False)
     # A run keeps the NLL of its own label alone.
     unknown = pa.array(np.where(changed, np.nan, 0))
     tables = [with_columns(each, label=labels, nll=pc.add(each["nll"], unknown)) for each in tables]
     return tables, [note], True
+
+
+def _one_rule(
+    runs: Sequence[Findings], tables: list[Any]
+) -> tuple[list[Any], list[str], bool, str | None]:
+    """As `_one_set_of_labels`, for fields. Last comes the rule, if the runs had different ones."""
+    judged = judge_values(runs, tables)
+    if said := _moved([tables[-1]["field"]], judged.relabelled):
+        return tables, said, False, None
+    if changed := int(judged.relabelled.sum()):
+        said = [_relabelling_note(runs, changed, len(judged.relabelled), fields=True)]
+    return judged.tables, said, True, judged.rule
 
 
 @dataclass(frozen=True)
@@ -276,23 +289,21 @@ def pair(runs: Sequence[Findings], label_map: LabelMap) -> Pairing:
             "A run left its test split unscored, so they are compared on validation, where their "
             "thresholds were chosen. Score the one you pick on the test split."
         )
-    tables, alike = [naming.rows(run, split) for run in runs], True
+    tables, shared = [naming.rows(run, split) for run in runs], True
     if fields:
-        tables, alike = _shared_fields(runs, tables, naming, notes)
+        tables, shared = _shared_fields(runs, tables, naming, notes)
     grouping = _grouping(tables := _overlap(tables, split, notes))
     if fields:
-        judged = judge_values(runs, tables)
-        tables, rule, changed = judged.tables, judged.rule, int(judged.relabelled.sum())
-        on_labels = [_relabelling_note(runs, changed, len(tables[0]), fields)] if changed else []
+        tables, on_labels, alike, rule = _one_rule(runs, tables)
     else:
         tables, on_labels, alike = _one_set_of_labels(runs, tables, grouping, naming)
-        rule = "names that differ only in case or spacing are one class"
-    if rules_differ := judged.rules_differ if fields else naming.joins:
+        rule = "names that differ only in case or spacing are one class" if naming.joins else None
+    if rule:
         on_labels.append(
             f"The runs' own reports count right answers in different ways. Here, for all, {rule}."
         )
-    on = basis(policies := [*map(naming.policy, runs)], rules_differ=rules_differ)
-    if not alike:
+    on = basis(policies := [*map(naming.policy, runs)], rules_differ=bool(rule))
+    if not (shared and alike):
         on = replace(on, obstacles=[*on.obstacles, Obstacle.FIELDS if fields else Obstacle.CLASSES])
     if any(run.measured.to_relabel for run in runs):
         on = replace(on, obstacles=[*on.obstacles, Obstacle.RELABELLING])

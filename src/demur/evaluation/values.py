@@ -21,15 +21,14 @@ FEW_ERRORS = 0.01
 
 @dataclass(frozen=True)
 class Judged:
-    """`relabelled` rows had another label or judgement in some run. `rule` says what counts.
+    """`relabelled` rows had another label or judgement in some run.
 
-    With `rules_differ`, a run chose its threshold under another rule.
+    `rule` says what counts as right, and is None unless a run chose its threshold under another.
     """
 
     tables: list[Any]
     relabelled: Bools
-    rule: str
-    rules_differ: bool
+    rule: str | None
 
 
 def _match(run: Findings) -> Match:
@@ -74,4 +73,4 @@ def judge_values(runs: Sequence[Findings], tables: Sequence[Any]) -> Judged:
     rule = f"a value is right if it equals its label under inputs.match={match}"
     if by_hand or unlabelled.all():
         rule = f"a value that {runs[-1].name} has too is right if its column `correct` says so"
-    return Judged(judged[::-1], relabelled, rule, rules_differ)
+    return Judged(judged[::-1], relabelled, rule if rules_differ else None)

@@ -20,7 +20,7 @@ RISKS = ONE_ANSWER, ANY_PHOTO, BY_IMAGE = (
 GROUPS = (
     *(group for group, _ in HEADLINE.values()),
     *("curves", "with_degraded", "with_intervals"),
-    *("within_field", "within_label", "within_predicted", "within_source", "Model metrics"),
+    *("within_label", "within_predicted", "within_source", "Model metrics"),
 )
 # Without this tag, an experiment opens on its empty tracing page.
 KIND = {"mlflow.experimentKind": "custom_model_development"}
