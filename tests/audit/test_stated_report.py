@@ -136,7 +136,7 @@ def test_a_finer_confidence_meets_the_budget_that_ties_missed(tmp_path):
 @pytest.mark.parametrize("budget", [[], ["policy.max_risk=0.15"]])
 def test_real_fields_are_advised_to_be_reviewed_singly(tmp_path, real, budget):
     said = audit(tmp_path, real / "receipt_fields.csv", OF_100, *budget)
-    assert said.status == 1 and "Advice: Review fields, not whole receipts" in said.out
+    assert said.status == 1 and "Advice: Review single fields" in said.out
     best = follow(tmp_path, real / "receipt_fields.csv", OF_100, *budget)[0]
     assert best["validation"]["selective_risk"] < (0.15 if budget else 0.4)
 
@@ -163,3 +163,11 @@ def test_values_stay_text_and_legible_on_a_desk_and_a_phone(tmp_path, page):
     for width in (1400, 360):
         page.set_viewport_size({"width": width, "height": 800})
         assert fits(page) and page.evaluate(LEGIBILITY)[1] == []
+
+
+def test_a_fields_limit_that_the_test_split_breaks_names_the_field(tmp_path):
+    table, limit = fields(900), ["policy.unit=image", "policy.class_max_risk={total: 0.1}"]
+    table["split"] = np.repeat(["calibration", "validation", "test"], len(table) // 3)
+    table.loc[(table.split == "test") & (table.index % 8 == 0), "predicted"] = "?"
+    said = audit(tmp_path, table, *limit).out
+    assert "of the accepted 'total' answers are wrong, on a budget of 10%" in said

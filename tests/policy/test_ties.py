@@ -33,7 +33,7 @@ def test_a_capacity_that_ends_inside_a_level(assurance):
     assert (ties.levels, ties.score, ties.share) == (4, 0.8, 0.16)
     assert (ties.tied.reviews, ties.tied.wrong_accepts) == pytest.approx((4, 4 + 3 + 1))
     assert ties.untied.reviews == pytest.approx(used, abs=0.002)
-    assert ties.untied.wrong_accepts == pytest.approx(8 - 0.25 * (used - 4), abs=0.08)
+    assert ties.untied.wrong_accepts == pytest.approx(8 - 0.25 * (used - 4), abs=0.001)
     assert ties.are_costly
     enough, short = (
         tied().choose(Budget(capacity, None, assurance)).threshold

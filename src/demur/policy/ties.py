@@ -8,6 +8,7 @@ import numpy as np
 from demur.policy.budget import Budget
 from demur.policy.chooser import Chooser
 from demur.policy.planning import USEFUL_COVERAGE, capacity_for
+from demur.statistics.risk_coverage import Curve
 from demur.statistics.splitting import evenly_spread
 from demur.statistics.units import HELD, Units
 
@@ -56,11 +57,13 @@ class Ties:
         return high - low > NOTABLE * high
 
 
-def _load(chooser: Chooser, budget: Budget) -> Load:
+def _load(chooser: Chooser, budget: Budget, tied: Curve) -> Load:
+    """A part of a level has its share of the errors, which spares the luck of one draw."""
     units, choice = chooser.units, chooser.choose(budget)
-    wrong = np.count_nonzero(units.wrong & (units.confidence >= choice.threshold))
+    accepted = np.count_nonzero(units.confidence >= choice.threshold)
+    wrong = np.interp(accepted, np.r_[0, tied.accepted], np.r_[0, tied.wrong])
     reviews = chooser.load.reviewed(choice.threshold) / chooser.traffic.receipts
-    return Load(100 * reviews, 100 * int(wrong) / units.receipts, choice.budget_met)
+    return Load(100 * reviews, 100 * float(wrong) / units.receipts, choice.budget_met)
 
 
 def _untied(chooser: Chooser) -> Chooser:
@@ -104,7 +107,9 @@ def cost_of_ties(chooser: Chooser, budget: Budget) -> Ties | None:
     level = surest if unsafe else int((curve.threshold >= choice.threshold).sum()) - by_capacity
     if not (share := _share_at(units, level, budget)):
         return None
-    tied, untied = _load(chooser, budget), _load(_untied(chooser), budget)
+    tied, untied = (
+        _load(each, budget, chooser.units.curve) for each in (chooser, _untied(chooser))
+    )
     if tied.met and not by_capacity and (not untied.met or untied.reviews > tied.reviews):
         untied = tied  # more thresholds to test can cost more than they gain
     score = float(curve.threshold[level])

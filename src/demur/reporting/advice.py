@@ -20,7 +20,7 @@ ACTIONS = {
     "use.calibrator": "let demur choose the calibrator",
     "calibrator.by_source": "calibrate each source on its own",
     "policy.fuse": "fuse each receipt's photos",
-    "policy.unit": "review {0.row}s, not whole receipts",
+    "policy.unit": "review images, not whole receipts",
     "policy.class_max_risk": "loosen the limits on {0.kinds}",
     "policy.unseen_source": "stop holding new sources",
 }
@@ -42,6 +42,8 @@ def _action(key: str, value: Any, words: Words) -> str:
         return "hold unusual pictures" if value else "turn the guard off"
     if key == "policy.review_sources":
         return f"review all from '{shown(value[-1])}'" if value else "stop holding sources"
+    if key == "policy.unit" and words.row == "field":
+        return "review single fields"
     return ACTIONS[key].format(words)
 
 

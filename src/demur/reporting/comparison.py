@@ -245,12 +245,12 @@ def no_better_than_commonest(run: Findings) -> str:
 
 def faults(run: Findings, subject: str) -> list[str]:
     """Whole sentences about `subject`, such as "The challenger"."""
-    own, unit = fitness(run), _unit(run)
+    own, unit, words = fitness(run), _unit(run), _words(run)
     lines = [f"{subject} misses its budget."] * own.missed
     for promise, found in own.broken:
         lines.append(
             f"{subject} breaks its budget on the {run.measured.split} split, by more than chance "
-            f"explains: {text.broken_text(promise, found, unit)}."
+            f"explains: {text.broken_text(promise, found, unit, words)}."
         )
     risk = text.number(run.measured.policy.selective_risk, ".1%")
     rate = f"{risk} of the accepted {unit}s are wrong"

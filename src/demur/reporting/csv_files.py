@@ -1,7 +1,6 @@
 """The report's figures as the rows of CSV files."""
 
 import json
-import math
 from collections.abc import Mapping
 from dataclasses import asdict
 from typing import Any
@@ -47,8 +46,7 @@ def _mistake(mistake: Mistake) -> Record:
 def _raw(scale: Thresholds, threshold: float, source: str | None = None) -> Record:
     if not scale.maps:
         return {}
-    raw = scale.raw(threshold, source)
-    return {"raw_threshold": raw if math.isinf(raw) else float(scale.own(threshold, source))}
+    return {"raw_threshold": float(scale.raw(threshold, source))}
 
 
 def _stated_tables(found: Findings, scale: Thresholds) -> dict[str, list[Record]]:
@@ -56,7 +54,7 @@ def _stated_tables(found: Findings, scale: Thresholds) -> dict[str, list[Record]
     policy, match = found.bundle.policy, matching(found)
     kind = "field" if match else "class"
     wanted = [
-        *((None, None, policy.threshold),),
+        (None, None, policy.threshold),
         *((name, None, each) for name, each in (policy.class_thresholds or {}).items()),
         *((None, level.capacity, level.threshold) for level in found.plan.capacity),
     ]

@@ -63,18 +63,18 @@ class Thresholds:
             return threshold_text(threshold)
         return f"{_safe(threshold, self.chances, threshold_decimals(threshold), ROUND_HALF_EVEN):f}"
 
-    def raw(self, threshold: float, source: str | None = None) -> float:
-        return raw_threshold(self.maps.get(source, self.maps[None]), threshold, self.levels)
+    def raw(self, threshold: float, source: str | None = None) -> Decimal:
+        """Rounded up, which changes nothing for a model that writes no more decimals."""
+        fitted = self.maps.get(source, self.maps[None])
+        raw = raw_threshold(fitted, threshold, self.levels)
+        if len((exact := Decimal(repr(raw)).normalize()).as_tuple().digits) <= WRITTEN_DIGITS:
+            return exact
+        fewest = max(threshold_decimals(raw / fitted.scale) - int(math.log10(fitted.scale)), 0)
+        return _safe(raw, self._written, fewest, ROUND_CEILING).normalize()
 
     def own(self, threshold: float, source: str | None = None) -> str:
-        """Rounded up, which changes nothing for a model that writes no more decimals."""
-        if math.isinf(raw := self.raw(threshold, source)):
-            return threshold_text(raw)
-        short, scale = Decimal(repr(raw)).normalize(), self.maps[None].scale
-        if len(short.as_tuple().digits) > WRITTEN_DIGITS:
-            fewest = max(threshold_decimals(raw / scale) - int(math.log10(scale)), 0)
-            short = _safe(raw, self._written, fewest, ROUND_CEILING).normalize()
-        return f"{short:f}"
+        raw = self.raw(threshold, source)
+        return f"{raw:f}" if raw.is_finite() else threshold_text(math.inf)
 
     def by_source(self, threshold: float) -> list[str]:
         """Such as "88 for 'phone'" and "90 for any other source", or only "90"."""

@@ -92,8 +92,8 @@ def budget_text(budget: Budget) -> str:
     return "at most " + " and ".join(parts)
 
 
-def broken_text(promise: Promise, found: Estimate, unit: str, words: Words | None = None) -> str:
-    limit, words = promise.limit or 0, words or Words()
+def broken_text(promise: Promise, found: Estimate, unit: str, words: Words) -> str:
+    limit = promise.limit or 0
     if promise.figure == "reviews":
         return f"there are {found.value:.1f} reviews per 100 receipts, on a budget of {limit:g}"
     which = f"{words.unit(unit)}s"
