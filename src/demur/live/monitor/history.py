@@ -30,6 +30,10 @@ def _append(path: Path, records: Array) -> None:
         file.write(records.tobytes())
 
 
+def accepted_in(batch: DecidedBatch) -> Bools:
+    return np.asarray(pc.equal(batch.rows["decision"], "accept"))
+
+
 def _hashes(names: Sequence[str]) -> Array:
     """Blind to how accents are stored, and 0 for a blank."""
     spelt = names if "".join(names).isascii() else map(composed, names)
@@ -94,7 +98,7 @@ class History:
             predicted=batch.predicted_index,
             label=np.where(fair, answered, -1),
             confidence=batch.column("confidence"),
-            accepted=np.asarray(pc.equal(rows["decision"], "accept")),
+            accepted=accepted_in(batch),
         )
         if sum(map(len, self._unheaped)) >= IMAGES_AT_ONCE:
             self._heap_up()

@@ -7,8 +7,10 @@ from dataclasses import dataclass
 import numpy as np
 
 from demur.files import digest
+from demur.inputs.dataset import categories
 from demur.live.collect.answers import UNSURE, ReviewedBatch
 from demur.live.collect.sample import whole_receipts
+from demur.live.monitor.history import accepted_in
 from demur.policy.costs import doubt_of
 from demur.policy.hold import Reason
 from demur.policy.wrong import are_wrong
@@ -115,9 +117,10 @@ def _units(reviewed: ReviewedBatch, saved: Bools) -> Rows:
     """Without rejects and holds, which are never saved and say nothing of the rest."""
     batch, bundle, unit = reviewed.batch, reviewed.batch.bundle, reviewed.batch.unit
     predicted, drawn = batch.predicted_index, batch.column("sample")
-    let_through, accepted = batch.column("let_through"), batch.column("decision") == "accept"
-    unheld, reasons = let_through | accepted, batch.column("reason")
-    unheld[~unheld] = [NO_HOLD.issuperset(each.split("; ")) for each in reasons[~unheld]]
+    let_through, accepted = batch.column("let_through"), accepted_in(batch)
+    reasons = categories(batch.rows["reason"])
+    no_hold = np.array([NO_HOLD.issuperset(each.split("; ")) for each in reasons.names], np.bool_)
+    unheld = let_through | accepted | no_hold[reasons.codes]
     kept = np.flatnonzero(whole_receipts(unit, unheld))
     confidence = batch.column("confidence")
     doubt = doubt_of(bundle.policy.costs, bundle.contract.classes, predicted, confidence)
