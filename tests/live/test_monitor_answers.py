@@ -152,6 +152,15 @@ def test_a_blank_beside_labels_is_pointed_out_and_counts_once_it_is_written_as_e
     assert "(empty)" not in out and found["overall"]["labelled"] == 40
 
 
+def test_labels_that_a_spreadsheet_rewrote_are_pointed_out_until_they_are_judged(by_field):
+    day = day_of(receipts=3).assign(confidence=100).query("field != 'shop'")
+    day["predicted"] = ["14.20", "03/04/2026", "007", "14,20", "03/04/2026", "008", "1", "2", "3"]
+    day["label"] = ["14.2", "2026-04-03", "7", "14.20", "05/04/2026", "9", "1", "2", "3"]
+    assert "rewritten 3 of the labels, such as '14.2' for '14.20'" in monitored(by_field, day)[0]
+    out, found = monitored(by_field, day.assign(correct=["yes"] * 3 + [""] * 6))
+    assert "spreadsheet" not in out and found["overall"]["selective_risk"]["value"] == approx(1 / 3)
+
+
 def test_without_ids_a_pictures_fields_are_one_receipt(tmp_path_factory):
     study = fields(400, scale=100).drop(columns="receipt_id")
     policy, day = audited(tmp_path_factory, study), day_of()

@@ -12,6 +12,7 @@ from demur.inputs.labels import Labels, has_labels, read_labels
 from demur.inputs.records import spelt_sources
 from demur.inputs.rows import shared_placeholder
 from demur.inputs.table import Table
+from demur.live.collect.reshaping import is_made_of
 from demur.live.collect.sample import whole_receipts
 from demur.live.monitor.traffic import WHOLE, Lacking, Part, Traffic, images_of
 from demur.live.monitor.watches import Alarm, Watch, new_sources, one_of_each, profile_of, watches
@@ -146,13 +147,26 @@ def _labels(contract: Contract, table: Table, rows: Ints, predicted: Ints) -> La
     return read_labels(kept, *known, lone=contract.lone_score, blanks=True, live=True, match=match)
 
 
-def _misreadings(table: Table, receipt: Ints, labels: Labels) -> Iterator[str]:
-    """How the labels of fields may say something else than people meant."""
+def _misreadings(
+    table: Table, rows: Ints, receipt: Ints, labels: Labels, wrong: int
+) -> Iterator[str]:
+    """How the `labels` of these `rows` of fields may say something else than people meant."""
     unlabelled = labels.indices < 0
     if np.isin(receipt[unlabelled], receipt[~unlabelled]).sum() > sum(labels.unsure.values()):
         yield (
             "Some fields of labelled receipts have a blank label, which counts as none. Where the "
             f"true value is empty, write {EMPTY}."
+        )
+    if "label" not in table.columns:
+        return
+    names = filter(table.columns.__contains__, ("label", "predicted", "correct"))
+    differing = table.only(rows[labels.indices == wrong], *names)
+    cells = zip(*(differing.text(name).to_pylist() for name in differing.columns), strict=True)
+    if made := [(a, b) for a, b, *judged in cells if not any(judged) and is_made_of(a, b)]:
+        yield (
+            f"A spreadsheet may have rewritten {len(made):,} of the labels, such as "
+            f"{made[0][0]!r:.60} for {made[0][1]!r:.60}, and those count as wrong. Store the "
+            "labels as text, or give your own judgement in a column `correct`."
         )
 
 
@@ -178,7 +192,11 @@ def live_batch(bundle: Bundle, table: Table, decisions: Decisions) -> LiveBatch:
     valid = np.flatnonzero(~decisions.rejected)
     if labels := _labels(contract, table, valid, decisions.predicted_index):
         label[valid], unknown, lacking = labels.indices, labels.unsure, labels.lacking
-        notes += _misreadings(table, receipt[valid], labels) if contract.has_fields else ()
+        notes += (
+            _misreadings(table, valid, receipt[valid], labels, contract.width)
+            if contract.has_fields
+            else ()
+        )
     return LiveBatch(decisions, receipt, sources, label, unknown, notes, lacking)
 
 

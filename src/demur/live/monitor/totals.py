@@ -121,14 +121,16 @@ def _units(reviewed: ReviewedBatch, saved: Bools) -> Rows:
     reasons = categories(batch.rows["reason"])
     no_hold = np.array([NO_HOLD.issuperset(each.split("; ")) for each in reasons.names], np.bool_)
     unheld = let_through | accepted | no_hold[reasons.codes]
-    kept = np.flatnonzero(whole_receipts(unit, unheld))
     confidence = batch.column("confidence")
     doubt = doubt_of(bundle.policy.costs, bundle.contract.classes, predicted, confidence)
-    kept = kept[np.argsort(-doubt[kept])]
-    worst = kept[np.unique(unit[kept], return_index=True)[1]]  # each unit's most doubtful row
+    kept, most = np.flatnonzero(whole_receipts(unit, unheld)), np.zeros(len(unit))
+    np.maximum.at(most, unit[kept], doubt[kept])
+    kept, worst = kept[doubt[kept] == most[unit[kept]]], np.full(len(unit), -1)
+    worst[unit[kept]] = kept
+    worst = worst[worst >= 0]  # each unit's most doubtful row
 
     def anywhere(rows: Bools) -> Bools:
-        return sum_by(unit, rows)[unit[worst]] > 0
+        return np.asarray(sum_by(unit, rows)[unit[worst]] > 0)
 
     return Rows(
         day=np.zeros_like(worst),

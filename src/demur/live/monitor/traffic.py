@@ -1,7 +1,7 @@
 """Decided images, from a file or from some batches, as the series that monitoring watches."""
 
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 
@@ -9,7 +9,7 @@ import numpy as np
 
 from demur.policy.wrong import are_wrong
 from demur.serving.bundle import Bundle
-from demur.statistics.arrays import Array, Bools, Ints, recode
+from demur.statistics.arrays import Array, Bools, Ints, recode, sum_by
 from demur.statistics.categories import Categories
 from demur.statistics.sequential import Series
 
@@ -92,13 +92,24 @@ class Traffic:
         day[receipt] = self.images["day"]
         return receipt, sizes, day
 
+    @cached_property
+    def _latest(self) -> dict[object, Series]:
+        return {}
+
+    def counted(self, count: "Callable[[Traffic], Series]") -> Series:
+        """The latest one is kept, since a rate is watched up and then down."""
+        if count not in self._latest:
+            self._latest.clear()
+            self._latest[count] = count(self)
+        return self._latest[count]
+
     def counts(self, flags: Bools) -> Series:
         """Each receipt's flagged images."""
         (receipt, sizes, day), past = self._receipts, self.bundle.baseline
         # Bets are sized for the largest receipt, and a long one still has just one date.
         known = past and past.most_by_field.get(self.predicted, past.most_images)
         most = self.bundle.policy.max_images or known or 1
-        return Series(np.bincount(receipt[flags], minlength=len(day)), sizes, day, self.days, most)
+        return Series(sum_by(receipt, flags).astype(np.intp), sizes, day, self.days, most)
 
     def _a_row_a_receipt(self, flags: Bools) -> Series:
         found = self.counts(flags)

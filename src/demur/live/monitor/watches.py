@@ -56,7 +56,7 @@ class Watch:
         return self.source is not None or (self.predicted is not None and self.limit is None)
 
     def series(self, traffic: Traffic) -> Series:
-        series = self.count(traffic.of(*self.part))
+        series = traffic.of(*self.part).counted(self.count)
         return replace(series, events=series.rows - series.events) if self.falling else series
 
 
