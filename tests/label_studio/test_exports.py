@@ -12,6 +12,7 @@ import pytest
 
 from demur.live.collect.replies import read_answers
 from tests.label_studio.batch import FINAL, final_labels, two_days
+from tests.label_studio.fields import decided_fields, has_its_final_labels
 from tests.live.loop import as_text
 from tests.samples import demur_says
 
@@ -85,3 +86,11 @@ def test_a_csv_export_may_hold_large_pictures_and_other_questions(tmp_path, own)
         csv.writer(file, quoting=csv.QUOTE_NONNUMERIC).writerows([row, row.values()])
     (line,) = read_answers(tmp_path / "export.csv")
     assert (line.given.label, line.given.reviewer, line.given.image) == ("007", "7", "")
+
+
+def test_each_export_of_fields_gives_the_values_as_confirmed_or_typed(tmp_path, monkeypatch):
+    batch = decided_fields(tmp_path, monkeypatch)
+    for name in NAMES:
+        (batch.folder / "answers.json").unlink(missing_ok=True)
+        said = demur_says("collect", batch.folder, exported(f"fields/{name}", [batch]))
+        assert (said.status, said.err, has_its_final_labels(batch)) == (0, "", True)

@@ -15,6 +15,7 @@ from demur.live.collect.replies import read_answers
 from demur.live.decide.label_studio import INSTRUCTION, write_tasks
 from demur.live.decide.queue import Entry
 from tests.label_studio.batch import FINAL, final_labels, two_days
+from tests.label_studio.fields import DAY, SAMPLE, decided_fields, has_its_final_labels
 from tests.label_studio.studio import Studio
 from tests.samples import demur_says
 from tests.workflow.projects import Project, free_port
@@ -115,3 +116,46 @@ def test_classes_that_are_numbers_are_picked_by_their_own(server, page, tmp_path
     for kind in KINDS:
         (line,) = read_answers(studio.export(kind, tmp_path))
         assert line.given.label == classes[-1]
+
+
+def test_fields_are_confirmed_or_retyped_beside_their_picture(server, page, tmp_path, monkeypatch):
+    batch = decided_fields(tmp_path, monkeypatch)
+    studio = Studio(server, SECRET, page, batch.folder / "label-studio")
+    studio.add(batch.folder / "label-studio")
+    studio.enter("login", FIRST, SECRET)
+    for task in studio.label_all_tasks():
+        rows, editor = DAY[DAY.receipt_id == task["receipt_id"]], studio.editor
+        assert studio.picked() == []
+        for at, row in enumerate(rows.itertuples()):
+            hidden = row.receipt_id == SAMPLE or pd.isna(row.confidence)
+            choices = editor.locator(".lsf-choices").nth(at)
+            assert choices.locator("input[name='right as read']").count() == (not hidden)
+            assert (f"read: {row.predicted}" in editor.inner_text()) == (not hidden)
+            if row.act in ("right as read", "(empty)", "unsure"):
+                choices.locator(f"input[name='{row.act}']").click()
+            elif pd.notna(row.act):
+                editor.locator(f"[name=value_{at}]").fill(row.act)
+                if row.field == "till":  # the others are left for Submit to take
+                    page.keyboard.press("Enter")
+        page.screenshot(path=tmp_path / f"fields-{task['receipt_id']}.png")
+    for kind in KINDS:
+        (batch.folder / "answers.json").unlink(missing_ok=True)
+        said = demur_says("collect", batch.folder, export := studio.export(kind, tmp_path))
+        assert (said.status, said.err, has_its_final_labels(batch)) == (0, "", True)
+        if "KEEP_EXPORTS" in os.environ:
+            shutil.copy(export, Path(__file__).parent / "exports/fields")
+
+
+def test_a_class_that_is_not_on_offer_is_named_where_the_list_is_open(server, page, tmp_path):
+    entries = [Entry("a", "a", "a", "", "wrong_label_map: 'books' is not one of these", None, None)]
+    write_tasks(tmp_path, entries, ["food", "fuel"], None, True, True)
+    studio = Studio(server, SECRET, page, tmp_path)
+    studio.add(tmp_path)
+    studio.enter("login", FIRST, SECRET)
+    for _ in studio.label_all_tasks():
+        studio.editor.locator("input[name='none of these']").click()
+        studio.editor.locator("[name=new_class]").press_sequentially("books 1")
+        page.screenshot(path=tmp_path / "named.png")
+    for kind in KINDS:
+        (line,) = read_answers(studio.export(kind, tmp_path))
+        assert line.given.label == "new: books 1"

@@ -271,11 +271,15 @@ def test_a_workbook_tells_text_from_numbers_and_dates(desk, tmp_path):
 
 def test_a_column_sorted_alone_is_stopped_but_not_a_day_with_many_wrong(desk):
     day = day_of()
-    day.loc[np.random.default_rng(0).random(len(day)) < 0.36, "predicted"] = "misread"
+    day.loc[np.random.default_rng(0).random(len(day)) < 0.36, "predicted"] += "?"
     desk = desk(day)
     sheet = desk.sheet()
     said = desk.collect(sheet.assign(label=sorted(sheet.label)))
     assert (said.status, "fields). Was the column 'label' sorted" in said.err) == (2, True)
+    wrong = sheet.item.str.split("-").str[1].astype(int).map(day.predicted != day.label)
+    assert wrong.sum() > 20
+    assert desk.collect(sheet[wrong]).status == 0
+    (desk.batch / "answers.json").unlink()
     assert desk.collect(sheet).status == 0
 
 
@@ -377,6 +381,30 @@ def test_the_sample_joins_in_the_names_scale_and_judgements_of_the_study(
     assert "had a label corrected" in desk.collect(fixed[:5], "--correct").out
     if kept == "correct":
         assert audit(tmp_path / "again", path, *settings, "policy.unit=image").status == 0
+
+
+def test_unlabelled_fields_are_filled_in_and_emptied_again(desk, tmp_path):
+    day = doubted()
+    pd.concat([STUDY, day.assign(label="")]).to_csv(path := tmp_path / "study.csv", index=False)
+    desk = desk(day, study=path, settings=[*SETTINGS, "inputs.unlabelled=true"])
+    sheet = desk.sheet().query("reason == 'sample'")
+    assert "filled in unlabelled receipts" in desk.collect(sheet).out
+    assert "left the study" in desk.collect(sheet[:1].assign(label="unsure"), "--correct").out
+    labels = (
+        desk.joined().set_index(["image", "field"]).label[[*zip(day.image, day.field, strict=True)]]
+    )
+    kept = day.receipt_id.isin(sheet.receipt_id[4:])
+    assert labels.tolist() == day.label.where(kept, "").tolist()
+
+
+def test_in_a_file_that_a_spreadsheet_saved_a_rarer_form_is_enough_to_ask(desk):
+    day = doubted()
+    day.loc[day.index[day.field == "shop"][::3], "predicted"] = "01/02/2026"
+    desk = desk(day)
+    sheet = desk.sheet().query("field == 'shop' and reason != 'sample'").assign(label="")
+    sheet.loc[sheet.index[0], "label"] = "3/4/26"
+    assert "reshaped" in desk.collect(sheet.assign(confidence=sheet.confidence.str[:11])).err
+    assert desk.collect(sheet).status == 0
 
 
 LEVELS = [0.5, 0.8, 0.95, 1]

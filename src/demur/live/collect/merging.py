@@ -9,7 +9,7 @@ from pathlib import Path
 import numpy as np
 
 from demur.live.collect.answers import Answer, ReviewAnswers, ReviewedBatch, Same, Standing
-from demur.live.collect.chance import only_by_chance
+from demur.live.collect.chance import are_corrections, only_by_chance
 from demur.live.collect.replies import Replies, Reply
 from demur.live.collect.sample import disagreeing
 from demur.live.decide.batch_folder import DecidedBatch, item
@@ -176,7 +176,7 @@ def _merge_round(
 def come_apart(merges: Sequence[Merged], replies: Replies) -> Iterator[str]:
     """Each file is tested whole, whichever batches it holds, and only if it says something new."""
     pairs, new = defaultdict[Path, dict[object, tuple[str, str, float]]](dict), set[Path]()
-    nouns = defaultdict[Path, str](lambda: "receipts")
+    of_fields = set[Path]()
     for merged in merges:
         batch = merged.reviewed.batch
         predicted, confidence = batch.column("predicted"), batch.column("confidence")
@@ -189,17 +189,19 @@ def come_apart(merges: Sequence[Merged], replies: Replies) -> Iterator[str]:
             if batch.has_fields:  # unlike a receipt's photos, each has a value of its own
                 typed, read = (compared_as(each, "loose") for each in (label, predicted[row]))
                 pairs[reply.file][batch.label.id, row] = typed, read, confidence[row]
-                nouns[reply.file] = "fields"
+                of_fields.add(reply.file)
             elif label in classes:
                 receipt = batch.label.id, batch.receipt[row]
                 pairs[reply.file][receipt] = label, predicted[row], confidence[row]
     for file in sorted(new & pairs.keys()):
         given, said, sure = zip(*pairs[file].values(), strict=True)
         labels, model = np.split(np.unique([*given, *said], return_inverse=True)[1], 2)
-        if only_by_chance(labels, model, np.array(sure)):
+        by_chance = only_by_chance(labels, model, np.array(sure))
+        if by_chance and not (file in of_fields and are_corrections(given, said)):
+            noun = "fields" if file in of_fields else "receipts"
             yield (
                 f"the answers in {file} agree with the model only by chance "
-                f"({int((labels == model).sum()):,} of {len(labels):,} {nouns[file]}). Was the "
+                f"({int((labels == model).sum()):,} of {len(labels):,} {noun}). Was the "
                 "column 'label' sorted by itself? Undo that, or add --insist if the answers are "
                 "right"
             )

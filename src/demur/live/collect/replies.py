@@ -29,7 +29,7 @@ from demur.serving.scores import as_number
 from demur.statistics.arrays import as_text
 from demur.statistics.splitting import composed
 
-MOST_LISTED = 30
+MOST_LISTED, WIDEST_SHOWN = 30, 11
 NOT_QUEUED = "not in this batch's queue"
 DISPUTED = ("first_answer", "first_reviewer", "second_answer", "second_reviewer")
 REVIEWER_COLUMNS = ("reviewer", "reviewed_by", "annotator")
@@ -253,11 +253,11 @@ class _FieldQueue(_Queue):
         self._values = Values(batch)
 
     def begin(self, lines: Sequence[tuple[Line, int]]) -> None:
-        """A spreadsheet saves 15 digits of a confidence."""
+        """Excel saves only the digits of a confidence that it shows."""
         digits = [
             len(cell) < len(own)
             for line, row in lines
-            if len(own := as_text(self._shown[row]["confidence"])) > len("0.") + 15
+            if len(own := as_text(self._shown[row]["confidence"])) > WIDEST_SHOWN
             and (cell := line.others.get("confidence"))
         ]
         answers = [(line.given, row) for line, row in lines]

@@ -50,6 +50,7 @@ NAME_BOX = f"""\
   <TextArea name="{OTHER_CLASS}" toName="about" rows="1" maxSubmissions="1" editable="true"
     placeholder="With '{NONE_OF_THESE}', you may name the class here"/>
 """
+# The flat exports drop a repeated control unless its `toName` holds a declared `indexFlag`.
 FIELD_CONFIG = f"""\
 <View>
   <Text name="about" value="$about"/>
@@ -57,13 +58,13 @@ FIELD_CONFIG = f"""\
   <View style="flex: 1 1 300px; position: sticky; top: 0">
 {PHOTOS}  </View>
   <View style="flex: 1 1 300px">
-  <Repeater on="${ASKED}">
+  <Repeater on="${ASKED}" indexFlag="{{{{idx}}}}">
     <Header size="4" value="${ASKED}[{{{{idx}}}}].field"/>
     <Text name="said_{{{{idx}}}}" value="${ASKED}[{{{{idx}}}}].said"/>
-    <TextArea name="{VALUE}{{{{idx}}}}" toName="about" rows="1" maxSubmissions="1" editable="true"
-      placeholder="Type the value as the picture has it"/>
-    <Choices name="{MARK}{{{{idx}}}}" toName="about" value="${ASKED}[{{{{idx}}}}].choices"
-      choice="single" showInline="true"/>
+    <TextArea name="{VALUE}{{{{idx}}}}" toName="said_{{{{idx}}}}" rows="1" maxSubmissions="1"
+      editable="true" placeholder="Type the value as the picture has it"/>
+    <Choices name="{MARK}{{{{idx}}}}" toName="said_{{{{idx}}}}"
+      value="${ASKED}[{{{{idx}}}}].choices" choice="single" showInline="true"/>
   </Repeater>
   </View>
   </View>
