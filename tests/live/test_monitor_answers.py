@@ -262,6 +262,22 @@ def test_a_drop_from_full_confidence_is_seen_however_the_levels_are_used(shares)
     assert "The model's confidence is below 1 for 100.0% of the images, against" in out
 
 
+def test_where_sources_have_their_own_maps_an_alarm_quotes_the_chance_of_being_right(
+    tmp_path_factory,
+):
+    study = vendor_day(6000, 0)
+    study["confidence"] *= np.where(study.source == "phone", 0.7, 1)
+    policy = audited(tmp_path_factory, study, "calibrator.by_source=true")
+    out, _ = monitored(policy, vendor_day().assign(confidence=50))
+    assert re.search(r"The chance of being right is below 0\.\d{6} for 100.0% of the images", out)
+
+
+def test_a_few_rejects_of_one_field_are_no_change_in_the_mix(by_field):
+    day = day_of(receipts=4000).drop(columns="label")
+    day.loc[day.query("field == 'date'").index[::50], "confidence"] = None
+    assert not monitored(by_field, day)[1]["alarms"]
+
+
 def test_batches_whose_ids_start_again_are_no_repeats_though_confidences_tie(vendor):
     days = [vendor_day(3, seed).assign(confidence=100, source="phone") for seed in range(4)]
     days[3] = days[0].assign(note="three other receipts, with the same answers by chance")

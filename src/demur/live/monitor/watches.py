@@ -126,7 +126,7 @@ def _below(bundle: Bundle, edge: float) -> str | None:
     if not isinstance(calibrator, ConfidenceCalibrator):
         return f"Confidence is below {edge:.4f} for"
     if calibrator.needs_source:
-        return f"The chance of being right is below {edge:.12g} for"
+        return f"The chance of being right is below {edge:.6f} for"
     own = calibrator.map.lowest_reaching(edge)
     return f"The model's confidence is below {own:.12g} for" if own else None
 
