@@ -6,7 +6,7 @@ from demur.files import spreadsheet_cell
 from demur.policy.wrong import EMPTY
 
 MONTHS = ("jan", "feb", "mar", "apr", "may", "jun", "jul", "aug", "sep", "oct", "nov", "dec")
-MONTH = f"(?:{'|'.join(MONTHS)})[a-z]*"
+MONTH = f"(?:{'|'.join(MONTHS)})(?:uary|ruary|ch|il|e|y|ust|tember|t|ober|ember)?"
 # Numbers, dates and times in any form, truth values, and the marks of a formula that failed.
 TYPED = re.compile(rf"(?=.*\d)(?:[\W\d]|{MONTH}|[ap]m|(?<=\d)[et])++|true|false", re.IGNORECASE)
 FAILED = re.compile(r"#[A-Z][A-Z/0]+[?!]|#N/A|###+|Err:\d{3}")
