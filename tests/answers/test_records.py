@@ -86,6 +86,16 @@ def test_one_bad_record_is_a_reject(bundle, change, reason, audited, tmp_path):
         assert decided(audited / "fields", path) == ["reject", "review", "accept"]
 
 
+def test_a_line_without_an_answer_is_told_from_an_empty_one(audited, tmp_path):
+    records = TABLES["fields"][:400].to_dict("records")
+    del records[0]["predicted"]
+    records[4]["predicted"], records[8]["predicted"] = None, ""
+    (path := tmp_path / "day.jsonl").write_text("\n".join(map(json.dumps, records)))
+    assert [row for row, d in enumerate(decided(audited / "fields", path)) if d == "reject"] == [0]
+    said = audit(tmp_path, path, "inputs.confidence_scale=100")
+    assert "row 1: there is no key predicted" in said.err
+
+
 def test_a_value_stays_text(bundle):
     values = ["007", "", "=1+1", "N/A", "14.20"]
     found = bundle.decide_records(GOOD | {"predicted": each, "field": "TOTAL"} for each in values)

@@ -8,7 +8,6 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
-import pyarrow.parquet as pq
 
 from demur.errors import InputError
 from demur.evaluation.effects import ClassFigures, against_commonest, class_figures
@@ -23,7 +22,7 @@ from demur.evaluation.outputs import (
     Stress,
 )
 from demur.files import read_json
-from demur.inputs.dataset import codes
+from demur.inputs.dataset import codes, read_rows
 from demur.inputs.table import flags
 from demur.policy.wrong import are_wrong, field_labels
 from demur.serving.bundle import Bundle
@@ -92,8 +91,7 @@ class Findings:
     @cached_property
     def predictions(self) -> Any:
         try:
-            with pq.ParquetFile(self.folder / "predictions.parquet") as file:
-                return file.read()
+            return read_rows(self.folder / "predictions.parquet")
         except (OSError, pa.ArrowException):
             raise InputError(
                 f"{self.folder} has no readable predictions.parquet. Give the results folder of a "

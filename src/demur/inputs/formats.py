@@ -48,8 +48,8 @@ def read_json_lines(path: Path, is_header: IsHeader) -> Cells:
     limits.check_columns(len(header), path)
     remedy = "Give every line the same keys."
     limits.check_expansion(8 * len(header) * len(records), len(content), path, remedy)
-    columns = [
-        pa.chunked_array([[record.get(key, "") for record in records]], pa.large_string())
+    columns = [  # null where a line lacks the key
+        pa.chunked_array([[record.get(key) for record in records]], pa.large_string())
         for key in header
     ]
     return Cells(header, columns, np.array(list(lines), np.intp), faults)

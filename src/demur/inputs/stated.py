@@ -15,6 +15,7 @@ from demur.errors import InputError, listing
 from demur.inputs.cells import flags, is_numeric
 from demur.inputs.config import InputsConfig
 from demur.inputs.field_labels import read_field_labels
+from demur.inputs.formats import JSON_LINES
 from demur.inputs.labels import Labels, further_classes, require_whole_receipts, study_labels
 from demur.inputs.numbers import number_matrix
 from demur.inputs.rows import require_filled
@@ -22,7 +23,7 @@ from demur.inputs.table import Table
 from demur.policy.wrong import EMPTY, UNLABELLED, UNSURE, are_wrong
 from demur.serving.checked import Arranged
 from demur.serving.scores import is_word
-from demur.serving.stated import Stated
+from demur.serving.stated import NO_ANSWER, Stated
 from demur.statistics.agreement import BEYOND_DOUBT, FEWEST_TO_REFUSE
 from demur.statistics.arrays import Array, Bools, Floats, sum_by
 from demur.statistics.stated import rise_with_confidence, unpaired
@@ -65,6 +66,9 @@ def arranged_answers(
     confidence, names = _confidences(table, stated), table.categories(stated.class_column)
     confidence[list(table.faults)] = np.nan
     arranged = stated.arrange(classes, names, confidence, partial(table.cell, "confidence"))
+    if table.path.suffix.lower() in JSON_LINES:  # only there is no answer told from an empty one
+        absent = np.flatnonzero(flags(table.columns["predicted"].is_null()))
+        arranged.rejections.update(dict.fromkeys(absent.tolist(), NO_ANSWER))
     if confirmed:
         return replace(arranged, misreading=stated.other_scale(confidence, confirmed=True))
     return arranged
@@ -101,7 +105,9 @@ def _scores(table: Table, stated: Stated, classes: Sequence[str]) -> Floats:
     arranged = arranged_answers(table, stated, classes)
     if arranged.misreading:
         raise InputError(f"{table.path}: {arranged.misreading}")
-    for row in arranged.rejections:
+    for row, rejection in arranged.rejections.items():
+        if rejection is NO_ANSWER:
+            table.refuse(row, 'there is no key predicted. Write "" for an empty value.')
         cell, count = table.cell("confidence", row), len(arranged.rejections)
         remedy = f"Give a number from 0 to {stated.scale:g}, and 0 where the model gave none."
         if is_word(cell):

@@ -13,7 +13,7 @@ from demur.errors import DemurWarning, InputError, listing
 from demur.serving.checked import Arranged, Breach, Checked, Fault, Ids, Rejection
 from demur.serving.reading import QUALITY_PREFIX, Reading, match_classes, plain, respellings
 from demur.serving.scores import Layout, as_number, scores_of, stated_classes
-from demur.serving.stated import Stated
+from demur.serving.stated import NO_ANSWER, Stated
 from demur.statistics.arrays import (
     Array,
     Floats,
@@ -232,7 +232,7 @@ class Contract:
         """An empty answer is a value of a field, but an absent one is no answer."""
         for row, record in enumerate(records):
             if record.get("predicted") is None:
-                rejections.setdefault(row, Rejection(Fault.MISSING_FIELD, "predicted"))
+                rejections.setdefault(row, NO_ANSWER)
         written = [record.get("confidence") for record in records]
         names = Categories.of([as_text(record.get(stated.class_column)) for record in records])
         confidence = np.array([*map(stated.number, written)], np.float64)

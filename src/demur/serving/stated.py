@@ -22,6 +22,7 @@ FEWEST_TOO_HIGH, FEWEST_FRACTIONS, FEWEST_TOO_LOW = 3, 5, 20
 NEARLY_ALL = 0.95
 # A sum of probabilities can pass 1 in its last bits.
 ROUNDED_UP = 1 + 1e-6
+NO_ANSWER = Rejection(Fault.MISSING_FIELD, "predicted")
 WITH_A_POINT = re.compile(r"[+-]?[0-9]+\.[0-9]*(e[+-]?[0-9]+)?", re.IGNORECASE)
 
 
