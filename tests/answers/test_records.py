@@ -134,6 +134,19 @@ def test_a_day_on_another_scale_is_refused_and_the_way_out_works(
         demur.Bundle.load(results / "bundle.json").decide_records(day.to_dict("records"))
 
 
+def test_a_source_on_another_scale_is_rejected_whole(audited, tmp_path):
+    day = TABLES["classes"][:300].assign(source=["kiosk", "phone", "phone"] * 100)
+    day.loc[day.source == "kiosk", "confidence"] = [1, 2, 3, 4, 5] * 20  # one star is not 100%
+    day.to_csv(path := tmp_path / "day.csv", index=False)
+    said = demur_says("decide", audited / "classes/bundle.json", path)
+    assert [row["decision"] == "reject" for row in said.rows] == [*(day.source == "kiosk")]
+    assert "the source 'kiosk' run to about 5" in said.rows[0]["reason"]
+    served = demur.Bundle.load(audited / "classes/bundle.json").decide_records(
+        day.to_dict("records")
+    )
+    assert served.rejected.tolist() == [*(day.source == "kiosk")]
+
+
 def test_a_very_bad_day_is_decided_once_the_scale_is_confirmed(audited, tmp_path):
     TABLES["fields"][:200].assign(confidence=7).to_csv(path := tmp_path / "day.csv", index=False)
     assert {*decided(audited / "fields", path, "inputs.confidence_scale=100")} == {"review"}

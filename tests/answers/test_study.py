@@ -1,5 +1,6 @@
 """Reading and auditing a study whose model gives an answer and a confidence."""
 
+import re
 import unicodedata
 
 import numpy as np
@@ -69,6 +70,27 @@ def test_nothing_of_the_test_split_shapes_the_bundle(tmp_path):
     ]
     audit(tmp_path / "b", table.astype({"confidence": float}))
     assert (tmp_path / "a/bundle.json").read_bytes() == (tmp_path / "b/bundle.json").read_bytes()
+
+
+def test_a_class_that_is_true_only_in_the_test_split_stays_out_of_the_bundle(tmp_path):
+    audit(tmp_path / "a", table := answers())
+    rows = pd.read_parquet(tmp_path / "a/predictions.parquet")
+    table.loc[(rows.split == "test").idxmax(), "label"] = "cafe"
+    audit(tmp_path / "b", table)
+    assert (tmp_path / "a/bundle.json").read_bytes() == (tmp_path / "b/bundle.json").read_bytes()
+    rows = pd.read_parquet(tmp_path / "b/predictions.parquet")
+    assert (
+        rows[["label", "predicted"]].values.tolist()
+        == table[["label", "predicted"]].values.tolist()
+    )
+
+
+def test_the_threshold_that_is_shown_keeps_every_row_on_its_side(tmp_path):
+    table = answers().assign(confidence=lambda t: t.confidence ** (0.01 + t.index * 1e-9))
+    said = audit(tmp_path, table, "policy.reviews_per_100=30").out
+    shown = float(re.search(r"threshold +([\d.]+) on the model's own", said)[1])
+    accepted = pd.read_parquet(tmp_path / "predictions.parquet").accepted
+    assert ((table.confidence >= shown) == accepted).all()
 
 
 def test_a_file_with_scores_too_is_read_as_scores(tmp_path):
@@ -222,6 +244,10 @@ def changed(table, **cells):
     return table
 
 
+def rescaled(table, column, name):
+    return table.assign(confidence=table.confidence * np.where(table[column] == name, 100, 1))
+
+
 A, F = answers(300), fields(100)
 
 
@@ -231,6 +257,12 @@ A, F = answers(300), fields(100)
         (answers(300, scale=100), {}, "inputs.confidence_scale=100"),
         (A, {"confidence_scale": 100}, r"inputs.confidence_scale=1\."),
         (answers(300, scale=10), {"confidence_scale": 100}, r"inputs.confidence_scale=10\."),
+        (
+            rescaled(A, "source", "phone"),
+            {"confidence_scale": 100},
+            "the source 'scanner'.*one scale",
+        ),
+        (rescaled(F, "field", "date"), {}, "the field 'date'.*one scale"),
         (changed(A, confidence=1.2), {}, "row 5.*'1.2'.*past full confidence"),
         (changed(A, confidence=-1), {}, "row 5.*'-1'.*from 0 to 1"),
         (changed(A, confidence=""), {}, "row 5: confidence is empty"),

@@ -4,13 +4,14 @@ import numpy as np
 import pytest
 
 from demur.calibration.beta import fit_map
-from demur.evaluation.figures import audit_confidence, policy_figures
+from demur.evaluation.figures import audit_confidence, ece_estimates, policy_figures
 from demur.policy.budget import Budget
 from demur.policy.chooser import Chooser
 from demur.statistics.outcomes import Outcomes
+from demur.statistics.runs import WHOLE
 from demur.statistics.scaled import Answers
 from demur.statistics.stated import Confidences
-from demur.statistics.units import Units
+from demur.statistics.units import Grouping, Units
 from tests.simulation import DRAWS, at_most, falling, world
 
 pytestmark = pytest.mark.simulation
@@ -49,6 +50,18 @@ def test_a_budget_that_a_level_just_misses_is_kept(unit, images):
     assert at_most(risk[for_risk] > budgets[1].max_risk, 0.05)
     assert np.mean(for_capacity == 1) > 0.9
     assert np.mean(for_risk == 2) > 0.9
+
+
+@pytest.mark.parametrize("receipts", [30, 200])
+def test_the_ece_allows_for_a_rare_receipt_that_is_wrong_throughout(receipts):
+    random, receipt, missed = np.random.default_rng(5), np.repeat(np.arange(receipts), 8), []
+    for _ in range(DRAWS):
+        wrong, every = (random.random(receipts) < 0.03)[receipt], np.ones(len(receipt))
+        (ece,) = ece_estimates(
+            every, Outcomes(wrong, every > 0, Grouping(receipt, receipt)), 15, WHOLE
+        )
+        missed.append(not ece.low <= 0.03 <= ece.high)
+    assert at_most(missed, 0.05)
 
 
 def test_intervals_cover_the_truth():

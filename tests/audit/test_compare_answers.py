@@ -270,3 +270,14 @@ def test_refusals(run, other, more, message):
     for order in (("ocr", other), (other, "ocr")):
         said = demur_says("compare", *map(run, order), *more)
         assert (said.status, message in said.err) == (2, True)
+
+
+@pytest.mark.parametrize("corrected", [str.lower, "{}!".format], ids=["respelt", "corrected"])
+def test_a_field_that_repeats_in_a_receipt_is_paired_in_any_order(tmp_path, corrected):
+    lines = fields(500).assign(field="line").drop(columns="image")
+    audit(tmp_path / "a", lines, "policy.unit=image", "policy.reviews_per_100=40")
+    lines["label"] = lines.label.mask(lines.index % 44 == 3, lines.label.map(corrected))
+    audit(tmp_path / "b", lines[::-1], "policy.unit=image", "policy.reviews_per_100=40")
+    found = compare(Findings(tmp_path / "a"), Findings(tmp_path / "b"), Terms())
+    old, new = found.alone["accuracy"]
+    assert old == new == read_json(tmp_path / "b/metrics.json")["test"]["accuracy"]

@@ -64,6 +64,22 @@ def test_few_levels_get_their_own_rates_at_exact_0_and_1_too(levels, rates, expe
     assert (np.diff(fitted.apply(np.linspace(0, 1, 101))) > 0).all()
 
 
+def test_a_tail_of_rare_levels_does_not_hide_the_common_ones():
+    random, rates = np.random.default_rng(0), np.array([0.5, 0.55, 0.95, 0.97])
+    level = random.integers(4, size=8000)
+    confidence = np.r_[(level + 1) / 4, random.random(200)]
+    fitted = demur.calibrate_confidence(
+        confidence, random.random(8200) < np.r_[rates[level], [0.7] * 200]
+    )
+    assert fitted.apply([0.25, 0.5, 0.75, 1]) == approx(rates, abs=0.03)
+
+
+def test_a_confidence_that_parts_right_from_wrong_makes_no_ties():
+    confidence = np.linspace(0, 1, 2001)
+    chances = demur.calibrate_confidence(confidence, confidence > 0.4).apply(confidence)
+    assert (np.diff(chances) > 0).all()
+
+
 def test_levels_that_lie_on_a_curve_are_left_on_it():
     random = np.random.default_rng(0)
     confidence = random.choice(np.arange(10, 20) / 20, 600)

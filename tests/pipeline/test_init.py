@@ -115,3 +115,11 @@ def test_an_enclosing_repository_is_used_unless_it_ignores_the_folder(tmp_path, 
     assert seen & (shared | private) == shared
     assert "got one of its own" in demur_says("init", tmp_path / "scratch").out
     assert (tmp_path / "scratch/.git").is_dir()
+
+
+def test_an_error_budget_alone_is_told_of_the_capacity_that_stays(tmp_path):
+    said = demur_says("init", tmp_path / "a", "policy.max_risk=0.1").out
+    assert "also limits the reviews to 10 per 100" in said
+    alone = demur_says("init", tmp_path / "b", "policy.max_risk=0.1", "policy.reviews_per_100=null")
+    assert "limits the reviews" not in alone.out
+    assert "reviews_per_100: null" in (tmp_path / "b/params.yaml").read_text()

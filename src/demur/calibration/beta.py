@@ -32,9 +32,11 @@ LEAST_SLOPE = 0.001
 # A whole level of tied answers may stand right on the threshold. Rounding keeps another
 # processor's last bit from moving them all across it.
 DECIMALS = 12
+# This much of the confidence stays in its chance, or a steep curve would round many to 0 or 1.
+TRACE = 1e-6
 MOST_STEPS = 100
-# The curve is bent for at most this many levels, and only if a test rejects it at this level.
-FEW_LEVELS, MISFIT = 20, 0.01
+# The curve is bent only where most answers share common levels, and a test rejects it.
+COMMON_LEVEL, MISFIT = 0.01, 0.01
 # A level's rate is pulled towards the curve as if by this many answers.
 PRIOR_ANSWERS = 5
 NO_ERRORS = (
@@ -75,14 +77,16 @@ class ConfidenceMap:
     def _terms(self, share: Floats) -> tuple[Floats, Floats]:
         return np.log(share + self.low), -np.log(1 - share + self.high)
 
+    def _curve(self, share: Floats) -> Floats:
+        rising, nearing = self._terms(share)
+        return np.asarray(scipy.special.expit(self.a * rising + self.b * nearing + self.c))
+
     def chances(self, share: Floats) -> Floats:
         """From confidences that run from 0 to 1."""
-        rising, nearing = self._terms(share)
-        log_odds = self.a * rising + self.b * nearing + self.c
-        chances: Floats = scipy.special.expit(log_odds)
+        chances = self._curve(share)
         if self.knots:
             chances = np.interp(chances, *np.array([(0, 0), *self.knots, (1, 1)]).T)
-        return chances.round(DECIMALS)
+        return np.round(chances + TRACE * (share - chances), DECIMALS)
 
     def apply(self, confidence: Any) -> Floats:
         """The chance that each answer is right, from confidences on the scale of the fit."""
@@ -158,6 +162,13 @@ def _logistic(terms: Floats, counts: Floats, hits: Floats, free: Bools) -> tuple
 
 def _knots(curve: Floats, counts: Floats, hits: Floats) -> tuple[tuple[float, float], ...]:
     """The levels' own rates, made to rise by isotonic regression, if Pearson's test asks."""
+    common = counts >= COMMON_LEVEL * counts.sum()
+    if counts[common].sum() < counts.sum() / 2:
+        return ()
+    # The rare levels between two common ones count as one.
+    group = np.cumsum(np.r_[False, common[1:] | common[:-1]])
+    expected, counts, hits = (sum_by(group, each) for each in (counts * curve, counts, hits))
+    curve = expected / counts
     misfit = (np.square(hits - counts * curve) / (counts * curve * (1 - curve) + 0.5)).sum()
     if scipy.special.chdtrc(max(len(curve) - len(IDENTITY), 1), misfit) > MISFIT:
         return ()
@@ -187,8 +198,7 @@ def fit_map(share: Floats, right: Bools, scale: float) -> ConfidenceFit:
                 break
     a, b, c = min(rising)[1]
     fitted = replace(fitted, a=a, b=b, c=c)
-    if len(levels) <= FEW_LEVELS:
-        fitted = replace(fitted, knots=_knots(fitted.chances(levels), *tallies))
+    fitted = replace(fitted, knots=_knots(fitted._curve(levels), *tallies))
     after = float(losses_of_being_right(fitted.chances(levels)[level], right).mean())
     return ConfidenceFit(fitted, "converged", before, after)
 

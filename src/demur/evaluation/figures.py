@@ -120,8 +120,9 @@ def ece_estimates(confidence: Floats, outcomes: Outcomes, bins: int, runs: Runs)
         across_bins = np.maximum(across_bins, grouping.runs.dot(in_cluster, in_cluster))
     # A bin without errors shows no variance; calibration itself implies this much.
     variance = np.maximum(variance, sum_by(index, confidence * (1 - confidence)))
-    # The 1 is the variance of one imaginary confident error.
-    error = np.sqrt(np.maximum(across_bins, of_bins.sum(variance)) + 1)
+    # One imaginary receipt of the usual size is confident and wrong throughout.
+    imaginary = np.square(rows / grouping.runs.lengths(len(grouping.sizes)))
+    error = np.sqrt(np.maximum(across_bins, of_bins.sum(variance)) + imaginary)
     margin = student(grouping.runs.lengths(len(grouping.sizes))) * error
     totals = sizes, of_bins.sum(np.sqrt(variance)), margin
     return [ece_interval(*each) for each in by_run(*(total / rows for total in totals))]

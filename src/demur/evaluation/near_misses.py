@@ -15,9 +15,12 @@ from demur.statistics.arrays import Bools
 MOST_EXAMINED = 1200
 MOST_EXAMPLES, MOST_LETTERS, LEAD_IN = 3, 48, 12
 IDENTICAL, SPELLING, FAR = "identical", "case or spaces", "something else"
+ONE_CHARACTER = "one character"
 # Of shorter values, one character is most of what they say.
 FEWEST_LETTERS = 3
 AMOUNT = re.compile(r"(-?(?:[0-9]{1,3}(?:[.,'][0-9]{3})+?|[0-9]*))(?:[.,]([0-9]+))?")
+AROUND_AMOUNT = re.compile(r"([^0-9-]*)(.*?)([^0-9]*)", re.DOTALL)
+DIGITS = re.compile("[0-9]+")
 NO_LETTER = re.compile(r"[\W_]+")
 
 
@@ -109,16 +112,19 @@ def differs_by(answer: str, label: str) -> str:
     shorter, longer = sorted((compared_as(answer, "loose"), compared_as(label, "loose")), key=len)
     if shorter == longer:
         return SPELLING
-    amounts = _amount(shorter), _amount(longer)
+    # A currency that both have must not hide that they are amounts.
+    parts = [found for each in (shorter, longer) if (found := AROUND_AMOUNT.fullmatch(each))]
+    dressed = len({(each[1], each[3]) for each in parts}) == 1
+    amounts = [_amount(each[2] if dressed else each[0]) for each in parts]
     bare = NO_LETTER.sub("", shorter)
     alike = bool(bare) and bare == NO_LETTER.sub("", longer)
     if None not in amounts:
         # 1,234 is 1234 in some countries, but 14.20 is 1420 in none.
         if amounts[0] == amounts[1] or (alike and amounts[0] == 1000 * (amounts[1] or 0)):
             return "number format"
-    elif alike:
+    elif alike and DIGITS.findall(shorter) == DIGITS.findall(longer):
         return "punctuation"
-    return "one character" if _one_apart(shorter, longer) else FAR
+    return ONE_CHARACTER if _one_apart(shorter, longer) else FAR
 
 
 def _kind(name: str, found: list[tuple[str, str, str]]) -> Kind:

@@ -24,14 +24,15 @@ from demur.inputs.dataset import categories, codes
 from demur.inputs.table import flags
 from demur.policy.costs import class_costs
 from demur.policy.policy import Policy
-from demur.policy.wrong import NONE_OF_THESE, are_wrong, one_answer
+from demur.policy.wrong import NONE_OF_THESE, are_wrong, compared_as, one_answer
 from demur.statistics.arrays import Bools, Floats, Ints, recode, sum_by
+from demur.statistics.categories import Categories
 from demur.statistics.outcomes import Outcomes
 from demur.statistics.paired import Linearised, cost_ratio, linearise
 from demur.statistics.scaled import Answers
 from demur.statistics.splitting import linked
 from demur.statistics.stated import losses_of_being_right
-from demur.statistics.units import Grouping
+from demur.statistics.units import Grouping, running_totals
 
 # Corrections touch few receipts. Beyond this share, the labels mean something else.
 MOST_RELABELLED = 0.25
@@ -80,22 +81,41 @@ def _shared_fields(
     return [rows.filter(pc.is_in(rows["field"], kept)) for rows in tables], not said
 
 
+def _within(outer: Ints, inner: Ints) -> Ints:
+    return recode(outer * (inner.max() + 1) + inner)
+
+
+def _loose_codes(column: Any) -> Ints:
+    texts = categories(column.fill_null(""))
+    return Categories.of([compared_as(each, "loose") for each in texts.names]).codes[texts.codes]
+
+
+def _alike_first(part: Ints, run: Ints, keys: Sequence[Ints]) -> Ints:
+    """A place that one row of every run shares, by the first of the `keys` to give one, or -1."""
+    place, runs = np.full(len(part), -1), int(run.max()) + 1
+    for key in keys:
+        if len(rows := np.flatnonzero(place < 0)):
+            cell = _within(part[rows], key[rows])
+            (turn,) = running_totals(_within(cell, run[rows]), np.ones(len(rows)))
+            slot = _within(cell, turn.astype(np.intp))
+            place[rows] = np.where(sum_by(slot)[slot] == runs, place.max() + 1 + slot, -1)
+    return place
+
+
 def _overlap(tables: Sequence[Any], split: str, notes: list[str]) -> list[Any]:
     """The receipts that all hold with as many images, in one order. Labels play no part in that."""
     fields = ["field"] * _has_fields(tables[0])
-    every = pa.concat_tables(table.select(["receipt_id", "label", *fields]) for table in tables)
+    names = ["receipt_id", "label", "image", "predicted", *fields]
+    every = pa.concat_tables(table.select(names) for table in tables)
     receipt, label = codes(every["receipt_id"]), codes(every["label"].fill_null(""))
     run = np.repeat(np.arange(len(tables)), [len(table) for table in tables])
-
-    def within(outer: Ints, inner: Ints) -> Ints:
-        return recode(outer * (inner.max() + 1) + inner)
 
     def uneven(whole: Ints, cell: Ints) -> Bools:
         """For each row, whether its whole has a cell of which the runs hold different numbers."""
         counts = np.array([sum_by(cell, run == index) for index in range(len(tables))])
         return np.asarray(sum_by(whole, (counts != counts[0]).any(axis=0)[cell]) > 0)[whole]
 
-    part = within(receipt, codes(every["field"])) if fields else receipt
+    part = _within(receipt, codes(every["field"])) if fields else receipt
     if (left_out := uneven(receipt, part)).all():
         raise Incomparable(
             f"The runs share no {split} receipts{' with the same fields' * len(fields)}, so they "
@@ -109,7 +129,13 @@ def _overlap(tables: Sequence[Any], split: str, notes: list[str]) -> list[Any]:
             f"with {'other fields' if fields else 'another number of images'}."
         )
     # Images may be renamed, so labels line up a receipt's rows, unless they changed too.
-    place = np.where(uneven(part, within(part, label)), -1, label)
+    place = np.where(changed := uneven(part, _within(part, label)), -1, label)
+    if changed.any():
+        # Then the images' names do, unless they differ or may only count the rows of a file.
+        numbered = flags(pc.utf8_is_digit(every["image"])) & bool(fields)
+        nameless = changed & (uneven(part, _within(part, codes(every["image"]))) | numbered)
+        keys = [_loose_codes(every["label"]), *[_loose_codes(every["predicted"])] * len(fields)]
+        place = np.where(nameless, _alike_first(part, run, keys), place)
     order = [(name, "ascending") for name in ("receipt_id", *fields, "_place", "image")]
     return [
         table.append_column("_place", pa.array(place[run == index]))

@@ -21,7 +21,7 @@ from demur.inputs.numbers import number_matrix
 from demur.inputs.rows import require_filled
 from demur.inputs.table import Table
 from demur.policy.wrong import EMPTY, UNLABELLED, UNSURE, are_wrong
-from demur.serving.checked import Arranged
+from demur.serving.checked import Arranged, Fault
 from demur.serving.scores import is_word
 from demur.serving.stated import NO_ANSWER, Stated
 from demur.statistics.agreement import BEYOND_DOUBT, FEWEST_TO_REFUSE
@@ -65,7 +65,10 @@ def arranged_answers(
     """What a broken row holds is no evidence of the scale, which the user may have `confirmed`."""
     confidence, names = _confidences(table, stated), table.categories(stated.class_column)
     confidence[list(table.faults)] = np.nan
-    arranged = stated.arrange(classes, names, confidence, partial(table.cell, "confidence"))
+    sources = table.categories("source") if "source" in table.columns else None
+    arranged = stated.arrange(
+        classes, names, confidence, partial(table.cell, "confidence"), sources
+    )
     if table.path.suffix.lower() in JSON_LINES:  # only there is no answer told from an empty one
         absent = np.flatnonzero(flags(table.columns["predicted"].is_null()))
         arranged.rejections.update(dict.fromkeys(absent.tolist(), NO_ANSWER))
@@ -106,6 +109,8 @@ def _scores(table: Table, stated: Stated, classes: Sequence[str]) -> Floats:
     if arranged.misreading:
         raise InputError(f"{table.path}: {arranged.misreading}")
     for row, rejection in arranged.rejections.items():
+        if rejection.fault == Fault.OTHER_SCALE:
+            raise InputError(f"{table.path}: {rejection.detail}.")
         if rejection is NO_ANSWER:
             table.refuse(row, 'there is no key predicted. Write "" for an empty value.')
         cell, count = table.cell("confidence", row), len(arranged.rejections)

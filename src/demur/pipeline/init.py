@@ -167,4 +167,9 @@ def init(
         notes = [f"Kept your {name}. Merge this into it:\n{texts[name]}" for name in kept]
         if added := put_under_dvc(project, to_track):
             notes.append(f"DVC keeps {' and '.join(added)} in the project, for `dvc push`.")
+    if config.policy.budget.reviews_per_100 is None and "reviews_per_100" not in "".join(overrides):
+        notes.append(
+            "params.yaml also limits the reviews to 10 per 100 receipts. Set `reviews_per_100` "
+            "there to what your team can do, or to null for the error budget alone."
+        )
     return [*notes, *_about_repository(around), *_about_outside(paths), *to_do]

@@ -7,6 +7,7 @@ from demur.evaluation.findings import Findings
 from demur.evaluation.near_misses import (
     FAR,
     IDENTICAL,
+    ONE_CHARACTER,
     SPELLING,
     Counted,
     Example,
@@ -111,10 +112,13 @@ def matching(found: Findings) -> Matching | None:
         lines.append(f"{fields} {_overruled(near.wrong, near.right)}")
     if wrong.kinds:
         said = f"{fields} {wrong.share:.1%} of {wrong.whole} are near misses."
-        if not near.judged:
+        if written := [kind for kind in wrong.kinds if kind.differs_by != ONE_CHARACTER]:
+            share = Side("wrong", near.wrong, written).share
+            said += f" {share:.1%} differ only in how they are written." * (written != wrong.kinds)
+        if written and not near.judged:
             spelt = any(kind.differs_by == SPELLING for kind in wrong.kinds)
             said += " To let case and spaces pass, set `inputs.match=loose`." * spelt
-            said += f" To let {'other' if spelt else 'some'} near misses pass, {OWN_JUDGEMENT}."
+            said += f" To let {'other' if spelt else 'such'} near misses pass, {OWN_JUDGEMENT}."
         lines.append(said)
     if right.kinds:
         said = f"{fields} {right.share:.1%} of {right.whole} are not identical to their label."

@@ -2,7 +2,7 @@
 
 import math
 from dataclasses import dataclass
-from decimal import ROUND_CEILING, ROUND_FLOOR, ROUND_HALF_EVEN, Decimal
+from decimal import ROUND_FLOOR, ROUND_HALF_EVEN, Decimal
 from functools import cached_property
 
 import numpy as np
@@ -35,18 +35,22 @@ def _safe(threshold: float, levels: Floats, fewest: int, rounding: str) -> Decim
 class Thresholds:
     """A model with scores has no scale of its own, and so no `maps`.
 
-    The key None has the map of the sources without their own.
+    The key None has the map of the sources without their own. Where the `levels` are
+    `complete`, the model gave no other confidence.
     """
 
     maps: dict[str | None, ConfidenceMap]
     levels: list[Level]
+    complete: bool = False
 
     @classmethod
     def of(cls, found: Findings) -> "Thresholds":
         if not isinstance(calibrator := found.bundle.calibrator, ConfidenceCalibrator):
             return cls({}, [])
         own = {name: each.map for name, each in calibrator.sources.items() if each.map}
-        return cls(dict([*own.items(), (None, calibrator.map)]), found.audit.levels)
+        levels = found.audit.levels
+        complete = sum(level.count for level in levels) == found.scored.policy.images
+        return cls(dict([*own.items(), (None, calibrator.map)]), levels, complete)
 
     @cached_property
     def _written(self) -> Floats:
@@ -64,13 +68,16 @@ class Thresholds:
         return f"{_safe(threshold, self.chances, threshold_decimals(threshold), ROUND_HALF_EVEN):f}"
 
     def raw(self, threshold: float, source: str | None = None) -> Decimal:
-        """Rounded up, which changes nothing for a model that writes no more decimals."""
+        """Rounded down, so that the answer which the threshold stands on is still accepted."""
         fitted = self.maps.get(source, self.maps[None])
         raw = raw_threshold(fitted, threshold, self.levels)
         if len((exact := Decimal(repr(raw)).normalize()).as_tuple().digits) <= WRITTEN_DIGITS:
             return exact
-        fewest = max(threshold_decimals(raw / fitted.scale) - int(math.log10(fitted.scale)), 0)
-        return _safe(raw, self._written, fewest, ROUND_CEILING).normalize()
+        # Confidences crowd at the ends, where it is the distance from the end that counts.
+        distance = max(min(raw, fitted.scale - raw), 1e-12)
+        digits = 2 if self.complete else WRITTEN_DIGITS
+        fewest = max(digits - math.ceil(math.log10(distance)), 0)
+        return _safe(raw, self._written, fewest, ROUND_FLOOR).normalize()
 
     def own(self, threshold: float, source: str | None = None) -> str:
         raw = self.raw(threshold, source)

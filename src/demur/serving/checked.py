@@ -13,6 +13,7 @@ class Fault(StrEnum):
     NON_FINITE_LOGIT = "non_finite_logit"
     BAD_PROBABILITIES = "bad_probabilities"
     BAD_CONFIDENCE = "bad_confidence"
+    OTHER_SCALE = "other_scale"
     WRONG_CLASS_COUNT = "wrong_class_count"
     WRONG_LABEL_MAP = "wrong_label_map"
     WRONG_MODEL_REVISION = "wrong_model_revision"

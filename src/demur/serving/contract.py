@@ -234,10 +234,13 @@ class Contract:
             if record.get("predicted") is None:
                 rejections.setdefault(row, NO_ANSWER)
         written = [record.get("confidence") for record in records]
-        names = Categories.of([as_text(record.get(stated.class_column)) for record in records])
+        names, sources = (
+            Categories.of([as_text(record.get(name)) for record in records])
+            for name in (stated.class_column, "source")
+        )
         confidence = np.array([*map(stated.number, written)], np.float64)
         confidence[list(rejections)] = np.nan
-        arranged = stated.arrange(self.classes, names, confidence, written.__getitem__)
+        arranged = stated.arrange(self.classes, names, confidence, written.__getitem__, sources)
         return replace(arranged, rejections=arranged.rejections | rejections)
 
     def check_standard(

@@ -1,7 +1,7 @@
 """The records of a model that states an answer and one confidence, alike in a study and live."""
 
 import re
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -38,7 +38,8 @@ def _most(some: Array, every: Array, fewest: int) -> bool:
 
 
 def _likely_scale(highest: float) -> str:
-    return next((f"{each}" for each in (1, 5, 10, 100, 1000) if highest <= each), f"{highest:g}")
+    usual = (1, 3, 4, 5, 10, 100, 1000)
+    return next((f"{each}" for each in usual if highest <= each), f"{highest:g}")
 
 
 @dataclass(frozen=True)
@@ -81,31 +82,52 @@ class Stated:
         """Back on the model's own scale, without the digits that dividing added."""
         return share if self.scale == 1 else np.round(share * self.scale, 12)
 
-    def other_scale(self, confidence: Array, *, confirmed: bool = False) -> str | None:
-        """What shows that these confidences as a whole are on another scale.
+    def _full_confidence(self, confidence: Array, confirmed: bool) -> float | None:
+        """About the highest of these confidences, if as a whole they are on another scale."""
+        known = confidence[np.isfinite(confidence) & (confidence > 0)]
+        fractions, tenths = known[known <= 1], known[known <= self.scale / 10]
+        if (known > self.scale * ROUNDED_UP).sum() >= max(FEWEST_TOO_HIGH, len(known) // 2 + 1):
+            return float(np.quantile(known, NEARLY_ALL, method="higher"))
+        if self.scale > 1 and _most(fractions, known, FEWEST_FRACTIONS) and (fractions % 1).any():
+            return float(fractions.max())
+        if self.scale > 10 and _most(tenths, known, FEWEST_TOO_LOW) and not confirmed:
+            return float(tenths.max())
+        return None
 
-        A very bad day can lie low, so that is no sign once the user has `confirmed` the scale.
-        """
+    def other_scale(self, confidence: Array, *, confirmed: bool = False) -> str | None:
+        """A very bad day can lie low, so that is no sign once a user has `confirmed` the scale."""
         known = confidence[np.isfinite(confidence) & (confidence != 0)]
         if _most(known[known < 0], known, FEWEST_TOO_HIGH):
             return (
                 "the confidences are negative, as log-probabilities are. Give e to the power of "
                 "each, which runs from 0 to 1."
             )
-        fractions, tenths = known[known <= 1], known[known <= self.scale / 10]
-        if (known > self.scale * ROUNDED_UP).sum() >= max(FEWEST_TOO_HIGH, len(known) // 2 + 1):
-            highest = float(np.quantile(known, NEARLY_ALL, method="higher"))
-        elif self.scale > 1 and _most(fractions, known, FEWEST_FRACTIONS) and (fractions % 1).any():
-            highest = float(fractions.max())
-        elif self.scale > 10 and _most(tenths, known, FEWEST_TOO_LOW) and not confirmed:
-            highest = float(tenths.max())
-        else:
+        if (highest := self._full_confidence(known, confirmed)) is None:
             return None
         return (
             f"the confidences run to about {highest:g}, but full confidence should be written as "
-            f"{self.scale:g}. Say what it is here, as in "
+            f"{self.scale:g}. Convert them, or tell the command what full confidence is, as in "
             f"inputs.confidence_scale={_likely_scale(highest)}."
         )
+
+    def parts_on_other_scales(
+        self, confidence: Array, parts: Mapping[str, Categories]
+    ) -> dict[int, Rejection]:
+        """All the rows of such a source or field, since a 1 among them is not what it seems."""
+        rejections: dict[int, Rejection] = {}
+        if self.scale == 1 and not (confidence > ROUNDED_UP).any():
+            return rejections
+        for kind, part in parts.items():
+            for name, rows in part.groups():
+                enough = len(rows) >= FEWEST_TOO_LOW
+                if enough and (highest := self._full_confidence(confidence[rows], True)):
+                    detail = (
+                        f"the confidences of the {kind} {name!r:.60} run to about {highest:g}, not "
+                        f"to {self.scale:g}; put them all on one scale"
+                    )
+                    rejection = Rejection(Fault.OTHER_SCALE, detail)
+                    rejections |= dict.fromkeys(rows.tolist(), rejection)
+        return rejections
 
     def _bad_confidence(self, written: Any) -> Rejection:
         if not (text := as_text(written)):
@@ -127,6 +149,7 @@ class Stated:
         names: Categories,
         confidence: Array,
         written: Callable[[int], Any],
+        sources: Categories | None,
     ) -> Arranged:
         """`names` are the `class_column`, and `written` gives a row's confidence as it came."""
         predicted, share = self.places(names, classes), on_unit_scale(confidence, self.scale)
@@ -137,6 +160,9 @@ class Stated:
             else self._bad_class(names.names[names.codes[row]], classes)
             for row in np.flatnonzero(unknown | improper).tolist()
         }
+        parts = {"source": sources} if sources else {}
+        parts |= {"field": names} if self.fields else {}
+        rejections |= self.parts_on_other_scales(confidence, parts)
         predicted[unknown], share[improper] = 0, 0
         scores = paired(Answers(predicted, np.minimum(share, 1)))
         return Arranged(scores, rejections, self.other_scale(confidence))

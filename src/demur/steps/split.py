@@ -1,5 +1,6 @@
 """The split step: calibration, validation and test, with no receipt on two sides."""
 
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -18,11 +19,12 @@ from demur.serving.reading import column_key
 from demur.statistics.arrays import Ints, sum_by
 from demur.statistics.blocks import Subset, spans
 from demur.statistics.splitting import SIDE_SPELLINGS, SIDES, TRAINING, linked, sides
+from demur.statistics.stated import paired, unpaired
 from demur.steps.config import SplitConfig
 
 # Beside the SIDES: trained on; unlabelled and tied to another side; unlabelled and used.
 LEFT_OUT, ELSEWHERE, WORK_ONLY = range(len(SIDES), len(SIDES) + 3)
-VALIDATION = SIDES.index("validation")
+VALIDATION, TEST = SIDES.index("validation"), SIDES.index("test")
 SIDE_NAMES = {
     **{name: SIDES.index(side) for name, side in SIDE_SPELLINGS.items()},
     **dict.fromkeys(TRAINING, LEFT_OUT),
@@ -159,6 +161,26 @@ def _beside_validation(
     return own[first:], names.take(earliest[code[first:]])
 
 
+def _without_test_classes(data: Dataset, tested: Ints) -> Dataset:
+    """Where classes are read off the study, none may reach the bundle by a test label alone."""
+    signature, labels = data.signature, data.labels
+    if not signature.stated or signature.has_fields:
+        return data
+    answers, names = unpaired(data.scores), np.array(signature.label_names, object)
+    others = np.delete(labels, tested)
+    met = np.isin(names, [*filter(None, (signature.label_map or {}).values())])
+    met[answers.predicted] = met[others[others != UNLABELLED]] = True
+    met[len(signature.classes) :] = False
+    if met.sum() == len(signature.classes):
+        return data
+    place = np.append(np.argsort(np.argsort(~met, kind="stable")), UNLABELLED)
+    rows = data.rows.set_column(
+        data.rows.column_names.index("_label"), "_label", pa.array(place[labels].astype(np.int32))
+    )
+    scores = paired(replace(answers, predicted=place[answers.predicted]))
+    return Dataset(scores, rows, replace(signature, classes=[*names[met]], lacking=(*names[~met],)))
+
+
 def split(data: Dataset, config: SplitConfig, out: Path) -> SplitSummary:
     """Unlabelled receipts play no part in where the labelled ones go."""
     blank, notes = data.labels == UNLABELLED, list[str]()
@@ -184,6 +206,8 @@ def split(data: Dataset, config: SplitConfig, out: Path) -> SplitSummary:
             f"{elsewhere.receipts:,} unlabelled receipts belong by their group or a picture to "
             "the calibration or test split, and were left out."
         )
+    if (kept := _without_test_classes(data, place[side == TEST])) is not data:
+        data, rows = kept, kept.rows.take(place)
     internal = [name for name in ("_digest", "_trained") if name in rows.column_names]
     rows = rows.drop_columns(internal).append_column("_cluster", cluster)
     for name in SIDES:
