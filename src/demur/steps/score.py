@@ -1,7 +1,7 @@
 """The score step: the first to read the test split."""
 
 import hashlib
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
@@ -39,6 +39,7 @@ from demur.statistics.blocks import spans
 from demur.statistics.categories import Categories
 from demur.statistics.outcomes import Outcomes
 from demur.statistics.softmax import RowScores
+from demur.statistics.stated import unpaired
 from demur.steps.applying import apply_bundle, require_one_label
 from demur.steps.config import AuditConfig
 from demur.steps.exports import prediction_rows, write_predictions, write_records
@@ -83,7 +84,16 @@ def _lacking(data: Dataset) -> dict[str, int]:
     return {name: int(n) for name, n in zip(data.signature.lacking, counts, strict=True) if n}
 
 
-def _to_relabel(data: Dataset) -> list[str]:
+def _answerable(sides: Collection[Dataset]) -> set[str]:
+    """A model that states its answers has the study's labels among its classes too."""
+    signature = next(iter(sides)).signature
+    if not signature.stated:
+        return {*signature.classes}
+    answered = (np.unique(unpaired(each.scores).predicted) for each in sides)
+    return {signature.classes[at] for each in answered for at in each}
+
+
+def _to_relabel(data: Dataset, answerable: set[str]) -> list[str]:
     """The images that were none of some classes, which may be of one that this model adds."""
     signature, label_map = data.signature, data.signature.label_map or {}
     if NONE_OF_THESE not in signature.lacking or OFFERED not in data.rows.column_names:
@@ -96,7 +106,7 @@ def _to_relabel(data: Dataset) -> list[str]:
             raise InputError(
                 f"{OFFERED} is {cell!r:.60}, which is no JSON list of classes."
             ) from None
-        return not {*signature.classes} <= {*offered, *(label_map.get(name) for name in offered)}
+        return not answerable <= {*offered, *(label_map.get(name) for name in offered)}
 
     rows = data.rows.filter(data.labels == signature.label_names.index(NONE_OF_THESE))
     cells = categories(rows[OFFERED])
@@ -243,7 +253,7 @@ def score(bundle: Bundle, sides: Mapping[str, Dataset], config: AuditConfig, out
     splits = {name: found for name, (_, found) in others.items() if found} | {scored: last.audit()}
     predicted, sources = last.decisions.predicted_index, data.sources.names if data.sources else ()
     fields, unit = data.signature.has_fields, bundle.policy.unit
-    stated = data.signature.stated
+    stated, answerable = data.signature.stated, _answerable(sides.values())
     audit = Audit(
         format_version=FORMAT_VERSION,
         scored=scored,
@@ -255,7 +265,7 @@ def score(bundle: Bundle, sides: Mapping[str, Dataset], config: AuditConfig, out
         confusions=[] if fields else last.confusions(),
         lacking=_lacking(data),
         against_commonest=None if fields else against_commonest(last.outcomes, data.labels, unit),
-        to_relabel=[image for each in sides.values() for image in _to_relabel(each)],
+        to_relabel=[image for each in sides.values() for image in _to_relabel(each, answerable)],
         classes=[*class_figures(bundle.policy, bundle.contract.classes, predicted, last.outcomes)],
         levels=levels(stated, last.before.confidence, last.outcomes) if stated else [],
         near_misses=near_misses(data, last.outcomes.wrong),
