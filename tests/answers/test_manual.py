@@ -10,8 +10,8 @@ from tests.samples import answers, demur_says, fields
 from tests.workflow.projects import ROOT, how_to
 
 
-def run(heading):
-    lines = how_to("answers.md", heading).replace("\\\n", "").splitlines()
+def run(heading, block=0):
+    lines = how_to("answers.md", heading).split("\n\n")[block].replace("\\\n", "").splitlines()
     said = [demur_says(*shlex.split(line)[1:]) for line in lines]
     assert [each.status for each in said] == [0, 0], [each.err for each in said]
     return said
@@ -45,6 +45,11 @@ def test_fields(tmp_path, monkeypatch):
     queue = pd.read_csv("batches/monday/queue.csv")
     assert (queue.field == "total").sum() > (queue.field == "shop").sum()
     assert all((tmp_path / "batches/monday/images" / name).is_file() for name in queue.image)
+    queue["label"] = day.label[queue.item.str.split("-").str[1].astype(int)].tolist()
+    queue.to_csv("batches/monday/queue.csv", index=False)
+    collected, monitored = run("Fields", 1)
+    assert " 0 pending" in collected.out and "No study grew" in collected.out
+    assert "No alarm" in monitored.out
 
 
 def test_python():

@@ -369,3 +369,18 @@ def test_real_ocr_output_is_calibrated_and_half_of_it_accepted(real, tmp_path):
     assert means["ece"] <= 0.045
     assert means["coverage"] >= 0.5
     assert means["selective_risk"] <= 0.15
+
+
+def test_labels_that_a_spreadsheet_rewrote_are_named_as_the_cause(path):
+    table = fields(6000)
+    assert read(path, table).warnings == []
+    saved = table.assign(label=table.label.str.lstrip("0"))
+    [warning] = read(path, saved).warnings
+    count = int(re.search(r"rewritten about ([\d,]+) of the labels", warning)[1].replace(",", ""))
+    lost = (saved.label != table.label) & (table.predicted == table.label)
+    assert count == approx(lost.sum(), rel=0.1)
+    assert read(path, saved.assign(correct=table.predicted == table.label)).warnings == []
+
+
+def test_real_labels_are_not_taken_for_rewritten_ones(real):
+    assert read(real / "receipt_fields.csv", confidence_scale=100).warnings == []

@@ -3,6 +3,7 @@
 import io
 import json
 import re
+from contextlib import chdir
 
 import numpy as np
 import openpyxl
@@ -10,9 +11,9 @@ import pandas as pd
 import pytest
 from PIL import Image
 
+from demur.inputs.spreadsheet import guarded, unguarded
 from demur.live.collect.answers import NO_ANSWER, UNSURE, Answer, ReviewAnswers, ReviewedBatch
 from demur.live.decide.batch_folder import DecidedBatch
-from demur.live.decide.spreadsheet import guarded, unguarded
 from tests.live.loop import as_text, collect, decided, project_on, snapshot
 from tests.samples import answers, audit, demur_says, fields, read_json
 
@@ -235,7 +236,7 @@ def test_ordinary_corrections_are_taken_as_they_are(desk):
         ("date", "3/10/2026", "13/10/2026"),
         ("date", "09/03/2926", "09/03/2026"),
         ("shop", "7", "1"),
-        ("shop", "Tis", "'Tis"),
+        ("shop", "Tls", "'Tis"),
         ("shop", "1.2E+10", "1.2E+10"),
     ]
     day, rows = with_cases(cases)
@@ -243,6 +244,77 @@ def test_ordinary_corrections_are_taken_as_they_are(desk):
     said = desk.collect(desk.sheet())
     assert said.status == 0, said.err
     assert desk.final.label[rows].tolist() == [cell for *_, cell in cases]
+
+
+def test_every_doubtful_label_is_listed_at_once_with_an_example_of_its_kind(desk):
+    intact = [
+        ("date", "29 Mar 2018 32:15", "29 MAR 2018 18:19"),
+        ("date", "49/06/17 11:42", "19/06/17 11:43"),
+        ("date", "29/12/2017 11°41", "29/12/2017 11:41"),
+    ]
+    desk = desk(with_cases(intact)[0])
+    true = desk.sheet()
+    saved = true.label.str.replace(r"(?<![\d.])0+(?=\d+(/\d+)*$)|(?<=\.\d)0$", "", regex=True)
+    said = desk.collect(true.assign(label=saved))
+    listed = (desk.batch / "problems.txt").read_text("utf-8")
+    assert (said.status, str(desk.batch / "problems.txt") in said.err) == (2, True)
+    assert {*re.findall(r"field '(\w+)'.*'text: (.*)'", listed)} == {
+        ("total", "1.50"),
+        ("date", "01/02/2003"),
+        ("till", "007"),
+    }
+    rows = [int(number) - 2 for number in re.findall(r"row (\d+)", listed)]
+    assert rows == true.index[saved != true.label].tolist()
+    saved[rows] = "text: " + true.label[rows]
+    assert desk.collect(true.assign(label=saved)).status == 0
+    assert not (desk.batch / "problems.txt").exists()
+
+
+def test_a_word_that_may_mean_empty_or_unsure_is_asked_about(desk):
+    words = ["empty", "<Empty>", "[empty]", "blank", "unsure?", "N/A", "none", "-", "'-", "??"]
+    day, rows = with_cases([*(("shop", "ACME", word) for word in words), ("till", "001", "-")])
+    day.loc[day.index[day.field == "till"][-1], "predicted"] = "-"
+    desk = desk(day)
+    said = desk.collect(sheet := desk.sheet())
+    asked = [int(number) - 2 for number in re.findall(r"row (\d+).*write \(empty\)", said.err)]
+    assert (said.status, sorted(sheet.label[asked])) == (2, sorted(words))
+    sheet.loc[asked, "label"] = "text: " + sheet.label[asked].map(unguarded)
+    assert desk.collect(sheet).status == 0
+    assert [*map(unguarded, desk.final.label[rows])] == [*map(unguarded, day.label[rows])]
+
+
+def test_an_apostrophe_before_every_label_is_dropped_and_before_some_is_asked_about(desk):
+    cases = [("shop", "'Tis", "'Tis"), ("shop", "'Noise", "Noise"), ("shop", "A", "(empty)")]
+    desk = desk(day := with_cases(cases)[0])
+    sheet = desk.sheet()
+    some = sheet.index[sheet.label == "Corner Shop"][:4]
+    said = desk.collect(
+        sheet.assign(label=sheet.label.mask(sheet.index.isin(some), "'Corner Shop"))
+    )
+    assert (said.status, said.err.count("starts with an apostrophe")) == (2, 4)
+    assert desk.collect(sheet.assign(label="'" + sheet.label)).status == 0
+    assert [*map(unguarded, desk.final.label)] == day.label.replace("(empty)", "").tolist()
+
+
+def test_outside_a_project_the_batch_keeps_the_answers_for_a_later_study(desk, tmp_path):
+    desk = desk(day := doubted())
+    (elsewhere := tmp_path / "elsewhere").mkdir()
+    sheet = desk.sheet()
+    with chdir(elsewhere):
+        said = desk.collect(sheet)
+    assert (said.status, "No study grew" in said.out, "dvc repro" in said.out) == (0, True, False)
+    assert [*map(unguarded, desk.final.label)] == day.label.tolist()
+    sample = sheet.query("reason == 'sample'")
+    assert len(as_text(desk.batch / "training/manifest.csv")) == len(day) - len(sample)
+    assert (len(desk.sheet("recheck.csv")) > 0, len(desk.joined())) == (True, 0)
+    assert (desk.collect(sheet).status, len(desk.joined())) == (0, len(sample))
+    fixed = sample.query("field == 'shop'")[:1].assign(label="Other")
+    with chdir(elsewhere):
+        assert desk.collect(fixed, "--correct").status == 0
+    assert "1 in the study had a label corrected" in desk.collect(fixed).out
+    assert "Other" in desk.joined().label.tolist()
+    (tmp_path / "params.yaml").unlink()
+    assert desk.collect(sheet).status == 2
 
 
 def test_a_workbook_tells_text_from_numbers_and_dates(desk, tmp_path):
@@ -344,7 +416,7 @@ def save(table, path):
 
 @pytest.mark.parametrize(
     ("suffix", "kept"),
-    [(".csv", "both"), (".parquet", "correct"), (".jsonl", "both"), (".npz", "both")],
+    [(".parquet", "correct"), *((each, "both") for each in (".csv", ".parquet", ".jsonl", ".npz"))],
 )
 def test_the_sample_joins_in_the_names_scale_and_judgements_of_the_study(
     desk, tmp_path, suffix, kept
@@ -371,9 +443,14 @@ def test_the_sample_joins_in_the_names_scale_and_judgements_of_the_study(
     }
     grown = readers[suffix](path)
     new = grown[len(study) :]
-    assert ([*grown], {*grown.correct}) == ([*study], {*study.correct})
+    assert [*grown] == [*study]
     assert new.text.fillna("").tolist() == sample.predicted.tolist()
-    assert new.correct.isin([True, "yes"]).tolist() == (sample.predicted == sample.label).tolist()
+    by_rule = sample.predicted == sample.label
+    if kept == "correct" or suffix == ".npz":
+        assert new.correct.tolist() == by_rule.tolist()
+    else:
+        assert {*new.correct.fillna("")} == {""}
+    assert f"calls {(~by_rule).sum()} of the new rows wrong" in said.out
     assert new.confidence.astype(float).tolist() == pytest.approx(
         (sample.confidence / 100).tolist()
     )
@@ -381,6 +458,29 @@ def test_the_sample_joins_in_the_names_scale_and_judgements_of_the_study(
     assert "had a label corrected" in desk.collect(fixed[:5], "--correct").out
     if kept == "correct":
         assert audit(tmp_path / "again", path, *settings, "policy.unit=image").status == 0
+
+
+def test_the_teams_judgement_of_a_collected_row_lasts_until_its_label_changes(desk, tmp_path):
+    STUDY.assign(correct="yes").to_csv(path := tmp_path / "study.csv", index=False)
+    desk = desk(doubted(), study=path)
+    desk.collect(sheet := desk.sheet().query("reason == 'sample'"))
+    as_text(path).assign(correct="yes").to_csv(path, index=False)
+    said = desk.collect(sheet.query("field == 'shop'")[:1].assign(label="Other"), "--correct")
+    assert desk.joined().query("correct != 'yes'").label.tolist() == ["Other"]
+    assert "calls 1 of the new rows wrong" in said.out
+
+
+def test_monitor_says_when_only_the_study_had_the_teams_own_judgement(policy, desk, tmp_path):
+    lenient = STUDY.assign(correct=STUDY.predicted.str.replace(",", ".") == STUDY.label)
+    audit(own := tmp_path / "own", lenient, *SETTINGS)
+    desk = desk(day := day_of())
+    decided(own, day, tue := tmp_path / "tue")
+    assert collect(tue, desk.sheet(tue / "queue.csv")).status == 0
+    day.to_csv("day.csv")
+    day.assign(correct=True).to_csv("judged.csv")
+    runs = [(own, tue), (own, "day.csv"), (own, "judged.csv"), (policy, "day.csv")]
+    said = ["rest on your own judgement" in demur_says("monitor", *each).out for each in runs]
+    assert said == [True, True, False, False]
 
 
 def test_unlabelled_fields_are_filled_in_and_emptied_again(desk, tmp_path):
@@ -438,6 +538,14 @@ def test_a_reviewer_can_give_a_class_that_the_study_never_had(vendor, tmp_path, 
     said = desk.collect(sheet.loc[at[2:]].assign(label="books"), "--correct")
     assert "1 in the study had a label corrected" in said.out
     assert audit(tmp_path / "again", path, *SETTINGS, "policy.reviews_per_100=40").status == 0
+
+
+@pytest.mark.parametrize("column", ["label", "predicted"])
+def test_only_a_class_that_the_model_answers_outdates_none_of_these(tmp_path, column):
+    study = CLASSES.assign(offered_classes=json.dumps([*{*CLASSES.predicted}]))
+    study.loc[0, column], study.loc[1:9, "label"] = "Lion", "none of these"
+    audit(tmp_path, study, *SETTINGS, "policy.reviews_per_100=40")
+    assert len(read_json(tmp_path / "audit.json")["to_relabel"]) == 9 * (column == "predicted")
 
 
 @pytest.mark.parametrize("seed", [2, 3])

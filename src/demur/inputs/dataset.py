@@ -1,7 +1,7 @@
 """Labelled scores on disk: the form in which one stage hands data to the next."""
 
 from collections.abc import Iterable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
 from typing import Any
@@ -84,7 +84,7 @@ class Signature:
             sources=tuple(sources),
             label_map=self.label_map,
             partial_scores=self.partial_scores,
-            stated=self.stated,
+            stated=self.stated and replace(self.stated, judged=self.judged),
         )
 
     def written_labels(self, labels: Ints) -> Any:

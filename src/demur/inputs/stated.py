@@ -18,6 +18,7 @@ from demur.inputs.field_labels import read_field_labels
 from demur.inputs.formats import JSON_LINES
 from demur.inputs.labels import Labels, further_classes, require_whole_receipts, study_labels
 from demur.inputs.numbers import number_matrix
+from demur.inputs.reshaping import rewritten_labels
 from demur.inputs.rows import require_filled
 from demur.inputs.table import Table
 from demur.policy.wrong import EMPTY, UNLABELLED, UNSURE, are_wrong
@@ -214,6 +215,9 @@ def _field_study(table: Table, stated: Stated, config: InputsConfig) -> StatedSt
             f"The file stores {listing(numeric)} as numbers, which turns 14.20 into 14.2 and 007 "
             "into 7, so the values may not be those that were read. Store them as text."
         )
+    else:
+        wrong = np.flatnonzero(~found.right & ~found.blank)
+        warnings += rewritten_labels(table, wrong, beyond_slips=True)
     indices = found.indices(
         unpaired(scores).predicted, len(fields), found.blank & config.unlabelled
     )

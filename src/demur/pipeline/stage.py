@@ -27,6 +27,11 @@ VERIFYING = "DEMUR_VERIFYING"
 PACKAGES = ("numpy", "scipy", "torch", "pillow", "pyarrow", "onnxruntime", "transformers", "timm")
 
 
+def in_project() -> bool:
+    """One that has lost its params.yaml is broken, and is a project all the same."""
+    return PARAMS.is_file() or Path("stages/configure.py").is_file()
+
+
 def project_config() -> Config:
     """That of the project in the working directory."""
     from demur.steps.configure import from_params

@@ -23,6 +23,11 @@ NO_SAMPLE = (
     "This policy draws no fair sample, so no answer can join the study or measure live risk. To "
     "get one, put `spot_check_share: 0.02` under policy in params.yaml, rerun and promote."
 )
+NO_PROJECT = (
+    "No study grew, since this folder is not a demur project. The answers are kept with the batch, "
+    "for its final labels and for `monitor`. To add the fair sample to a study, collect them again "
+    "from your project's folder. `demur init` makes a project from your labelled receipts."
+)
 TYPING = (
     "In a spreadsheet, format `label` as Text before typing, so that 007 and 14.20 stay as they "
     f"are. Where a value is shown and right, an x under `{CONFIRM}` will do. Write {EMPTY} for an "
@@ -180,7 +185,8 @@ def _still_open(reviewed: ReviewedBatch) -> Iterator[str]:
         )
 
 
-def collected_text(done: Collected, receipts: str) -> str:
+def collected_text(done: Collected, receipts: str | None) -> str:
+    """`receipts` names the study, and outside a project there is none."""
     batch, label = done.reviewed.batch, done.reviewed.label
     places = {
         f"from the fair sample joined the study in {receipts}": done.added,
@@ -194,13 +200,14 @@ def collected_text(done: Collected, receipts: str) -> str:
         f"are kept for training, in {batch.folder / 'training'}": done.for_training,
     }
     first, *_, last = places
+    always = (first, last) if receipts else (last,)
     row, answer = _words(batch).row, "value" if batch.has_fields else "class"
     counts = (label >= 0, label == UNSURE, (label == NO_ANSWER) & batch.queued)
     answered, unsure, blank = (int(each.sum()) for each in counts)
     lines = [
         f"Of the queue's {row}s, {answered:,} are answered, {unsure:,} unsure and "
         f"{blank:,} blank. Of its receipts:",
-        *(f"  {n:,} {place}" for place, n in places.items() if n or place in (first, last)),
+        *(f"  {n:,} {place}" for place, n in places.items() if n or place in always),
         *(
             text.format(f"{n:,}", answer=answer)
             for each, text in EFFECTS.items()
@@ -222,6 +229,14 @@ def collected_text(done: Collected, receipts: str) -> str:
             "are the study's receipts, or others under the same ids. If your ids start again, put "
             "the date in front of each, and decide the day again."
         )
+    if done.unjudged:
+        lines.append(
+            "Warning: The study has your own judgement in its column `correct`, but `inputs.match` "
+            f"alone calls {done.unjudged:,} of the new rows wrong. Judge those your own way in "
+            "that column before the next run, or its figures will mix two rules."
+        )
+    if not receipts:
+        lines.append(f"Note: {NO_PROJECT}")
     if done.apart:
         lines.append(
             f"Note: {done.apart}. So the answers are kept with the batch, for its final labels "

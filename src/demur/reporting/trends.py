@@ -5,6 +5,7 @@ from dataclasses import asdict
 from typing import Any
 
 from demur.errors import listing
+from demur.live.monitor.one_batch import TWO_RULES
 from demur.live.monitor.over_time import MOST_CLASSES, MOST_SOURCES, Trend, Trends
 from demur.live.monitor.overview import Overview
 from demur.live.monitor.traffic import WHOLE, Part
@@ -105,6 +106,8 @@ def _caveats(found: Trends) -> list[str]:
 
 def notes(seen: Overview) -> list[str]:
     lines = near_alarms_of(seen.trends) + _caveats(seen.trends) if seen.trends else []
+    if seen.bundle.contract.judged and seen.trends and any(seen.trends.overall.labelled):
+        lines.append(f"{TWO_RULES} To use your own, monitor a file that has `correct`.")
     if seen.left_out:
         lines.append(
             f"Not watched for alarms, since another bundle decided them: {listing(seen.left_out)}."

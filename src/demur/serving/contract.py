@@ -94,6 +94,10 @@ class Contract:
         return bool(self.stated and self.stated.fields)
 
     @property
+    def judged(self) -> bool:
+        return bool(self.stated and self.stated.judged)
+
+    @property
     def width(self) -> int:
         return len(self.classes)
 

@@ -47,11 +47,13 @@ class Stated:
     """Full confidence is written as `scale`, and text is compared by `match`.
 
     With `fields`, answers are free text, and the contract's classes are the fields' names.
+    `judged` says that the study had its own judgement of them, which wins over `match`.
     """
 
     scale: float = 1.0
     match: Match = "loose"
     fields: bool = False
+    judged: bool = False
 
     @property
     def columns(self) -> list[str]:

@@ -24,7 +24,7 @@ from demur.live.decide.batch_folder import DecidedBatch, keep_out_of_git, pictur
 from demur.policy.wrong import EMPTY, UNLABELLED
 from demur.serving.reading import column_key
 from demur.statistics.arrays import Array, Bools, Ints
-from demur.statistics.splitting import SIDES, first_spellings, sides
+from demur.statistics.splitting import SIDES, composed, first_spellings, sides
 
 
 @dataclass(frozen=True)
@@ -32,24 +32,26 @@ class Collected:
     """`effects` counts answers, and the numbers count receipts. `apart` is the `Study`'s.
 
     `by_id_alone` says that no pictures could show whether the `known` are the study's receipts.
-    `restored` marks the rows that the study had lost, and has got back.
+    `restored` marks the rows that the study had lost, and has got back. `unjudged` counts the new
+    rows that only the match rule calls wrong, in a study with its own judgements.
     """
 
     reviewed: ReviewedBatch
     effects: Counter[Effect]
-    added: int
-    renamed: int
-    filled: int
-    corrected: int
-    withdrawn: int
-    restored: Bools
-    there_already: int
-    incomplete: int
-    known: int
-    by_id_alone: bool
     for_training: int
+    restored: Bools
     uneven: list[Uneven]
-    apart: str
+    added: int = 0
+    renamed: int = 0
+    filled: int = 0
+    corrected: int = 0
+    withdrawn: int = 0
+    there_already: int = 0
+    incomplete: int = 0
+    known: int = 0
+    by_id_alone: bool = False
+    unjudged: int = 0
+    apart: str = ""
 
 
 def _with_sides(records: list[dict[str, Any]], study: Study, split: SplitConfig) -> None:
@@ -186,9 +188,9 @@ def _collect(merged: Merged, study: Study, split: SplitConfig) -> Collected:
     _export(reviewed, np.flatnonzero(training & ~known), ids)
     named = zip((record["image"] for record in records), images[rows], strict=True)
     pictures = {name: partial(batch.read_picture, image) for name, image in named if study.pictured}
+    edited = [*rows.tolist(), *relabelled.tolist()]
+    said = [reviewed.standings[row].present if fair[row] else None for row in edited]
     if records or kept or renewed.any():
-        edited = [*rows.tolist(), *relabelled.tolist()]
-        said = [reviewed.standings[row].present if fair[row] else None for row in edited]
         dropped = {*ids[renewed], *ids[relabelled]}
         study.edit(dropped, [*study.rows_for(records), *kept], said, pictures)
     if not study.apart:
@@ -209,18 +211,30 @@ def _collect(merged: Merged, study: Study, split: SplitConfig) -> Collected:
         by_id_alone=not (study.pictured and batch.label.has_pictures),
         for_training=batch.count(training & ~known),
         uneven=uneven_gaps(batch, label),
+        unjudged=sum(map(study.awaits_judgement, said, [*records, *kept])),
         apart=study.apart,
     )
 
 
 def collect(merged: Merged, inputs: InputsConfig, split: SplitConfig) -> Collected:
-    bundle = merged.reviewed.batch.bundle
-    kind = (
-        FieldStudy
-        if bundle.contract.has_fields
-        else ClassStudy
-        if bundle.contract.stated
-        else Study
-    )
+    bundle, kind = merged.reviewed.batch.bundle, Study
+    if bundle.contract.stated:
+        kind = FieldStudy if bundle.contract.has_fields else ClassStudy
     with open_study(inputs, bundle, kind) as study:
         return _collect(merged, study, split)
+
+
+def collect_without_study(merged: Merged) -> Collected:
+    """A study that has some of these receipts gets their corrections at its next `collect`."""
+    reviewed = merged.reviewed
+    batch, answers, label = reviewed.batch, reviewed.answers, reviewed.label
+    clear_scratch(batch.folder, deep=True)
+    ids, suffix = batch.column("receipt_id"), f"@{batch.label.id}"
+    changed = {*map(composed, ids[[*merged.changed, *merged.insisted]])}
+    given = (*answers.joined, *answers.filled)
+    stale = (name for name in given if composed(name.removesuffix(suffix)) in changed)
+    _write_batch(merged, replace(answers, unwritten=sorted({*answers.unwritten, *stale})))
+    training = ~batch.column("sample") & (label >= 0) & _usable(batch)
+    _export(reviewed, np.flatnonzero(training), ids)
+    restored, uneven = np.zeros_like(training), uneven_gaps(batch, label)
+    return Collected(reviewed, merged.effects, batch.count(training), restored, uneven)

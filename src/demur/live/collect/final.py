@@ -7,11 +7,11 @@ import numpy as np
 
 from demur.errors import InputError
 from demur.files import csv_lines, write_text
+from demur.inputs.spreadsheet import guarded
 from demur.live.collect.answers import ReviewedBatch
 from demur.live.collect.replies import DISPUTED, read_answers
 from demur.live.decide.batch_folder import DecidedBatch, item
 from demur.live.decide.sheets import entries_of, write_queue, write_sheet, write_studio
-from demur.live.decide.spreadsheet import guarded
 
 LABELS, RECHECKS, DISPUTES = "labels.csv", "recheck.csv", "disputed.csv"
 RECHECK_TASKS = "label-studio-recheck"

@@ -4,7 +4,7 @@ import json
 import re
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -114,25 +114,21 @@ def _given(tasks: list[_Task], path: Path, stored: Stored) -> Iterator[Given]:
         item, image, receipt = (as_text(task.data.get(key)) for key in KEYS[:3])
         # demur's tasks have an item and no image, so that is a question of the team's own.
         image = "" if item else image
-        place = f"task {task.number}"
+        blank = Given(f"task {task.number}", item, image, receipt, label="", stored=stored)
         answers = [
-            Given(
-                place,
-                own,
-                image,
-                receipt,
-                label,
-                each.reviewer,
-                each.answered_at,
-                "",
-                confirm,
-                stored,
+            replace(
+                blank,
+                item=own,
+                label=label,
+                confirm=confirm,
+                reviewer=each.reviewer,
+                answered_at=each.answered_at,
             )
             for each in task.annotations
             for own, label, confirm in _answers(task, each.labels)
             if each.ground_truth or own not in settled
         ]
-        yield from answers or [Given(place, item, image, receipt, "")]
+        yield from answers or [blank]
 
 
 def from_json(path: Path) -> Iterator[Given]:

@@ -10,14 +10,15 @@ from functools import cache, cached_property
 from pathlib import Path
 
 from demur.errors import InputError, listing
+from demur.files import write_text
 from demur.inputs.cells import cell_text, is_numeric
 from demur.inputs.labels import LabelMap, value_of
+from demur.inputs.reshaping import is_made_of
 from demur.inputs.table import Table, read_table
 from demur.inputs.workbook import sheets_of
 from demur.live.collect.answers import Answer, ReviewAnswers
 from demur.live.collect.given import KEYS, NEW_CLASS, Given, Stored, Unclear, says_unsure
 from demur.live.collect.label_studio import from_csv, from_json, is_export
-from demur.live.collect.reshaping import is_made_of
 from demur.live.collect.values import Values, is_marked
 from demur.live.decide.batch_folder import ITEM, DecidedBatch, now
 from demur.live.decide.label_studio import ASKED, choice
@@ -30,6 +31,7 @@ from demur.statistics.arrays import as_text
 from demur.statistics.splitting import composed
 
 MOST_LISTED, WIDEST_SHOWN = 30, 11
+PROBLEMS = "problems.txt"
 NOT_QUEUED = "not in this batch's queue"
 DISPUTED = ("first_answer", "first_reviewer", "second_answer", "second_reviewer")
 REVIEWER_COLUMNS = ("reviewer", "reviewed_by", "annotator")
@@ -349,9 +351,16 @@ def read_replies(
     return replies
 
 
-def refuse_unsettled(paths: Sequence[Path], problems: Sequence[str]) -> None:
-    if problems := [*dict.fromkeys(problems)]:
-        more = [f"and {len(problems) - MOST_LISTED:,} more"] * (len(problems) > MOST_LISTED)
+def refuse_unsettled(paths: Sequence[Path], problems: Sequence[str], batch: DecidedBatch) -> None:
+    """No search and replace settles the values of fields, so the batch gets their whole list."""
+    problems, whole = [*dict.fromkeys(problems)], batch.folder / PROBLEMS
+    more = [f"and {len(problems) - MOST_LISTED:,} more"] * (len(problems) > MOST_LISTED)
+    if more and batch.has_fields:
+        write_text(whole, "".join(f"{line}\n" for line in problems))
+        more[0] += f"; {whole} lists them all"
+    elif batch.has_fields:
+        whole.unlink(missing_ok=True)
+    if problems:
         lines = "".join(f"\n  {line}" for line in [*problems[:MOST_LISTED], *more])
         files = ", ".join(map(str, paths))
         raise InputError(f"{files}: nothing was written. Settle these, and collect again:{lines}")

@@ -142,3 +142,26 @@ class FieldStudy(StatedRows):
 
     def _is_right(self, answer: Answer, predicted: str) -> bool:
         return is_same_text(predicted, answer.label or "", self.inputs.match)
+
+    def _earlier_judgement(self, answer: Answer, row: Record) -> Any:
+        """A correction rewrites its whole receipt, and the other fields keep the team's."""
+        own = (self._stated.key(cell_text(row["field"])), cell_text(row["predicted"]))
+        for at in self.rows_of.get(cell_text(row["receipt_id"]), ()):
+            unchanged = self.answers[at][:2] == own and self.name_at(at) == answer.label
+            if unchanged and self.table.cell("correct", at):
+                return self._cell("correct", at)
+        return None
+
+    def _judgement(self, answer: Answer | None, row: Record) -> dict[str, Any]:
+        """A blank leaves the row to the rule, and cannot pass for the team's own judgement."""
+        if answer and {"label", "correct"} <= self.table.columns.keys():
+            earlier = self._earlier_judgement(answer, row)
+            if earlier is not None or not self.table.is_npz:
+                return {"correct": earlier}
+        return super()._judgement(answer, row)
+
+    def awaits_judgement(self, answer: Answer | None, row: Record) -> bool:
+        if not answer or "correct" not in self.table.columns:
+            return False
+        right = self._is_right(answer, cell_text(row["predicted"]))
+        return not right and self._earlier_judgement(answer, row) is None

@@ -231,6 +231,10 @@ class Study:
         """The cells that say whether the model was right, where a study has such."""
         return {}
 
+    def awaits_judgement(self, answer: Answer | None, row: Record) -> bool:
+        """Whether only the match rule calls this row wrong, in a study that its team judges."""
+        return False
+
     def row(self, at: int) -> dict[str, Any]:
         return {name: self._cell(name, at) for name in self.table.columns}
 

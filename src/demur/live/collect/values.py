@@ -5,12 +5,12 @@ from collections.abc import Iterable, Sequence
 from functools import cache, cached_property
 from itertools import starmap
 
+from demur.inputs.reshaping import PADDED, SEVERAL, Habit, is_made_of, is_mangled
+from demur.inputs.spreadsheet import guarded, unguarded
 from demur.live.collect.answers import Answer, ReviewAnswers
 from demur.live.collect.given import Given, Stored, Unclear, says_unsure
-from demur.live.collect.reshaping import PADDED, Habit, is_made_of, is_mangled
 from demur.live.decide.batch_folder import DecidedBatch
 from demur.live.decide.sheets import CONFIRM
-from demur.live.decide.spreadsheet import guarded, unguarded
 from demur.policy.wrong import EMPTY, UNSURE, is_same_text
 
 AS_TYPED = re.compile(r"text:\s*(.+)", re.IGNORECASE | re.DOTALL)
@@ -18,9 +18,10 @@ AS_TYPED = re.compile(r"text:\s*(.+)", re.IGNORECASE | re.DOTALL)
 MARKS = {"x", "y", "yes", "ok", "okay", "true", "correct", "right", "same", "confirm", "confirmed"}
 MARKS |= {"\N{CHECK MARK}", "\N{HEAVY CHECK MARK}", "\N{WHITE HEAVY CHECK MARK}"}
 UNMARKED = ("", "n", "no", "false")
-RESHAPED = "may have been reshaped by a spreadsheet; type it again after 'text:', as in 'text: 007'"
-# So many reshaped labels show that a column was not kept as text, whatever else has survived.
-SEVERAL = 3
+# What people write for an empty value or for no answer, without its spaces and punctuation.
+FILLERS = {"", "empty", "blank", "none", "na", "nan", "null", "nil", "nothing", "missing"}
+FILLERS |= {"novalue", "unsure", "notsure", "unclear", "unreadable", "illegible", "unknown"}
+PUNCTUATION = re.compile(r"""[][\s()<>{}'"`?!./_\u2010-\u2015-]""")
 
 
 def is_marked(given: Given) -> bool:
@@ -38,7 +39,7 @@ class Values:
         self._batch, self._predicted = batch, batch.column("predicted")
         self._fields, self._habit = batch.column("field"), cache(self._habit_of)
         self._read_as = cache(self._is_read_as)
-        self._keeps_zeros = self._suspect = False
+        self._keeps_zeros = self._suspect = self._quotes_some = self._quotes_most = False
 
     def _values_of(self, field: str) -> Iterable[str]:
         return filter(None, self._predicted[self._fields == field])
@@ -61,6 +62,19 @@ class Values:
         reshaped = sum(starmap(self._is_reshaped, answers))
         self._keeps_zeros &= reshaped < SEVERAL
         self._suspect = bool(rounded or reshaped) and not self._keeps_zeros
+        # An apostrophe before a number is always a guard, so only text shows a reviewer's habit.
+        texts = [
+            (given.label, self._predicted[row])
+            for given, row in answers
+            if given.label and unguarded(f"'{given.label}") != given.label
+        ]
+        same = self._batch.same
+        quoted = [
+            (cell, model) for cell, model in texts if cell[0] == "'" and not same(cell, model)
+        ]
+        most, several = 2 * len(quoted) > len(texts), len(quoted) >= SEVERAL
+        self._quotes_most = most and several
+        self._quotes_some = most or several or any(same(cell[1:], model) for cell, model in quoted)
 
     def _is_reshaped(self, given: Given, row: int) -> bool:
         cell, model, stored = given.label, self._predicted[row], given.stored
@@ -83,27 +97,49 @@ class Values:
             cell, model or "", typed=typed, suspect=suspect
         )
 
+    def _bare(self, given: Given, model: str | None) -> str:
+        """Without an apostrophe that is no part of the value."""
+        cell = given.label
+        if given.stored == Stored.EXACT or not cell.startswith("'"):
+            return cell
+        if self._quotes_most:
+            return cell[1:]
+        if self._batch.same(cell, model):
+            return cell
+        if self._quotes_some and unguarded(cell) == cell:
+            raise Unclear(
+                f"the label {cell!r:.80} starts with an apostrophe. Take that away, or if the "
+                "picture has it, write 'text:' in front of it"
+            )
+        return unguarded(cell)
+
     def _typed(self, given: Given, row: int) -> str | None:
-        cell, model = given.label, self._predicted[row]
-        right = self._batch.same(cell, model)
-        if says_unsure(cell):
+        model, field = self._predicted[row], self._fields[row]
+        if says_unsure(cell := self._bare(given, model)):
             return None
-        if not right:
-            bare = cell if given.stored == Stored.EXACT else unguarded(cell)
-            value = found[1] if (found := AS_TYPED.fullmatch(cell)) else bare
-            # The study could not tell these two from the words that demur gives a meaning.
-            if value.lower() in (EMPTY, UNSURE) and not self._batch.same(value, model):
-                return "" if value.lower() == EMPTY else None
-            if value != cell:
-                return value
-        if _is_mark(cell) and not self._read_as(self._fields[row], cell):
+        found = None if self._batch.same(cell, model) else AS_TYPED.fullmatch(cell)
+        value = found[1] if found else cell
+        # The study could not tell these two from the words that demur gives a meaning.
+        if value.lower() in (EMPTY, UNSURE) and not self._batch.same(value, model):
+            return "" if value.lower() == EMPTY else None
+        if found:
+            return value
+        if _is_mark(cell) and not self._read_as(field, cell):
             raise Unclear(
                 f"the label {cell!r} looks like a confirmation. To confirm a value that is shown, "
                 f"leave the label blank and mark {CONFIRM!r}. If it is the value, write "
                 f"'text: {cell}'"
             )
-        if self._is_reshaped(given, row):
-            raise Unclear(f"the label {cell!r:.80} {RESHAPED}")
+        if PUNCTUATION.sub("", cell).casefold() in FILLERS and not self._read_as(field, cell):
+            raise Unclear(
+                f"the label {given.label!r:.80} may be no value; write {EMPTY} if the receipt has "
+                f"none, {UNSURE} if you cannot tell, or 'text:' in front if the picture says so"
+            )
+        if cell == given.label and self._is_reshaped(given, row):
+            raise Unclear(
+                f"the label {cell!r:.80} may have been reshaped by a spreadsheet; type it again "
+                f"after 'text:', as in 'text: {self._habit(field).example(cell)}'"
+            )
         return cell
 
     def _confirmed(self, given: Given, row: int, shown: str | None) -> str:

@@ -9,10 +9,10 @@ from typing import Any
 import numpy as np
 
 from demur.files import csv_lines, write_text
+from demur.inputs.spreadsheet import guarded
 from demur.live.decide.batch_folder import DecidedBatch, item
 from demur.live.decide.label_studio import write_field_tasks, write_tasks
 from demur.live.decide.queue import RECHECK, SAMPLE, Entry, Place
-from demur.live.decide.spreadsheet import guarded
 from demur.statistics.arrays import Ints
 
 SHOWN = ("image", "receipt_id", "source", "reason", "predicted", "confidence")

@@ -10,9 +10,9 @@ from demur.errors import InputError
 from demur.inputs.field_labels import read_field_labels
 from demur.inputs.labels import Labels, has_labels, read_labels
 from demur.inputs.records import spelt_sources
+from demur.inputs.reshaping import rewritten_labels
 from demur.inputs.rows import shared_placeholder
 from demur.inputs.table import Table
-from demur.live.collect.reshaping import is_made_of
 from demur.live.collect.sample import whole_receipts
 from demur.live.monitor.traffic import WHOLE, Lacking, Part, Traffic, images_of
 from demur.live.monitor.watches import Alarm, Watch, new_sources, one_of_each, profile_of, watches
@@ -28,6 +28,10 @@ from demur.statistics.splitting import composed
 
 # The 5% is spent on the overall reviews, on all other overall figures, and on the slices'.
 REVIEWS_LEVEL, OTHER_LEVEL, SLICES_LEVEL = 0.02, 0.015, 0.015
+TWO_RULES = (
+    "The study's figures rest on your own judgement in its column `correct`, but these labels are "
+    "judged by `inputs.match` alone. If you are more lenient than that, the risk reads too high."
+)
 
 
 @dataclass(frozen=True)
@@ -148,7 +152,7 @@ def _labels(contract: Contract, table: Table, rows: Ints, predicted: Ints) -> La
 
 
 def _misreadings(
-    table: Table, rows: Ints, receipt: Ints, labels: Labels, wrong: int
+    table: Table, rows: Ints, receipt: Ints, labels: Labels, contract: Contract
 ) -> Iterator[str]:
     """How the `labels` of these `rows` of fields may say something else than people meant."""
     unlabelled = labels.indices < 0
@@ -157,17 +161,11 @@ def _misreadings(
             "Some fields of labelled receipts have a blank label, which counts as none. Where the "
             f"true value is empty, write {EMPTY}."
         )
-    if "label" not in table.columns:
-        return
-    names = filter(table.columns.__contains__, ("label", "predicted", "correct"))
-    differing = table.only(rows[labels.indices == wrong], *names)
-    cells = zip(*(differing.text(name).to_pylist() for name in differing.columns), strict=True)
-    if made := [(a, b) for a, b, *judged in cells if not any(judged) and is_made_of(a, b)]:
-        yield (
-            f"A spreadsheet may have rewritten {len(made):,} of the labels, such as "
-            f"{made[0][0]!r:.60} for {made[0][1]!r:.60}, and those count as wrong. Store the "
-            "labels as text, or give your own judgement in a column `correct`."
-        )
+    wrong = rows[labels.indices == contract.width]
+    yield from rewritten_labels(table, wrong)
+    judged = "correct" in table.columns and all(table.text("correct").take(wrong).to_pylist())
+    if contract.judged and len(wrong) and not judged:
+        yield f"{TWO_RULES} Give your judgement in a column `correct`."
 
 
 def live_batch(bundle: Bundle, table: Table, decisions: Decisions) -> LiveBatch:
@@ -193,7 +191,7 @@ def live_batch(bundle: Bundle, table: Table, decisions: Decisions) -> LiveBatch:
     if labels := _labels(contract, table, valid, decisions.predicted_index):
         label[valid], unknown, lacking = labels.indices, labels.unsure, labels.lacking
         notes += (
-            _misreadings(table, valid, receipt[valid], labels, contract.width)
+            _misreadings(table, valid, receipt[valid], labels, contract)
             if contract.has_fields
             else ()
         )

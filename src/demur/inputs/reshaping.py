@@ -6,7 +6,11 @@ from collections import Counter
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
 
-from demur.live.decide.spreadsheet import FAILED, MONTH, MONTHS
+import numpy as np
+
+from demur.inputs.spreadsheet import FAILED, MONTH, MONTHS
+from demur.inputs.table import Table
+from demur.statistics.arrays import Ints
 
 NUMBER = re.compile(
     r"(?P<sign>[-+(]?)(?P<before>[$€£¥]? ?)(?P<whole>\d{1,3}(?:[,. ]\d{3})+|\d*)"
@@ -23,7 +27,13 @@ DAY = rf"{PART}(?P<by>[-/.])(?:{PART}(?P=by){PART}|(?<!\.){PART})"
 DAY += rf"|(?=.*{MONTH}){PART}(?:[.,]? {PART}){{1,2}}"
 TIME = r"(?P<hour>\d\d?):(?P<minute>\d\d)(?P<second>:\d\d)?(?P<half> ?[ap]m)?"
 MOMENT = re.compile(rf"(?P<day>{DAY})?(?:(?:^|[ T]){TIME})?", re.IGNORECASE)
-LONGEST = 60
+# No spreadsheet writes a month so.
+CAPITALS = re.compile(r"[A-Z]{3}")
+LONGEST, MOST_LOOKED_AT = 60, 5000
+# So many reshaped labels show that a column was not kept as text, whatever else has survived.
+SEVERAL = 3
+# The share of a model's wrong values that may look reshaped by its own slips.
+SLIPS = 0.01
 # The share of a field's numbers or dates whose form shows that a cell has lost it: in any file,
 # and in one that a spreadsheet is known to have been at.
 USUAL, OCCASIONAL = 0.8, 0.1
@@ -121,12 +131,46 @@ def is_made_of(cell: str, text: str, *, typed: bool = False) -> bool:
         elif SUM.fullmatch(text) and (typed or not made["mark"]):
             return True
         return bool(SERIAL.fullmatch(cell) and _moment(text))
-    if not (moment := _moment(cell)):
+    if not (moment := _moment(cell)) or CAPITALS.search(cell):
         return False
     # To some spreadsheets 14.05 is a day in May.
     if other := _moment(text):
         return _same_moment(moment, other, typed)
     return bool(re.fullmatch(r"\d\d?\.\d\d?", text) and _day(text) <= _day(moment["day"] or ""))
+
+
+def rewritten_labels(table: Table, wrong: Ints, *, beyond_slips: bool = False) -> list[str]:
+    """What to say if a spreadsheet may be why these rows of fields are wrong.
+
+    A model drops a zero or adds one too, so only so many of them are `beyond_slips`.
+    """
+    if "label" not in table.columns:
+        return []
+    drawn = np.random.default_rng(0).permutation(wrong)[:MOST_LOOKED_AT]
+    names = filter(table.columns.__contains__, ("label", "predicted", "correct"))
+    part = table.only(np.sort(drawn), *names)
+    cells = zip(*(part.text(name).to_pylist() for name in part.columns), strict=True)
+    made = [(a, b) for a, b, *judged in cells if not any(judged) and is_made_of(a, b)]
+    if not made or (beyond_slips and len(made) < max(SEVERAL, SLIPS * len(drawn))):
+        return []
+    count = f"{'about ' * (len(drawn) < len(wrong))}{len(made) * len(wrong) // len(drawn):,}"
+    return [
+        f"A spreadsheet may have rewritten {count} of the labels, such as "
+        f"{made[0][0]!r:.60} for {made[0][1]!r:.60}, and those count as wrong. Store the "
+        "labels as text, or give your own judgement in a column `correct`."
+    ]
+
+
+def _is_intact(cell: str, own: Form, model: str) -> bool:
+    """Whether a date has a form that no spreadsheet gives, or the one that the model saw."""
+    seen = form_of(model)
+    alike = bool(seen and seen.pattern and not _has_lost(cell, own, seen, False))
+    # Or the model has dropped or misread one character.
+    alike |= any(
+        cell[:at] + cell[at + 1 :] in (model, model[:at] + model[at + 1 :])
+        for at in range(len(cell))
+    )
+    return bool(CAPITALS.search(cell)) or (alike and not own.short)
 
 
 def _has_lost(cell: str, own: Form, usual: Form, typed: bool) -> bool:
@@ -158,8 +202,14 @@ class Habit:
         for form, count in forms:
             self._forms[replace(form, padded=True) if form.width in widths else form] += count
 
+    def example(self, cell: str) -> str:
+        """A made-up value of this cell's kind, or for a bare number, of the field's."""
+        usual = (form for form, _ in self._forms.most_common(1))
+        kinds = (form for form in (form_of(cell), *usual) if form and (form.pattern or form.mark))
+        return next(("01/02/2003" if form.pattern else "1.50" for form in kinds), "007")
+
     def misses(self, cell: str, model: str, *, typed: bool, suspect: bool) -> bool:
-        if not (own := form_of(cell)):
+        if not (own := form_of(cell)) or (own.pattern and _is_intact(cell, own, model)):
             return False
         lost = sum(n for form, n in self._forms.items() if _has_lost(cell, own, form, typed))
         if suspect:
