@@ -384,3 +384,12 @@ def test_labels_that_a_spreadsheet_rewrote_are_named_as_the_cause(path):
 
 def test_real_labels_are_not_taken_for_rewritten_ones(real):
     assert read(real / "receipt_fields.csv", confidence_scale=100).warnings == []
+
+
+def test_a_long_study_keeps_its_order(tmp_path, monkeypatch):
+    monkeypatch.setattr("demur.steps.exports.ROWS_AT_ONCE", 64)
+    table = fields(300)
+    table.loc[400:799, "label"] = ""
+    audit(tmp_path, table, "inputs.unlabelled=true")
+    rows, columns = pd.read_parquet(tmp_path / "predictions.parquet"), ["image", "source", "field"]
+    assert rows[columns].values.tolist() == table[table.label != ""][columns].values.tolist()

@@ -21,6 +21,7 @@ from demur.statistics.arrays import (
     refuse_first,
     sum_by,
 )
+from demur.statistics.blocks import spans
 from demur.statistics.runs import dot
 from demur.statistics.stated import losses_of_being_right, rise_with_confidence
 
@@ -35,6 +36,8 @@ DECIMALS = 12
 # This much of the confidence stays in its chance, or a steep curve would round many to 0 or 1.
 TRACE = 1e-6
 MOST_STEPS = 100
+# Beyond this many different confidences, the fit takes neighbours together.
+MOST_LEVELS = 10_000
 # The curve is bent only where most answers share common levels, and a test rejects it.
 COMMON_LEVEL, MISFIT = 0.01, 0.01
 # A level's rate is pulled towards the curve as if by this many answers.
@@ -83,10 +86,13 @@ class ConfidenceMap:
 
     def chances(self, share: Floats) -> Floats:
         """From confidences that run from 0 to 1."""
-        chances = self._curve(share)
-        if self.knots:
-            chances = np.interp(chances, *np.array([(0, 0), *self.knots, (1, 1)]).T)
-        return np.round(chances + TRACE * (share - chances), DECIMALS)
+        chances = np.empty(len(share))
+        for span in spans(share[:, None]):
+            bent = self._curve(share[span])
+            if self.knots:
+                bent = np.interp(bent, *np.array([(0, 0), *self.knots, (1, 1)]).T)
+            chances[span] = np.round(bent + TRACE * (share[span] - bent), DECIMALS)
+        return chances
 
     def apply(self, confidence: Any) -> Floats:
         """The chance that each answer is right, from confidences on the scale of the fit."""
@@ -190,8 +196,11 @@ def fit_map(share: Floats, right: Bools, scale: float) -> ConfidenceFit:
     fitted = replace(fitted, low=_margin(levels), high=_margin(1 - levels))
     terms = np.stack([*fitted._terms(levels), np.ones(len(levels))])
     tallies, rising = (sum_by(level), sum_by(level, right)), []
+    near = np.arange(len(levels)) // math.ceil(len(levels) / MOST_LEVELS)
+    counts, hits = (sum_by(near, each) for each in tallies)
+    terms = np.stack([sum_by(near, tallies[0] * each) / counts for each in terms])
     for free in np.array([[1, 1, 1], [1, 0, 1], [0, 1, 1], [0, 0, 1]], np.bool_):
-        loss, weights = _logistic(terms, *tallies, free)
+        loss, weights = _logistic(terms, counts, hits, free)
         if weights[:2].min() >= LEAST_SLOPE:
             rising.append((loss, weights.tolist()))
             if free.all():

@@ -13,6 +13,7 @@ import pyarrow.parquet as pq
 
 from demur.files import read_json, write_json, writing
 from demur.inputs.cells import encoded, roomy
+from demur.inputs.parquet import STREAMING
 from demur.policy.wrong import EMPTY, in_classes
 from demur.serving.contract import Contract
 from demur.serving.reading import QUALITY_PREFIX, Reading
@@ -203,12 +204,8 @@ def _with_room(rows: Any) -> Any:
 
 def read_rows(path: Path) -> Any:
     """A Parquet file of demur's own."""
-    with pq.ParquetFile(path) as file:
+    with pq.ParquetFile(path, **STREAMING) as file:
         return _with_room(file.read())
-
-
-def in_one_piece(rows: Any) -> Any:
-    return _with_room(rows).combine_chunks()
 
 
 def parquet_writer(path: Path, schema: Any, compression: str = "snappy") -> Any:
@@ -226,7 +223,7 @@ def write_dataset(
 ) -> None:
     width = 2 if signature.stated else len(signature.classes)
     write_logits(folder / "logits.npy", blocks, (len(rows), width), dtype)
-    rows = in_one_piece(rows)
+    rows = _with_room(rows).combine_chunks()
     # Not packed, like the scores beside it: the next stage would only unpack it again.
     with (
         writing(path := folder / "rows.parquet"),

@@ -70,7 +70,8 @@ def aurc_influence(curve: Curve, confidence: Floats, wrong: Bools) -> Floats:
     """Each unit's share of the AURC's sampling error, to first order."""
     accepted, risk = curve.accepted[::-1], (curve.wrong / curve.accepted)[::-1]
     weight = -np.diff(accepted, append=0) / accepted
-    at = np.unique(confidence, return_inverse=True)[1]
+    at = np.empty(len(confidence), np.intp)  # each unit's place on the curve, from the lowest up
+    at[np.argsort(confidence)] = np.repeat(np.arange(len(accepted)), -np.diff(accepted, append=0))
     own = risk[at] - curve.aurc
     influence: Floats = own + wrong * np.cumsum(weight)[at] - np.cumsum(weight * risk)[at]
     return influence / len(confidence)

@@ -1,6 +1,7 @@
 """The row-by-row results: decisions, and the scored split as records that can be served."""
 
 from collections.abc import Sequence
+from itertools import pairwise
 from pathlib import Path
 from typing import Any
 
@@ -8,7 +9,7 @@ import numpy as np
 import pyarrow as pa
 
 from demur.files import writing
-from demur.inputs.dataset import Dataset, in_one_piece, parquet_writer
+from demur.inputs.dataset import Dataset, parquet_writer
 from demur.inputs.record_table import ROWS_AT_ONCE, RecordTable
 from demur.policy.wrong import are_wrong
 from demur.serving.decisions import Decisions
@@ -55,14 +56,16 @@ def prediction_rows(side: str, data: Dataset, decisions: Decisions, nll: Floats)
 
 
 def write_predictions(path: Path, sides: Sequence[Any]) -> None:
-    """In the order of the input."""
-    table = in_one_piece(pa.concat_tables(sides))
-    # A stable sort merges the sides, each of which is in order already.
-    order = np.argsort(np.asarray(table["_row"]), kind="stable")
-    table = table.drop_columns("_row")
-    with writing(path), parquet_writer(path, table.schema) as writer:
-        for start in range(0, len(order), ROWS_AT_ONCE):
-            writer.write_table(table.take(order[start : start + ROWS_AT_ONCE]))
+    """In the order of the input, in which each side is already. They are merged piece by piece."""
+    places = [np.asarray(side["_row"]) for side in sides]
+    edges = np.arange(0, max(each[-1] for each in places) + ROWS_AT_ONCE + 1, ROWS_AT_ONCE)
+    cuts = [pairwise(np.searchsorted(each, edges).tolist()) for each in places]
+    with writing(path), parquet_writer(path, sides[0].drop_columns("_row").schema) as writer:
+        for spans in zip(*cuts, strict=True):
+            parts = (side[start:stop] for side, (start, stop) in zip(sides, spans, strict=True))
+            piece = pa.concat_tables(parts)
+            order = np.argsort(np.asarray(piece["_row"]), kind="stable")
+            writer.write_table(piece.drop_columns("_row").take(order))
 
 
 def write_records(path: Path, data: Dataset) -> None:

@@ -89,7 +89,7 @@ def _answerable(sides: Collection[Dataset]) -> set[str]:
     signature = next(iter(sides)).signature
     if not signature.stated:
         return {*signature.classes}
-    answered = (np.unique(unpaired(each.scores).predicted) for each in sides)
+    answered = (np.flatnonzero(np.bincount(unpaired(each.scores).predicted)) for each in sides)
     return {signature.classes[at] for each in answered for at in each}
 
 
