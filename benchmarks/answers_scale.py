@@ -42,5 +42,8 @@ if __name__ == "__main__":
             ("ten logits", "classes", "fields"),
         )
         rounds = [[audit(f"{n}.parquet", "--out", n)[:2] for n in names] for _ in range(ROUNDS)]
-    for name, (seconds, memory) in zip(names, np.median(rounds, axis=0), strict=True):
-        print(f"{name}: {seconds:.2f} s, peak {memory:.0f} MiB")
+    seconds, memory = np.transpose(rounds)
+    for name, times, peaks in zip(names, seconds, memory, strict=True):
+        print(
+            f"{name}: at best {times.min():.2f} s, with a median peak of {np.median(peaks):.0f} MiB"
+        )

@@ -68,10 +68,14 @@ def _slice_columns(data: Dataset, decisions: Decisions, names: list[str]) -> dic
 
 def _mistakes(rows: Any, outcomes: Outcomes, level: float) -> ConfidentMistakes:
     names = [name for name in Mistake.__annotations__ if name in rows.column_names]
-    found = rows.select(names).filter(outcomes.wrong & outcomes.accepted)
-    count = int(np.count_nonzero(np.asarray(found["confidence"]) > level))
-    ordered = found.sort_by([("confidence", "descending"), ("image", "ascending")])
+    missed = np.flatnonzero(outcomes.wrong & outcomes.accepted)
+    confidence = np.asarray(rows["confidence"])[missed]
+    count = int(np.count_nonzero(confidence > level))
     most = min(max(count, FEWEST_LISTED), MOST_LISTED)
+    surest = rows.select(names).take(
+        missed[confidence >= np.sort(confidence)[-most:].min(initial=1)]
+    )
+    ordered = surest.sort_by([("confidence", "descending"), ("image", "ascending")])
     listed = [Mistake(**row) for row in ordered[:most].to_pylist()]
     return ConfidentMistakes(level, count, listed[:count], listed[count:])
 
@@ -250,7 +254,9 @@ def score(bundle: Bundle, sides: Mapping[str, Dataset], config: AuditConfig, out
     rows = last.rows(scored)
     write_predictions(out / "predictions.parquet", [*(each for each, _ in others.values()), rows])
     write_records(out / "records.parquet", data)
-    splits = {name: found for name, (_, found) in others.items() if found} | {scored: last.audit()}
+    splits = {name: found for name, (_, found) in others.items() if found}
+    del others  # their rows are written, and the figures need the room
+    splits[scored] = last.audit()
     predicted, sources = last.decisions.predicted_index, data.sources.names if data.sources else ()
     fields, unit = data.signature.has_fields, bundle.policy.unit
     stated, answerable = data.signature.stated, _answerable(sides.values())
