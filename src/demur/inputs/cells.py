@@ -87,8 +87,9 @@ def as_strings(column: Any) -> Any:
         ]
         text = pa.chunked_array(taken, pa.large_string())
     elif is_text(column):
-        view = column.type == pa.string_view()
-        text = pc.utf8_trim_whitespace(column.cast(pa.large_string()) if view else column)
+        column = column.cast(pa.large_string()) if column.type == pa.string_view() else column
+        trimmed = pc.utf8_trim_whitespace(column)
+        text = column if trimmed.equals(column) else trimmed  # a long column is then held once
     elif pa.types.is_integer(column.type) or pa.types.is_date(column.type):
         text = column.cast(pa.large_string())
     elif column.type in (pa.float64(), pa.float32(), pa.bool_()):  # as labels often are

@@ -7,6 +7,7 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
+import pyarrow as pa
 from filelock import FileLock
 
 from demur.errors import InputError
@@ -52,6 +53,7 @@ def audit(predictions: Path, out: Path, overrides: Sequence[str]) -> tuple[str, 
         results.write_config(config)
         for stage in COMPUTING:
             runpy.run_path(str(template_root() / script(stage)))["main"](results)
+            pa.default_memory_pool().release_unused()  # as the end of a stage's own process would
         names = [name for name in visible_files(results.root) if not name.startswith(LOGITS)]
         if any((out / name).resolve() == predictions.resolve() for name in names):
             raise InputError(f"The results would overwrite {predictions}. Choose another --out.")

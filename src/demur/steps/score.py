@@ -7,6 +7,7 @@ from functools import cached_property
 from typing import Any
 
 import numpy as np
+import pyarrow as pa
 
 from demur import limits
 from demur.calibration.calibrator import ConfidenceCalibrator
@@ -255,7 +256,8 @@ def score(bundle: Bundle, sides: Mapping[str, Dataset], config: AuditConfig, out
     write_predictions(out / "predictions.parquet", [*(each for each, _ in others.values()), rows])
     write_records(out / "records.parquet", data)
     splits = {name: found for name, (_, found) in others.items() if found}
-    del others  # their rows are written, and the figures need the room
+    del others
+    pa.default_memory_pool().release_unused()  # the rows are written, and the figures need the room
     splits[scored] = last.audit()
     predicted, sources = last.decisions.predicted_index, data.sources.names if data.sources else ()
     fields, unit = data.signature.has_fields, bundle.policy.unit
