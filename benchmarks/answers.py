@@ -16,6 +16,7 @@ from sklearn.calibration import CalibratedClassifierCV
 from sklearn.frozen import FrozenEstimator
 
 import demur
+from benchmarks.peers import mapie_for_a_tenth
 from tests.samples import audit
 
 SPLITS, MAX_RISK = 20, 0.15
@@ -74,8 +75,17 @@ def on_test(rows, choose=None):
     return demur.ece(test.confidence, test.correct), accepted.mean(), risk
 
 
+def with_a_tenth_reviewed(rows):
+    """Wrong accepts per 100 test fields, at demur's threshold and at MAPIE's."""
+    seen, test = rows[rows.split == "validation"], rows[rows.split == "test"]
+    budget = {"reviews_per_100": 10 * len(seen) / seen.receipt_id.nunique(), "unit": "image"}
+    ours = demur.choose_threshold(seen.confidence, seen.correct, receipts=seen.receipt_id, **budget)
+    thresholds = ours.threshold, mapie_for_a_tenth(seen.confidence, seen.correct)
+    return [100 * ((test.confidence >= each) & ~test.correct).mean() for each in thresholds]
+
+
 warnings.simplefilter("ignore")
-raw, found = pd.read_csv(STUDY).confidence / 100, {}
+raw, found, tenth = pd.read_csv(STUDY).confidence / 100, {}, []
 for salt in range(SPLITS):
     with TemporaryDirectory() as scratch:
         audit(Path(scratch), STUDY, *OPTIONS, f"split.salt={salt}")
@@ -91,8 +101,12 @@ for salt in range(SPLITS):
         },
         "MAPIE's threshold": on_test(rows, by_mapie),
     }
+    tenth.append(with_a_tenth_reviewed(rows))
     for name, each in figures.items():
         found.setdefault(name, []).append(each)
 print(f"| | ECE | Coverage | Selective risk |\n{'| --- ' * 4}|")
 for name, each in found.items():
     print("| {} | {:.3f} | {:.1%} | {:.1%} |".format(name, *np.nanmean(each, axis=0)))
+print(
+    "With a tenth reviewed, wrong accepts per 100: {:.2f}, MAPIE {:.2f}".format(*np.mean(tenth, 0))
+)

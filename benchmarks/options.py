@@ -14,11 +14,11 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 
 import numpy as np
-from mapie.risk_control import BinaryClassificationController, BinaryRisk
 from probmetrics.calibrators import get_calibrator
 from scipy.special import softmax
 
 import demur
+from benchmarks.peers import mapie_for_a_tenth
 from demur.evaluation.findings import Findings
 from demur.pipeline.graph import COMPUTING, script
 from demur.pipeline.template import template_root
@@ -26,11 +26,6 @@ from demur.steps.configure import from_overrides
 from demur.steps.results import Results
 
 ROOT = template_root()
-REVIEWED = BinaryRisk(
-    risk_occurrence=lambda _, accepted: accepted == 0,
-    risk_condition=lambda _, accepted: np.ones(len(accepted), bool),
-    higher_is_better=False,
-)
 
 
 def run(model, receipts, *overrides):
@@ -68,11 +63,7 @@ def with_mapie(results, costs):
     temperature = demur.Bundle.load(results / "bundle.json").temperature
     validation, test = results.side("validation"), results.side("test")
     seen, new = (demur.confidences(each.scores, temperature) for each in (validation, test))
-    control = BinaryClassificationController(
-        lambda scores: np.c_[1 - scores, scores], REVIEWED, 0.1, 0.95, REVIEWED
-    )
-    control.calibrate(seen, (validation.scores.argmax(axis=1) == validation.labels).astype(int))
-    accepted = new >= max(control.valid_predict_params)
+    accepted = new >= mapie_for_a_tenth(seen, validation.scores.argmax(axis=1) == validation.labels)
     return per_100(test.scores.argmax(axis=1), test.labels, accepted, costs)
 
 
