@@ -5,12 +5,14 @@ import sys
 import zipfile
 
 import numpy as np
+import pandas as pd
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 
-from demur import limits
+from demur import InputError, limits
 from tests.inputs.habits import Y, Z, assert_same, frame, read, refused, saved
+from tests.samples import predictions, read_study
 
 ROWS = len(Y)
 DELTA = {"use_dictionary": False, "column_encoding": {"note": "DELTA_BYTE_ARRAY"}}
@@ -140,3 +142,14 @@ def test_a_long_key_that_every_row_would_spell_out(tmp_path, monkeypatch):
     monkeypatch.setattr(limits, "UNPACKED_TEXT_BYTES", 1_000_000)
     column = pa.StructArray.from_arrays([Y], ["k" * 20_000])
     refused(written(tmp_path / "p.parquet", column), "'note' cannot be read as text .* expand")
+
+
+def test_one_long_text_among_many_short_ones_is_not_taken_for_them_all(tmp_path):
+    table = predictions(1000).assign(note="ok")
+    table.loc[5, "note"] = "x" * 1_000_000
+    table.to_parquet(path := tmp_path / "study.parquet")
+    assert len(read_study(path)) == len(table)
+    table["note"] = pd.Categorical(["ok", *["x" * 1_000_000] * (len(table) - 1)])
+    table.to_parquet(path)
+    with pytest.raises(InputError, match="most of all in the column 'note'"):
+        read_study(path)

@@ -67,3 +67,21 @@ def test_a_half_answered_batch_of_format_2_can_be_finished(tmp_path, monkeypatch
     second = recheck.assign(label=recheck.image.map(truth.set_index("image").label))
     said = collect(batch, pd.concat([rest, second]), "--reviewer", "ben").out
     assert "79 by reviewers, 25 by overflow, 0 pending" in said and "of 8)" in said
+
+
+def test_a_half_answered_batch_of_fields_can_be_finished(tmp_path, monkeypatch):
+    with tarfile.open(FORMAT_3 / "fields.tar.xz") as archive:
+        archive.extractall(tmp_path, filter="data")
+    monkeypatch.chdir(tmp_path)
+    said = demur_says("decide", "results/bundle.json", "live.csv", "--jsonl").out
+    assert said == (tmp_path / "decided.jsonl").read_text()
+    assert demur_says("compare", "results", "results").out.endswith("Verdict: cannot tell\n")
+    demur_says("monitor", "results/bundle.json", "batch", "--json", "now.json")
+    now, then = (read_json(tmp_path / name)["overall"] for name in ("now.json", "monitored.json"))
+    assert (now["labelled"], now["wrong"]) == (then["labelled"], then["wrong"]) == ([20], [0])
+
+    truth = as_text("truth.csv")[["image", "field", "label"]]
+    as_text("batch/queue.csv").drop(columns="label").merge(truth).to_csv("all.csv", index=False)
+    assert "70 by reviewers, 0 pending" in demur_says("collect", "batch", "all.csv").out
+    final = as_text("batch/labels.csv").query("by == 'reviewer'")
+    assert final.label.str.removeprefix("'").tolist() == truth.label[final.index].tolist()
