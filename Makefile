@@ -15,8 +15,9 @@ run: setup
 	@echo; cat results/summary.txt
 	@echo; echo "Report:    results/report.html"; echo "MLflow UI: make ui"
 
+# A third process keeps two cores busy while a test waits for a server or the disk.
 test: lint
-	$(IN_VENV) pytest -n 2 --dist loadgroup
+	$(IN_VENV) pytest -n 3 --dist loadgroup
 
 # All that needs no new environment, server, download, pipeline run or long simulation.
 check: lint

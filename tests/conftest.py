@@ -12,7 +12,7 @@ os.environ.update(
 os.environ.pop("MLFLOW_TRACKING_URI", None)
 # The tests start Python hundreds of times, some of them in environments that pip did not compile.
 os.environ.pop("PYTHONDONTWRITEBYTECODE", None)
-# Two test processes share the cores, and idle threads that spin would starve each other.
+# The test processes share the cores, and idle threads that spin would starve each other.
 os.environ["OMP_NUM_THREADS"] = "1"
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 settings.load_profile("seeded")

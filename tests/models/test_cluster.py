@@ -17,7 +17,7 @@ def test_an_existing_cluster_gives_the_local_logits_and_fills_the_cache(model, r
     with LocalCluster(n_workers=2, processes=False, protocol="tcp", **LOOPBACK) as theirs:
         options = ("engine=dask", f"engine.address='{theirs.scheduler_address}'", *SMALL)
         spread = dumped(model, receipts, tmp_path / "dask/dump", *options)
-    np.testing.assert_array_equal(spread.logits, local.logits)
+    np.testing.assert_array_equal(spread.scores, local.scores)
     assert spread.rows.equals(local.rows)
     pictures_run(model)
     dumped(model, receipts, tmp_path / "dask/again", *options)
