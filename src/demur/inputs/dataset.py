@@ -1,7 +1,7 @@
 """Labelled scores on disk: the form in which one stage hands data to the next."""
 
 from collections.abc import Iterable
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
 from typing import Any
@@ -40,8 +40,7 @@ def codes(column: Any) -> Ints:
 class Signature:
     """What is known of the model behind some scores, and which columns came with them.
 
-    `lacking` are the true classes in the data that the model does not have. `judged` says that
-    the study has its own judgement of the fields' values.
+    `lacking` are the true classes in the data that the model does not have.
     """
 
     classes: list[str]
@@ -56,11 +55,14 @@ class Signature:
     lacking: tuple[str, ...] = ()
     partial_scores: bool = False
     stated: Stated | None = None
-    judged: bool = False
 
     @property
     def has_fields(self) -> bool:
         return bool(self.stated and self.stated.fields)
+
+    @property
+    def judged(self) -> bool:
+        return bool(self.stated and self.stated.judged)
 
     @property
     def label_names(self) -> list[str]:
@@ -85,7 +87,7 @@ class Signature:
             sources=tuple(sources),
             label_map=self.label_map,
             partial_scores=self.partial_scores,
-            stated=self.stated and replace(self.stated, judged=self.judged),
+            stated=self.stated,
         )
 
     def written_labels(self, labels: Ints) -> Any:

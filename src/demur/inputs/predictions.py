@@ -236,11 +236,7 @@ def _signature(table: Table, config: InputsConfig, classes: list[str], labels: L
 def _from_answers(table: Table, config: InputsConfig) -> SavedPredictions:
     study = read_stated(table, config)
     stated, labels = study.stated, study.labels
-    signature = replace(
-        _signature(table, config, study.classes, labels),
-        stated=stated,
-        judged=stated.fields and "correct" in table.columns,
-    )
+    signature = replace(_signature(table, config, study.classes, labels), stated=stated)
     fields = unpaired(study.scores).predicted if stated.fields else None
     rows = image_rows(table, labels.indices, {*DECLARED, *STATED}, measures=True, fields=fields)
     for name, column in study.values.items():

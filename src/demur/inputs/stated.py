@@ -256,7 +256,9 @@ def _against_labels(table: Table, study: StatedStudy) -> list[str]:
 
 
 def read_stated(table: Table, config: InputsConfig) -> StatedStudy:
-    stated = Stated(config.confidence_scale, config.match, "field" in table.columns)
+    fields = "field" in table.columns
+    judged = fields and "correct" in table.columns
+    stated = Stated(config.confidence_scale, config.match, fields, judged)
     if stated.fields:
         study = _field_study(table, stated, config)
     else:

@@ -71,13 +71,7 @@ def _stated_tables(found: Findings, scale: Thresholds) -> dict[str, list[Record]
         tables["near_misses"] = [
             {"counted": side.verdict, "differs_by": each.differs_by, "count": each.count}
             | {"examined": side.counted.examined, "total": side.counted.total, "field": one.field}
-            | dict(
-                zip(
-                    ("predicted", "label"),
-                    visible(one),
-                    strict=True,
-                )
-            )
+            | dict(zip(("predicted", "label"), visible(one), strict=True))
             for side in match.sides
             for each in side.kinds
             for one in each.examples
